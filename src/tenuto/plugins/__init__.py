@@ -1,0 +1,1 @@
+"""Capabilities that attach to a run without the loop knowing of them."""

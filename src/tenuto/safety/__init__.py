@@ -1,0 +1,1 @@
+"""Permissions, shell analysis, the sandbox and checkpoints."""
