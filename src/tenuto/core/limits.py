@@ -1,0 +1,21 @@
+"""Fixed limits on input and on a tool batch."""
+
+MB = 1024 * 1024
+
+PROMPT_BYTES = 10 * MB
+REPLY_BYTES = 32 * MB
+SAVED_OUTPUT_BYTES = 100 * MB
+CALLS_IN_A_REPLY = 256
+ARGUMENT_NESTING = 100
+
+PARALLEL_CALLS = 10
+TOOL_TIMEOUT = 180.0
+RESULT_CHARS = 30_000
+
+SUBAGENT_ITERATIONS = 30
+SUBAGENT_DEPTH = 3
+SUBAGENTS_AT_ONCE = 10
+"""At each depth, so that a parent never holds the place that its child waits for."""
+SUBAGENTS_IN_A_RUN = 32
+
+DEFAULT_WINDOW = 128_000

@@ -1,0 +1,91 @@
+"""Small pieces of asyncio that must behave when the work that they wait for doesn't."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable, Collection, Coroutine
+from concurrent.futures import Executor, Future
+from typing import Any, ParamSpec, TypeVar
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+class _DaemonThreads(Executor):
+    """A thread for each job. Unlike a pool's, one that hangs holds up neither other jobs nor the exit."""
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
+
+        def work() -> None:
+            try:
+                future.set_result(fn(*args, **kwargs))
+            except (StopIteration, SystemExit) as error:
+                future.set_exception(RuntimeError(repr(error)))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=work, name="tenuto-worker", daemon=True).start()
+        return future
+
+
+_THREADS = _DaemonThreads()
+
+
+def in_thread(function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
+    """Run blocking work off the event loop. Cancelling stops the wait, not the work."""
+    return asyncio.get_running_loop().run_in_executor(
+        _THREADS, contextvars.copy_context().run, function, *args
+    )
+
+
+async def finish_in_thread(function: Callable[..., T], *args: Any) -> T:
+    """As `in_thread`, but sit out one cancellation, so that the task ends only when the work really has."""
+    future = in_thread(function, *args)
+    future.add_done_callback(_ignore_outcome)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        await asyncio.wait([future])
+        raise
+
+
+async def cancel(tasks: Collection[asyncio.Task[Any]], grace: float) -> None:
+    """Cancel tasks, and give them `grace` seconds to clean up. Any that take longer are left behind."""
+    for task in tasks:
+        task.cancel()
+        task.add_done_callback(_ignore_outcome)
+    if pending := [task for task in tasks if not task.done()]:
+        await asyncio.wait(pending, timeout=grace)
+
+
+async def race(*work: Coroutine[Any, Any, T], grace: float) -> T:
+    """The outcome of whichever ends first, earlier arguments winning a tie. The others are cancelled."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel(tasks, grace)
+    return next(task for task in tasks if task in done).result()
+
+
+def run_to_end(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | None = None) -> T:
+    """As `asyncio.run`, except that a task which ignores cancellation can't hold up the return."""
+    loop = loop or asyncio.new_event_loop()
+    main = loop.create_task(work)
+    try:
+        return loop.run_until_complete(main)
+    finally:
+        try:
+            loop.run_until_complete(cancel([main], grace=5.0))
+            loop.run_until_complete(cancel(asyncio.all_tasks(loop), grace=0.1))
+            loop.run_until_complete(loop.shutdown_asyncgens())
+        finally:
+            loop.set_exception_handler(lambda *_: None)
+            loop.close()
+
+
+def _ignore_outcome(future: asyncio.Future[Any]) -> None:
+    if not future.cancelled():
+        future.exception()

@@ -1,0 +1,199 @@
+"""What the loop asks of a tool, and what a tool may ask of its run."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from tenuto.core.events import Event
+from tenuto.core.messages import Image, ToolCall
+from tenuto.core.model import ModelInfo, ToolDefinition
+from tenuto.core.result import Result
+from tenuto.core.state import State
+
+ContextT = TypeVar("ContextT")
+Arguments = dict[str, Any]
+
+SAVED = "/tenuto-saved"
+"""The folder, real to the tools alone, that holds whatever was clipped, masked or summarised away."""
+HISTORY = f"{SAVED}/history.txt"
+
+
+def saved_path(call_id: str) -> str:
+    return f"{SAVED}/{call_id}.txt"
+
+
+@dataclass(frozen=True, slots=True)
+class Effects:
+    """What one call touches. It drives scheduling, collapsing, checkpoints and crash recovery."""
+
+    read_only: bool = False
+    paths: tuple[Path, ...] | None = None
+    """Absolute, with links resolved. A folder stands for all that is in it, and `None` for anything."""
+    independent: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Permission:
+    decision: Literal["allow", "ask", "deny"]
+    reason: str = ""
+    """Why it isn't simply allowed, and the setting that would allow it."""
+    rule: str = ""
+    """The narrowest rule that would allow this call from now on, if there is one."""
+    preview: str = ""
+    """The diff or the command, for the person who is asked."""
+
+
+ALLOWED = Permission("allow")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Approval:
+    """What an approver is asked. It answers `True`, `False`, or a reason for the model, which refuses."""
+
+    call_id: str
+    name: str
+    arguments: Arguments
+    reason: str
+    rule: str
+    preview: str
+    conversation: str
+    context: Any
+
+
+Approver = Callable[[Approval], Awaitable[bool | str]]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOutput:
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    diff: str | None = None
+    spill: Path | None = None
+    """A temporary file with the whole output, when `text` is only its head and tail. The loop deletes it."""
+    timed_out: bool = False
+    """The tool ran into a time limit of its own."""
+
+
+class Runtime(Protocol):
+    """A live run, as built-in tools and plugins see it."""
+
+    @property
+    def conversation(self) -> str: ...
+    @property
+    def context(self) -> Any: ...
+    @property
+    def state(self) -> State:
+        """This agent's state."""
+
+    @property
+    def root(self) -> State:
+        """The main agent's state."""
+
+    @property
+    def info(self) -> ModelInfo: ...
+    @property
+    def locals(self) -> dict[object, Any]:
+        """Scratch space that lasts as long as the run, shared with its sub-agents."""
+
+    @property
+    def tool_timeout(self) -> float: ...
+    @property
+    def result_chars(self) -> int:
+        """About the longest result that isn't clipped."""
+
+    def record(self, event: Event, *, sync: bool = False) -> None: ...
+    async def flush(self) -> None:
+        """Wait until all that was recorded is in the journal."""
+
+    def waiting_for_person(self) -> AbstractContextManager[None]:
+        """Hold the run's time-out."""
+
+    async def saved(self, path: str) -> Path | None:
+        """A real copy of a file in SAVED, or of the whole folder. `None` for a path outside it."""
+
+    async def spawn(self, call_id: str, task: str, background: bool) -> ToolOutput: ...
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext(Generic[ContextT]):
+    context: ContextT
+    """What the program passed to `run`. It is never journalled."""
+    call_id: str = ""
+    """Unique in the conversation and stable across a resume, so it can be an idempotency key."""
+    conversation: str = ""
+    _runtime: Runtime | None = field(default=None, repr=False)
+
+
+def runtime_of(ctx: ToolContext[Any]) -> Runtime:
+    assert ctx._runtime is not None, "built-in tools only work inside a run"
+    return ctx._runtime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Tool:
+    """Made by `@tool`. Its callables get the arguments that `validate` returned, and may raise ToolError."""
+
+    definition: ToolDefinition
+    run: Callable[[ToolContext[Any], Arguments], Awaitable[ToolOutput]]
+    validate: Callable[[Arguments], Arguments] = dict
+    effects: Callable[[Arguments], Effects] = lambda _: Effects()
+    permit: Callable[[Arguments], Permission] = lambda _: ALLOWED
+    """Asked just before the call would run, so it sees what earlier calls did."""
+    timeout: float | None = None
+    """`None` is the agent's default. A tool that keeps its own time says `math.inf`."""
+    collapse: bool = True
+    stall_exempt: bool = False
+    delegates: bool = False
+    """It only waits for other work, as for a sub-agent: it blocks no agent, and a resume rejoins it."""
+    plugin: "Plugin | None" = None
+    function: Callable[..., Any] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the decorated function itself, as a unit test would."""
+        if self.function is None:
+            raise TypeError(f"The tool {self.name} only works inside a run.")
+        return self.function(*args, **kwargs)
+
+
+@dataclass(slots=True)
+class Wiring:
+    """What one run is made of. Plugins add to it as the run starts. Sub-agents share it, reviews aside."""
+
+    tools: list[Tool]
+    instructions: list[str]
+    """The parts of the system prompt. They should be the same for each run, or the cache is lost."""
+    before_call: list[Callable[[ToolContext[Any], ToolCall], Awaitable[str | None]]] = field(
+        default_factory=list
+    )
+    """Runs once a call is permitted. Text refuses the call, with that reason."""
+    after_call: list[Callable[[ToolContext[Any], ToolCall, ToolOutput], Awaitable[ToolOutput]]] = field(
+        default_factory=list
+    )
+    before_effects: list[Callable[[Runtime], Awaitable[None]]] = field(default_factory=list)
+    """Runs once in a batch, before its first call with effects starts."""
+    after_effects: list[Callable[[Runtime], Awaitable[None]]] = field(default_factory=list)
+    """Runs when such a batch has ended by itself. After a stop, only the plugin's exit follows."""
+    reviews: list[Callable[[str], Awaitable[str | None]]] = field(default_factory=list)
+    """Judges the answer. Text sends it back to the model."""
+    closing_notes: list[str] = field(default_factory=list)
+    """Added to the instruction for the closing answer."""
+    parse_output: Callable[[str], Any] | None = None
+    """Makes `Result.output` from the answer, or raises ValueError."""
+    listeners: list[Callable[[Event], None]] = field(default_factory=list)
+    """Get every event of the run, from its first. They must not block."""
+    at_end: list[Callable[[Result], Awaitable[None]]] = field(default_factory=list)
+    """Runs after the last event. Each keeps its own time limit."""
+
+
+class Plugin(Protocol):
+    """A capability with a life cycle. It is shared between runs, so a run's state lives inside `attach`."""
+
+    def attach(self, runtime: Runtime, wiring: Wiring) -> AbstractAsyncContextManager[None]:
+        """Entered before the run's first request or call. Left before its result, however it ends."""

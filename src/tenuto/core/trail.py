@@ -1,0 +1,78 @@
+"""The recent calls and their results, which is all that the stall guard remembers."""
+
+import re
+from collections import deque
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+
+from tenuto.core.messages import ToolCall
+
+REMEMBERED_PAIRS = 64
+STRIKE_EXPIRES_AFTER = 20
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+_TIMES = re.compile(
+    r"\d(?:\d{3}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?"  # 2026-01-31 12:00:00.123
+    r"|\d?:\d\d:\d\d(?:[.,]\d+)?"  # 12:00:00
+    r"|(?<=\b1)[6-9]\d{8}(?:\d{3}){0,3}(?:\.\d+)?\b"  # Unix time
+    r"|(?<![\w.]\d)\d{0,8}(?:\.\d+)?(?:[hm]\d{1,2}(?:\.\d+)?){0,2} ?"  # 1m3.5s, 12 ms
+    r"(?:[nuµm]?s|(?:milli|micro)?sec(?:ond)?s?|min(?:ute)?s?)\b)"
+)
+
+
+class Pair(NamedTuple):
+    key: bytes
+    """The call's name and canonical arguments."""
+    digest: str
+    name: str
+    is_error: bool
+    chars: int
+    seen: bool
+    """The same call gave the same result among the remembered pairs."""
+
+
+def call_key(call: ToolCall) -> bytes:
+    return blake2b(_canonical((call.name, call.arguments)), digest_size=12).digest()
+
+
+def result_digest(text: str, *attachments: bytes) -> str:
+    """Equal for results that differ only in timestamps and durations."""
+    digest = blake2b(_TIMES.sub("0", text).encode(), digest_size=8)
+    for attachment in attachments:
+        digest.update(attachment)
+    return digest.hexdigest()
+
+
+class Trail:
+    def __init__(self) -> None:
+        self.pairs: deque[Pair] = deque(maxlen=REMEMBERED_PAIRS)
+        self.since_nudge = 0
+        self.strike = False
+        self.warned = False
+        """A nudge without a strike was given since the last strike or the user's last message."""
+        self._new_in_a_row = 0
+        self._marks: deque[tuple[bytes, str]] = deque(maxlen=REMEMBERED_PAIRS)
+
+    @property
+    def window(self) -> list[Pair]:
+        """The pairs since the last nudge."""
+        return list(self.pairs)[-self.since_nudge :] if self.since_nudge else []
+
+    def add(self, call: ToolCall, digest: str, is_error: bool, chars: int) -> None:
+        key = call_key(call)
+        seen = (key, digest) in self._marks
+        self._marks.append((key, digest))
+        self.pairs.append(Pair(key, digest, call.name, is_error, chars, seen))
+        self.since_nudge += 1
+        self._new_in_a_row = 0 if seen else self._new_in_a_row + 1
+        if self._new_in_a_row >= STRIKE_EXPIRES_AFTER:
+            self.strike = False
+
+    def nudged(self, strike: bool) -> None:
+        self.warned = not strike
+        self.since_nudge = 0
+        if strike:
+            self.strike = True
+            self._new_in_a_row = 0

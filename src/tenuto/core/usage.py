@@ -1,0 +1,52 @@
+"""Tokens, and what they cost."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Token counts. Input includes the cached tokens, and output the reasoning."""
+
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.output_tokens + other.output_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Prices:
+    """US dollars for a million tokens. A missing cache price is the input price."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+    tiers: "tuple[tuple[int, Prices], ...]" = ()
+    """Ascending: the prices for a whole request whose input is above so many tokens."""
+
+    def at(self, input_tokens: int) -> "Prices":
+        return next((prices for above, prices in reversed(self.tiers) if input_tokens > above), self)
+
+    def cost(self, usage: Usage) -> float:
+        prices = self.at(usage.input_tokens)
+        plain = max(usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens, 0)
+        return (
+            plain * prices.input
+            + usage.cache_read_tokens * (prices.input if prices.cache_read is None else prices.cache_read)
+            + usage.cache_write_tokens * (prices.input if prices.cache_write is None else prices.cache_write)
+            + usage.output_tokens * prices.output
+        ) / 1e6

@@ -1,0 +1,140 @@
+"""`@tool`: a function becomes a tool by its signature and docstring."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, overload
+
+from tenuto.core.budget import require_positive
+from tenuto.core.errors import SettingsError, ToolError
+from tenuto.core.messages import Image
+from tenuto.core.model import ToolDefinition
+from tenuto.core.tasks import finish_in_thread
+from tenuto.core.tool import ALLOWED, Arguments, Effects, Permission, Tool, ToolContext, ToolOutput
+from tenuto.tools.signature import Signature
+
+PathLike = str | os.PathLike[str]
+Paths = str | Sequence[str] | Callable[..., PathLike | Iterable[PathLike]]
+LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+@overload
+def tool(function: Callable[..., Any], /) -> Tool: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    read_only: bool = False,
+    independent: bool = False,
+    paths: Paths | None = None,
+    timeout: float | None = None,
+    needs_approval: bool = False,
+    collapse: bool = True,
+    stall_exempt: bool = False,
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make a tool from a plain or async function. A parameter of type `ToolContext` is filled by the run.
+
+    Args:
+        name: What the model calls it, if not the function's name.
+        read_only: It has no effects, so calls may overlap, be collapsed, and run again after a crash.
+        independent: It has effects, but its calls may overlap each other.
+        paths: The arguments that name the files it touches, or a function from arguments to paths.
+        timeout: Seconds that a call may take, in place of the agent's default.
+        needs_approval: Ask the agent's approver before each call.
+        collapse: Identical read-only calls in a batch run once.
+        stall_exempt: The stall guard doesn't count its calls.
+    """
+    return partial(_make, **options) if function is None else _make(function, **options)
+
+
+def _make(
+    function: Callable[..., Any],
+    *,
+    name: str | None = None,
+    read_only: bool = False,
+    independent: bool = False,
+    paths: Paths | None = None,
+    timeout: float | None = None,
+    needs_approval: bool = False,
+    collapse: bool = True,
+    stall_exempt: bool = False,
+) -> Tool:
+    name = name or getattr(function, "__name__", "")
+    if not name or not LEGAL_NAME.fullmatch(name):
+        raise SettingsError(
+            f"{name!r} can't name a tool. Pass name=, with up to 64 ASCII letters, digits, '_' or '-'."
+        )
+    if timeout is not None and timeout != float("inf"):
+        require_positive(f"The timeout of {name}", timeout)
+    signature = Signature(function, name)
+    touched = None if paths is None else _path_finder(paths, signature, name)
+    permission = Permission("ask", f"{name} needs approval") if needs_approval else ALLOWED
+
+    async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
+        call = signature.bind(ctx, arguments)
+        value = call() if inspect.iscoroutinefunction(function) else await finish_in_thread(call)
+        return as_output(await value if inspect.isawaitable(value) else value)
+
+    return Tool(
+        definition=ToolDefinition(name, signature.description, signature.schema),
+        run=run,
+        validate=signature.validate,
+        effects=lambda arguments: Effects(read_only, touched(arguments) if touched else None, independent),
+        permit=lambda _: permission,
+        timeout=timeout,
+        collapse=collapse,
+        stall_exempt=stall_exempt,
+        function=function,
+    )
+
+
+def _path_finder(paths: Paths, signature: Signature, name: str) -> Callable[[Arguments], tuple[Path, ...]]:
+    if callable(paths):
+        wanted = list(inspect.signature(paths).parameters.values())
+        by_name = all(p.name in signature.names or p.kind is p.VAR_KEYWORD for p in wanted)
+
+        def find(arguments: Arguments) -> list[Any]:
+            if not by_name:
+                return [paths(arguments)]
+            takes_all = any(p.kind is p.VAR_KEYWORD for p in wanted)
+            return [paths(**(arguments if takes_all else {p.name: arguments[p.name] for p in wanted}))]
+    else:
+        names = [paths] if isinstance(paths, str) else list(paths)
+        if unknown := [argument for argument in names if argument not in signature.names]:
+            raise SettingsError(f"paths= names {unknown[0]!r}, which is not an argument of {name}.")
+
+        def find(arguments: Arguments) -> list[Any]:
+            return [arguments[argument] for argument in names]
+
+    def resolve(arguments: Arguments) -> tuple[Path, ...]:
+        groups = [[v] if isinstance(v, str | os.PathLike) else v or () for v in find(arguments)]
+        try:
+            return tuple(Path(os.path.realpath(path)) for group in groups for path in group)
+        except ValueError as error:
+            raise ToolError(f"That is not a usable path: {error}.") from error
+
+    return resolve
+
+
+def as_output(value: object) -> ToolOutput:
+    """Text stays text, images go beside it, and anything else becomes JSON."""
+    if isinstance(value, ToolOutput):
+        return value
+    if value is None or isinstance(value, str):
+        return ToolOutput(value or "")
+    if isinstance(value, bytes):
+        return ToolOutput(value.decode(errors="replace"))
+    parts = value if isinstance(value, list | tuple) else [value]
+    if images := tuple(part for part in parts if isinstance(part, Image)):
+        text = "\n".join(as_output(part).text for part in parts if not isinstance(part, Image))
+        return ToolOutput(text, images=images)
+    from pydantic_core import to_json
+
+    try:
+        return ToolOutput(to_json(value, fallback=str, inf_nan_mode="strings").decode())
+    except ValueError:
+        return ToolOutput(repr(value))

@@ -1,0 +1,14 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def isolated_home(request, tmp_path_factory, monkeypatch):
+    """No test sees the user's settings or keys, so none can reach a real provider by accident."""
+    for name in list(os.environ):
+        if name.startswith(("TENUTO_", "OTEL_", "OLLAMA_")) or name.endswith(("_API_KEY", "_BASE_URL")):
+            monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("TENUTO_HOME", str(home))
+    return home
