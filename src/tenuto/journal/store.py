@@ -1,0 +1,112 @@
+"""A journal that outlives its process, with what the commands need of it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tenuto.core import events as ev
+from tenuto.core.errors import ConversationBusy, JournalError
+from tenuto.core.journal import Journal
+from tenuto.core.result import StopReason
+from tenuto.core.text import one_line
+
+Status = Literal["live", "crashed", "finished"]
+
+
+class Heading(Struct, frozen=True):
+    """What a list shows of a conversation. A store keeps it beside the events, so as not to read them."""
+
+    created: float = 0.0
+    prompt: str = ""
+    """The start of the first prompt, on one line."""
+    workspace: str | None = None
+    model: str = ""
+    stop_reason: StopReason | None = None
+    """This and the fields below describe the last run, once it has ended."""
+    iterations: int | None = None
+    cost_usd: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conversation:
+    id: str
+    status: Status
+    created: float
+    updated: float
+    """The time of its last event."""
+    events: int
+    prompt: str
+    workspace: str | None
+    model: str
+    stop_reason: StopReason | None
+    iterations: int | None
+    cost_usd: float | None
+
+
+class Store(Journal, Protocol):
+    async def conversations(self, limit: int | None = None) -> list[Conversation]:
+        """The most recently updated first."""
+
+    async def find(self, conversation: str) -> Conversation | None:
+        """The conversation with exactly this id."""
+
+    async def send(self, conversation: str, kind: Literal["steer", "stop"], text: str = "") -> bool:
+        """Give mail to a live run. `False`, with nothing stored, if the conversation has no writer."""
+
+    async def prune(self, conversations: Iterable[str]) -> list[str]:
+        """Delete these, except any that is live, and free their space. Returns the ids that went."""
+
+
+def heading_after(heading: Heading, events: Sequence[ev.Event]) -> Heading:
+    """The same object, unless the events change it."""
+    for event in events:
+        if event.seq == 1:
+            heading = Heading(created=event.time)
+        if event.agent:
+            continue
+        if isinstance(event, ev.RunStarted | ev.RunResumed):
+            prompt = heading.prompt
+            if not prompt and isinstance(event, ev.RunStarted):
+                prompt = one_line(event.prompt.content)
+            workspace = event.metadata.get("workspace") or heading.workspace
+            heading = Heading(heading.created, prompt, str(workspace) if workspace else None, event.model)
+        elif isinstance(event, ev.RunFinished):
+            heading = replace(
+                heading, stop_reason=event.stop_reason, iterations=event.iterations, cost_usd=event.cost_usd
+            )
+    return heading
+
+
+def described(
+    conversation: str, heading: Heading, *, updated: float, events: int, live: bool
+) -> Conversation:
+    return Conversation(
+        id=conversation,
+        status="live" if live else "finished" if heading.stop_reason else "crashed",
+        created=heading.created,
+        updated=updated,
+        events=events,
+        prompt=heading.prompt,
+        workspace=heading.workspace,
+        model=heading.model,
+        stop_reason=heading.stop_reason,
+        iterations=heading.iterations,
+        cost_usd=heading.cost_usd,
+    )
+
+
+def check_order(last: int, events: Sequence[ev.Event]) -> None:
+    """Refuse to leave a gap, as a write that follows a failed one would."""
+    for expected, event in enumerate(events, last + 1):
+        if event.seq != expected:
+            raise JournalError(f"The journal expected event {expected}, and was given event {event.seq}.")
+
+
+def busy(conversation: str) -> ConversationBusy:
+    return ConversationBusy(
+        f"The conversation '{one_line(conversation)}' is in use by another run. "
+        "Wait for that run, or end it with `tenuto stop`."
+    )
