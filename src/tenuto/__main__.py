@@ -1,0 +1,3 @@
+from tenuto.cli.main import main
+
+main()

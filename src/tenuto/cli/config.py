@@ -1,0 +1,135 @@
+"""A config file: checked against the table of settings, with each fault named by its line."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tenuto import home
+from tenuto.cli import values
+from tenuto.cli.settings import ANY_NAME, SECTIONS, SPECS, flag
+from tenuto.core.errors import SettingsError
+from tenuto.core.text import one_line
+from tenuto.textfile import read_text
+
+VERSION = 1
+_SHAPE = {name: spec.parse for name, spec in SPECS.items() if spec.in_config} | SECTIONS
+Keys = tuple[str | int, ...]
+
+
+def user_config_path() -> Path:
+    return home.config_dir() / "config.toml"
+
+
+def text_if_present(path: Path) -> str | None:
+    try:
+        path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise SettingsError(f"Can't read {path}: {error.strerror}.") from error
+    return read_text(path)
+
+
+def parse_config(path: Path, text: str) -> dict[str, Any]:
+    """The settings and tables that a file sets. Relative paths start from the file's folder."""
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        line = re.search(r"at line (\d+)", str(error))
+        number = line[1] if line else len(text.splitlines())
+        raise SettingsError(f"{path}, line {number}: not valid TOML: {error}.") from error
+    source = _Source(path, text)
+    version = document.pop("version", VERSION)
+    if type(version) is not int or version != VERSION:
+        problem = f"this Tenuto reads config version {VERSION}, not {version!r}. Upgrade it, or fix the line."
+        raise source.fault(("version",), problem)
+    config: dict[str, Any] = source.checked(document, _SHAPE, ())
+    for name, server in config.get("mcp", {}).items():
+        if ("command" in server) == ("url" in server):
+            raise source.fault(("mcp", name), f"the MCP server '{name}' needs either a command or a url.")
+    for moment, hooks in config.get("hooks", {}).items():
+        for index, hook in enumerate(hooks):
+            if "command" not in hook:
+                raise source.fault(("hooks", moment, index), "a hook needs a command.")
+    return config
+
+
+def anchored(value: Any, folder: Path) -> Any:
+    if isinstance(value, tuple):
+        return tuple(anchored(item, folder) for item in value)
+    return folder / value if isinstance(value, Path) else value
+
+
+@dataclass(frozen=True, slots=True)
+class _Source:
+    path: Path
+    text: str
+
+    def checked(self, value: Any, shape: Any, keys: Keys) -> Any:
+        name = ".".join(key for key in keys if isinstance(key, str))
+        if isinstance(shape, list):
+            if not isinstance(value, list):
+                return [self.checked(value, shape[0], keys)]
+            return [self.checked(item, shape[0], (*keys, index)) for index, item in enumerate(value)]
+        if isinstance(shape, dict):
+            if not isinstance(value, dict):
+                raise self.fault(keys, f"{name} must be a table.")
+            return self._table(value, shape, keys)
+        try:
+            return anchored(shape(value), self.path.parent)
+        except ValueError as error:
+            raise self.fault(keys, values.refusal(name, error, value)) from None
+
+    def _table(self, table: dict[str, Any], shape: dict[str, Any], keys: Keys) -> dict[str, Any]:
+        checked = {}
+        for written, value in table.items():
+            key = written if ANY_NAME in shape else written.lower().replace("-", "_")
+            if key in checked:
+                raise self.fault((*keys, written), f"{key} is set twice.")
+            if ANY_NAME not in shape and key not in shape:
+                raise self.fault(
+                    (*keys, written), f"unknown key '{one_line(written, 60)}'.{_hint(key, shape)}"
+                )
+            checked[key] = self.checked(value, shape.get(ANY_NAME) or shape[key], (*keys, written))
+        return checked
+
+    def fault(self, keys: Keys, problem: str) -> SettingsError:
+        return SettingsError(f"{self.path}, line {_line_of(self.text, keys)}: {problem}")
+
+
+def _hint(key: str, shape: dict[str, Any]) -> str:
+    if key.endswith("api_key"):
+        return " Put a key in the provider's environment variable."
+    if key in SPECS and not SPECS[key].in_config:
+        return f" Pass it as {flag(key)}."
+    if key in SPECS:
+        return " Move it above the file's first [table]."
+    listing = " See docs/cli.md for the keys." if shape is _SHAPE else f" The keys are: {', '.join(shape)}."
+    return values.suggestion(key, shape) or listing
+
+
+def _line_of(text: str, keys: Keys) -> int:
+    """tomllib keeps no positions, so bisect for the shortest start of the file that holds the key."""
+    lines = text.split("\n")
+    low, high = 0, len(lines)
+    while low + 1 < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if _holds(lines, middle, keys) else (middle, high)
+    return high
+
+
+def _holds(lines: list[str], count: int, keys: Keys) -> bool:
+    # A start that ends inside a value of several lines only parses once that value is whole.
+    for end in range(count, min(count + 50, len(lines)) + 1):
+        try:
+            node: Any = tomllib.loads("\n".join(lines[:end]))
+            for key in keys:
+                node = node[key]
+        except tomllib.TOMLDecodeError:
+            continue
+        except (LookupError, TypeError):
+            return False
+        return True
+    return False

@@ -1,0 +1,55 @@
+"""The settings that are kept in a run's metadata, so that a resume can use them again."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tenuto.cli.settings import SPECS, Settings, flag
+from tenuto.core.errors import SettingsError
+from tenuto.core.secrets import REDACTED, without_password
+from tenuto.core.text import encodable
+
+VERSION = 1
+_URL_USER = re.compile(r"(?<=://)[^/\s:@]+@")
+_QUERY_KEY = re.compile(r"([?&][\w-]*(?:key|token|secret|password|sig|code)[\w-]*=)[^&\s]+", re.IGNORECASE)
+
+
+def metadata(settings: Settings) -> dict[str, Any]:
+    """Tables are left out, since they may hold keys. A resume reads them from the config files again."""
+    kept = {name: _storable(getattr(settings, name)) for name, spec in SPECS.items() if spec.stored}
+    return {"workspace": encodable(str(settings.workspace)), "settings": {"version": VERSION, **kept}}
+
+
+def restored(stored: Mapping[str, Any], configured: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The stored settings. One that lost a secret must be `given` again, or still be `configured`."""
+    kept = stored.get("settings")
+    if not isinstance(kept, dict):
+        return {}
+    if kept.get("version", VERSION) != VERSION:
+        raise SettingsError("A newer version of Tenuto started this run. Upgrade Tenuto to resume it.")
+    layer = {}
+    for name, value in kept.items():
+        if name not in SPECS or not SPECS[name].stored:
+            continue
+        if isinstance(value, str) and REDACTED in value and name not in given:
+            if _storable(getattr(configured, name)) != value:
+                raise SettingsError(
+                    f"The run's {name} held a secret, which isn't stored. Pass {flag(name)} again."
+                )
+            value = getattr(configured, name)
+        try:
+            layer[name] = None if value is None else SPECS[name].parse(value)
+        except ValueError as error:
+            if name not in given:
+                raise SettingsError(f"The run's stored {name} must be {error}. Pass {flag(name)}.") from None
+    return layer
+
+
+def _storable(value: object) -> object:
+    if isinstance(value, tuple):
+        return [_storable(item) for item in value]
+    if isinstance(value, str | Path):
+        text = without_password(encodable(str(value)))
+        return _QUERY_KEY.sub(rf"\1{REDACTED}", _URL_USER.sub(f"{REDACTED}@", text))
+    return value
