@@ -1,0 +1,107 @@
+"""From a name such as `anthropic:MODEL` to a model. Nothing here imports an SDK or uses the network."""
+
+import importlib
+import importlib.util
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tenuto.core.errors import SettingsError
+from tenuto.core.model import Model
+from tenuto.core.text import one_line
+from tenuto.models.providers import PROVIDERS, Provider
+from tenuto.models.settings import ModelSettings, is_loopback
+
+_ADAPTERS = {
+    "chat": "ChatModel",
+    "responses": "ResponsesModel",
+    "anthropic": "AnthropicModel",
+    "gemini": "GeminiModel",
+    "ollama": "OllamaModel",
+}
+
+
+def make_model(
+    name: str,
+    *,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    client: Any = None,
+    context_window: int | None = None,
+    max_output_tokens: int | None = None,
+    input_price: float | None = None,
+    output_price: float | None = None,
+    cache_read_price: float | None = None,
+    cache_write_price: float | None = None,
+) -> Model:
+    settings = ModelSettings(
+        base_url=base_url,
+        api_key=(api_key or "").strip() or None,
+        client=client,
+        context_window=context_window,
+        max_output_tokens=max_output_tokens,
+        input_price=input_price,
+        output_price=output_price,
+        cache_read_price=cache_read_price,
+        cache_write_price=cache_write_price,
+    )
+    name = name.strip()
+    if name.partition(":")[0] == "local":
+        from tenuto.models.local.model import LocalModel
+
+        return LocalModel(name, settings)
+    provider, model = _split(name)
+    if client is None:
+        settings = _with_environment(provider, settings, os.environ)
+    adapter = getattr(importlib.import_module(f"tenuto.models.{provider.api}"), _ADAPTERS[provider.api])
+    made: Model = adapter(provider, model, settings)
+    return made
+
+
+def default_model(environ: Mapping[str, str]) -> str:
+    """The model to use when neither a flag nor the config names one."""
+    hosted = [provider for provider in PROVIDERS.values() if provider.default_model]
+    for provider in hosted:
+        if key_variable(provider, environ):
+            return f"{provider.name}:{provider.default_model}"
+    if importlib.util.find_spec("xllamacpp"):
+        return "local"
+    variables = ", ".join(provider.key_variables[0] for provider in hosted)
+    raise SettingsError(
+        f"No model is chosen. Pass --model PROVIDER:NAME ({', '.join(PROVIDERS)}), "
+        f"or set one of {variables}, or install the extra 'local' for a small model that needs no key."
+    )
+
+
+def key_variable(provider: Provider, environ: Mapping[str, str]) -> str | None:
+    """The variable that holds this provider's key, if one is set."""
+    return next((name for name in provider.key_variables if environ.get(name, "").strip()), None)
+
+
+def _split(name: str) -> tuple[Provider, str]:
+    prefix, colon, model = name.partition(":")
+    provider = PROVIDERS.get(prefix.lower())
+    if provider is None:
+        what = f"provider {one_line(prefix, 60)!r}" if colon else f"model {one_line(name, 60)!r}"
+        raise SettingsError(
+            f"Unknown {what}. Name a model as PROVIDER:NAME, with one of {', '.join(PROVIDERS)}; or use local."
+        )
+    if not model.strip() or not model.isprintable():
+        example = provider.default_model or "NAME"
+        raise SettingsError(f"Name the model after the provider, as in {provider.name}:{example}.")
+    return provider, model.strip()
+
+
+def _with_environment(
+    provider: Provider, settings: ModelSettings, environ: Mapping[str, str]
+) -> ModelSettings:
+    url = settings.base_url or environ.get(provider.url_variable or "", "").strip() or None
+    if url and provider.api == "ollama" and "://" not in url:
+        url = f"http://{url}" if ":" in url.rpartition("]")[2] else f"http://{url}:11434"
+    variable = key_variable(provider, environ)
+    key = settings.api_key or (environ[variable].strip() if variable else None)
+    if not key and (provider.needs_key or not (url or is_loopback(provider.base_url))):
+        cure = "" if provider.needs_key else ", or name your own server with --base-url"
+        raise SettingsError(f"{provider.name} needs an API key. Set {provider.key_variables[0]}{cure}.")
+    return replace(settings, base_url=url, api_key=key)

@@ -1,0 +1,95 @@
+"""Sending ready-made bytes through a vendor's SDK, which brings the address and the credentials.
+
+Each function here imports its SDK, so it blocks.
+"""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import httpx2
+
+from tenuto.core.errors import SettingsError
+from tenuto.core.secrets import remember
+from tenuto.models.connections import TIMEOUT, Connections
+from tenuto.models.frames import decode
+from tenuto.models.settings import ModelSettings
+
+
+class Transport:
+    """Plain HTTP, for an API with no SDK."""
+
+    def __init__(self, url: str, key: str | None = None) -> None:
+        self.url = url
+        self._connections = Connections(url)
+        self._http = self._connections.client()
+        self._headers = {"content-type": "application/json"}
+        if key:
+            self._headers["authorization"] = f"Bearer {key}"
+
+    async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> httpx2.Response:
+        """POST the body, or GET without one. The response is unread, and can have any status."""
+        url = self.url.rstrip("/") + path
+        request = self._http.build_request(
+            "POST" if body else "GET", url, content=body, headers={**self._headers, **headers}
+        )
+        return await self._http.send(request, stream=True)
+
+    def chunks(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+        return response.aiter_bytes()
+
+    async def aclose(self) -> None:
+        """A user's own client is the user's to close."""
+        await self._connections.aclose()
+
+
+class SdkTransport(Transport):
+    """The `openai` and `anthropic` SDKs, which share a design."""
+
+    def __init__(self, sdk: Any, plain_client: Any, url: str, settings: ModelSettings) -> None:
+        client = settings.client
+        if client is not None and not isinstance(client, sdk._base_client.AsyncAPIClient):
+            raise wrong_client(client, f"{sdk.__name__}.{plain_client.__name__}")
+        super().__init__(url if client is None else str(client.base_url))
+        if client is None:
+            client = plain_client(api_key=settings.api_key or "none", base_url=url, http_client=self._http)
+        remember(key if isinstance(key := getattr(client, "api_key", None), str) else None)
+        self.client, self._sdk = client, sdk
+        # The clients for Azure, Bedrock and Vertex move the model from the body to the path.
+        self._rewrites_body = type(client) is not plain_client
+        self.omitted: dict[str, Any] = {}
+
+    async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> httpx2.Response:
+        options = {"max_retries": 0, "timeout": TIMEOUT, "headers": {**self.omitted, **headers}}
+        how = {"cast_to": httpx2.Response, "options": options, "stream": True}
+        response: httpx2.Response
+        try:
+            if body is None:
+                response = await self.client.get(path, **how)
+            elif self._rewrites_body:
+                response = await self.client.post(path, body=decode(body), **how)
+            else:
+                response = await self.client.post(path, content=body, **how)
+        except self._sdk.APIStatusError as error:
+            response = error.response
+        except self._sdk.APIConnectionError as error:
+            raise httpx2.TransportError(str(error)) from error.__cause__
+        return response
+
+
+def openai_transport(url: str, settings: ModelSettings, *, is_openai: bool) -> Transport:
+    import openai
+
+    transport = SdkTransport(openai, openai.AsyncOpenAI, url, settings)
+    if settings.client is None and not settings.api_key:
+        transport.omitted["Authorization"] = openai.omit
+    if settings.client is None and not is_openai:
+        # What the SDK read from OPENAI_* variables is not for other vendors to see.
+        transport.client.organization = transport.client.project = None
+        transport.client._custom_headers = {}
+    return transport
+
+
+def wrong_client(client: object, expected: str) -> SettingsError:
+    return SettingsError(
+        f"The client is a {type(client).__name__}. This provider needs an asynchronous one, such as {expected}."
+    )
