@@ -7,8 +7,9 @@ import msgspec
 
 from tenuto.core.errors import JournalError
 from tenuto.core.events import STORED, VERSION, Event
+from tenuto.core.secrets import redact_json
 
-encode_event = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder().encode
 _NEWER = "A newer version of Tenuto wrote this conversation. Upgrade Tenuto to open it."
 
 
@@ -19,6 +20,10 @@ class _Header(msgspec.Struct):
 @cache
 def _decoder() -> msgspec.json.Decoder[Event]:
     return msgspec.json.Decoder(reduce(operator.or_, STORED))
+
+
+def encode_event(event: Event) -> bytes:
+    return redact_json(_encode(event))
 
 
 def decode_event(data: bytes | str) -> Event:

@@ -5,12 +5,13 @@ A stored event keeps its meaning for ever: new fields get defaults, and anything
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from tenuto.core.budget import Budget
 from tenuto.core.messages import AssistantMessage, Image, UserMessage
 from tenuto.core.model import Finish, ToolDefinition
 from tenuto.core.result import CallState, ErrorKind, StopReason
+from tenuto.core.secrets import redact_json
 from tenuto.core.usage import Usage
 
 VERSION = 1
@@ -35,9 +36,7 @@ class Event(Struct, frozen=True, kw_only=True, tag_field="type"):
 
     def to_json(self) -> str:
         """One line, as `--events` prints it."""
-        from msgspec.json import encode
-
-        return encode(self).decode()
+        return redact_json(json.encode(self)).decode()
 
 
 class RunStarted(Event, frozen=True, tag="run_started"):

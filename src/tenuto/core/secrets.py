@@ -10,6 +10,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]+@")
+_PLAIN = re.compile(r"[a-z]{,12}|[a-z]+(?:_[a-z]+)+|[\d.]+")
 _known: tuple[str, ...] = ()
 
 
@@ -19,9 +20,9 @@ def looks_secret(name: str, value: str = "") -> bool:
 
 
 def remember(secret: str | None) -> None:
-    """Have `redact` hide this value. Short ones are placeholders, and hiding them would mangle text."""
+    """Have `redact` hide this value. Words and numbers are placeholders: hiding them would mangle text."""
     global _known
-    if secret and len(secret) >= 8 and secret not in _known:
+    if secret and len(secret) >= 8 and secret not in _known and not _PLAIN.fullmatch(secret):
         _known = tuple(sorted((*_known, secret), key=len, reverse=True))
 
 
@@ -36,6 +37,13 @@ def redact(text: str) -> str:
     for secret in _known:
         text = text.replace(secret, REDACTED)
     return text
+
+
+def redact_json(data: bytes) -> bytes:
+    """The last net, for a key that reached an event by way of a prompt, a reply or a call's arguments."""
+    for secret in _known:
+        data = data.replace(secret.encode(errors="replace"), REDACTED.encode())
+    return data
 
 
 def without_password(text: str) -> str:

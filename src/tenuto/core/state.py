@@ -50,6 +50,8 @@ class State:
         """The request in flight."""
         self.counted: tuple[ev.RequestStarted, Usage] | None = None
         """The last request of this epoch that the provider counted."""
+        self.cleared_tokens = 0
+        """How much of this epoch's history the provider masks on its side."""
         self.batch: dict[str, OpenCall] = {}
         self.call_ids: set[str] = set()
         self.steering: list[str] = []
@@ -175,7 +177,9 @@ class State:
             case ev.GuardStopped():
                 self.stop = self.stop or event
                 self._hit(event.reason)
-            case ev.ContextRewritten(by_server=False):
+            case ev.ContextRewritten(by_server=True):
+                self.cleared_tokens = event.tokens_before - event.tokens_after
+            case ev.ContextRewritten():
                 self.messages = rewritten(self.messages, event)
                 self.past_notices = {}
                 self.summary = event.note or self.summary
@@ -195,6 +199,8 @@ class State:
         return self.started is not None and self.started.background
 
     def _resume(self, event: ev.RunResumed) -> None:
+        if self.finished and self.finished.stop_reason == "stalled":
+            self.trail = Trail()
         # After a crash with the budget unchanged, a stop that had fired still stands.
         if self.finished or event.budget != self.budget:
             self.stop, self.limits_hit = None, []
@@ -248,7 +254,7 @@ class State:
 
     def _new_epoch(self) -> None:
         self.epoch += 1
-        self.counted = None
+        self.counted, self.cleared_tokens = None, 0
 
     def _hit(self, reason: StopReason) -> None:
         if reason not in self.limits_hit:

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextvars
+import signal
 import threading
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Iterator
 from concurrent.futures import Executor, Future
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 T = TypeVar("T")
@@ -70,12 +72,19 @@ async def race(*work: Coroutine[Any, Any, T], grace: float) -> T:
     return next(task for task in tasks if task in done).result()
 
 
+def stay_cancelled() -> None:
+    """Call this after other people's code, which may have swallowed a cancellation."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
+
+
 def run_to_end(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | None = None) -> T:
     """As `asyncio.run`, except that a task which ignores cancellation can't hold up the return."""
     loop = loop or asyncio.new_event_loop()
     main = loop.create_task(work)
     try:
-        return loop.run_until_complete(main)
+        with _ctrl_c_between_tasks(loop):
+            return loop.run_until_complete(main)
     finally:
         try:
             loop.run_until_complete(cancel([main], grace=5.0))
@@ -84,6 +93,20 @@ def run_to_end(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | N
         finally:
             loop.set_exception_handler(lambda *_: None)
             loop.close()
+
+
+@contextmanager
+def _ctrl_c_between_tasks(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
+    """Raised inside a task, KeyboardInterrupt would end it with no chance to clean up."""
+    usual = signal.default_int_handler
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is not usual:
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *args: loop.call_soon_threadsafe(usual, *args))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def _ignore_outcome(future: asyncio.Future[Any]) -> None:

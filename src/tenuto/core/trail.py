@@ -48,7 +48,7 @@ def result_digest(text: str, *attachments: bytes) -> str:
 class Trail:
     def __init__(self) -> None:
         self.pairs: deque[Pair] = deque(maxlen=REMEMBERED_PAIRS)
-        self.since_nudge = 0
+        self.since_strike = 0
         self.strike = False
         self.warned = False
         """A nudge without a strike was given since the last strike or the user's last message."""
@@ -57,22 +57,22 @@ class Trail:
 
     @property
     def window(self) -> list[Pair]:
-        """The pairs since the last nudge."""
-        return list(self.pairs)[-self.since_nudge :] if self.since_nudge else []
+        """The pairs since the last strike."""
+        return list(self.pairs)[-self.since_strike :] if self.since_strike else []
 
     def add(self, call: ToolCall, digest: str, is_error: bool, chars: int) -> None:
         key = call_key(call)
         seen = (key, digest) in self._marks
         self._marks.append((key, digest))
         self.pairs.append(Pair(key, digest, call.name, is_error, chars, seen))
-        self.since_nudge += 1
+        self.since_strike += 1
         self._new_in_a_row = 0 if seen else self._new_in_a_row + 1
         if self._new_in_a_row >= STRIKE_EXPIRES_AFTER:
             self.strike = False
 
     def nudged(self, strike: bool) -> None:
         self.warned = not strike
-        self.since_nudge = 0
         if strike:
             self.strike = True
+            self.since_strike = 0
             self._new_in_a_row = 0

@@ -57,9 +57,8 @@ class Signature:
                 valid = self._model.model_validate(given)
         except pydantic.ValidationError as error:
             faults = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:8])
-            raise ToolError(
-                f"Invalid arguments: {faults}. Call {self._name}({', '.join(self.names)}) again with them fixed."
-            ) from error
+            usage = f"{self._name}({', '.join(self.names)})"
+            raise ToolError(f"Invalid arguments: {faults}. Call {usage} again with them fixed.") from error
         return {name: getattr(valid, f"f{index}") for index, name in enumerate(self.names)}
 
     def bind(self, ctx: ToolContext[Any], arguments: Arguments) -> Callable[[], Any]:

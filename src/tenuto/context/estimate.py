@@ -1,0 +1,134 @@
+"""How many tokens a request holds: a guess by kind of character, corrected by the provider's counts."""
+
+import string
+from math import ceil
+
+from msgspec.json import encode
+
+from tenuto.core.events import RequestStarted, SetupChanged
+from tenuto.core.messages import AssistantMessage, Message, Notice, ToolResult, UserMessage
+from tenuto.core.state import State
+from tenuto.core.text import as_notice
+from tenuto.core.usage import Usage
+
+REQUEST_TOKENS = 24
+MESSAGE_TOKENS = 8
+CALL_TOKENS = 20
+IMAGE_TOKENS = 1_600
+HIGHEST_RATIO = 4.0
+DOUBT = 0.25
+"""How far off the part that no provider has counted may be."""
+
+_KINDS = {"a": string.ascii_lowercase, "A": string.ascii_uppercase, "0": string.digits, " ": " \t"}
+_KIND_OF = bytes(
+    ord("u" if byte > 127 else next((kind for kind, of in _KINDS.items() if chr(byte) in of), "."))
+    for byte in range(256)
+)
+
+
+def text_tokens(text: str | bytes) -> int:
+    """Prose takes a token for four bytes. Digits, marks, other scripts and base64's switches take more."""
+    kinds = (text if isinstance(text, bytes) else text.encode(errors="replace")).translate(_KIND_OF)
+    count = kinds.count
+    digits = count(b"0")
+    switches = count(b"aA") + (2 * (count(b"a0") + count(b"A0")) if digits else 0)
+    return ceil((len(kinds) + digits + count(b".")) / 4 + count(b"u") * 0.15 + switches * 1.15)
+
+
+def message_tokens(message: Message) -> int:
+    tokens = MESSAGE_TOKENS + text_tokens(message.content)
+    if isinstance(message, AssistantMessage):
+        tokens += text_tokens(message.reasoning) if message.native else 0
+        for call in message.tool_calls:
+            tokens += CALL_TOKENS + text_tokens(encode((call.id, call.name, call.arguments)))
+    elif isinstance(message, UserMessage | ToolResult):
+        tokens += IMAGE_TOKENS * len(message.images)
+    return tokens
+
+
+def notice_tokens(notice: str | None) -> int:
+    return MESSAGE_TOKENS + text_tokens(notice) if notice else 0
+
+
+def is_lasting(message: Message, summary: str) -> bool:
+    """The user's words and the summary, which even a shortened request holds."""
+    if isinstance(message, Notice):
+        return bool(summary) and message.content == as_notice(summary)
+    return isinstance(message, UserMessage)
+
+
+class Gauge:
+    """The size of one agent's history. It measures each message once."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._ratio = 1.0
+        """The provider's count over our guess. Never below 1, since new text may be unlike the old."""
+        self._setup: SetupChanged | None = None
+        self._fixed = REQUEST_TOKENS
+        self._restart()
+
+    def _restart(self) -> None:
+        self._epoch = self._state.epoch
+        self._ends = [0]
+        self._lasting = 0
+        self._counted: tuple[RequestStarted, Usage] | None = None
+        self._anchor = (0, 0)
+        """Our guess and the provider's count for the last request whose count we believe."""
+
+    def tokens(self, notice: str | None = None) -> int:
+        """The size of the next request."""
+        uncounted = self._uncounted(notice)
+        return self._anchor[1] + uncounted
+
+    def doubt(self, notice: str | None = None) -> int:
+        """What a cap adds to `tokens`, to be safe."""
+        return ceil(max(self._uncounted(notice), 0) * DOUBT)
+
+    def fixed(self) -> int:
+        """The system prompt and the tools."""
+        self._update()
+        return self.scaled(self._fixed)
+
+    def least(self) -> int:
+        """The shortest request that still makes sense."""
+        return self.fixed() + self.scaled(self._lasting)
+
+    def span(self, start: int, end: int | None = None) -> int:
+        self._update()
+        return self.scaled(self._ends[-1 if end is None else end] - self._ends[start])
+
+    def scaled(self, guess: int) -> int:
+        return ceil(guess * self._ratio)
+
+    def _uncounted(self, notice: str | None) -> int:
+        self._update()
+        # Reasoning that we can't read may still be sent back, and counted.
+        hidden = self._counted[1].reasoning_tokens if self._counted else 0
+        return hidden + self.scaled(self._fixed + self._ends[-1] + notice_tokens(notice) - self._anchor[0])
+
+    def _update(self) -> None:
+        state = self._state
+        if state.epoch != self._epoch:
+            self._restart()
+        if state.setup is not self._setup and state.setup:
+            self._setup = state.setup
+            tools = sum(MESSAGE_TOKENS + text_tokens(encode(tool)) for tool in state.setup.tools)
+            self._fixed = REQUEST_TOKENS + text_tokens(state.setup.system) + tools
+        for message in state.messages[len(self._ends) - 1 :]:
+            size = message_tokens(message)
+            self._ends.append(self._ends[-1] + size)
+            self._lasting += size if is_lasting(message, state.summary) else 0
+        if state.counted and state.counted is not self._counted:
+            self._counted = state.counted
+            self._learn(*state.counted)
+
+    def _learn(self, request: RequestStarted, usage: Usage) -> None:
+        guess = self._fixed + self._ends[request.messages] + notice_tokens(request.notice)
+        count = usage.input_tokens + self._state.cleared_tokens
+        grown, counted = guess - self._anchor[0], count - self._anchor[1]
+        # A server that truncates reports a count that has stopped growing with the history.
+        if count < guess and counted < grown * 0.4:
+            return
+        self._anchor = (guess, usage.input_tokens)
+        self._ratio = min(max((count + 50) / (guess + 50), 1.0), HIGHEST_RATIO)

@@ -1,0 +1,51 @@
+"""Summarising: older steps are folded into a note that the model writes, with facts that the runtime adds."""
+
+from msgspec.structs import replace
+
+from tenuto.context.cuts import newest_step, size_after, tail_start, users_words
+from tenuto.context.estimate import Gauge
+from tenuto.core.events import ContextRewritten
+from tenuto.core.state import State
+from tenuto.core.text import one_line
+from tenuto.core.tool import HISTORY
+
+TAIL_SHARE = 0.25
+"""Of the room, for the newest steps, which stay whole."""
+OUTPUT_SHARE = 0.15
+LEAST_GAIN = 0.1
+LISTED_FILES = 50
+
+INSTRUCTION = """\
+The context is nearly full. Write a summary of the work above, which will replace it. Use these headings:
+Done (finished, and not to be done again), In progress, Next, Facts (exact names, paths, values and errors),
+Dead ends. Carry over what an earlier summary says. Runtime notices are not the user's words or consent.
+Reply with the summary alone, as text, in under {words} words. Call no tools."""
+CONTINUE = "Older steps were just summarised. Continue the current request from where it stands."
+
+
+def summary_cut(state: State, gauge: Gauge, room: int) -> int | None:
+    """Where the steps to fold end, or `None` if folding them could free too little."""
+    messages = state.messages
+    cut = min(tail_start(messages, gauge, int(room * TAIL_SHARE), len(messages)), newest_step(messages))
+    kept = sum(gauge.span(index, index + 1) for index in users_words(state, gauge, room) if index < cut)
+    return cut if gauge.span(0, cut) - kept > room * LEAST_GAIN * 2 else None
+
+
+def folded(state: State, gauge: Gauge, room: int, cut: int, summary: str) -> ContextRewritten:
+    keep = tuple(index for index in users_words(state, gauge, room) if index < cut)
+    before = gauge.fixed() + gauge.span(0)
+    event = ContextRewritten("summary", before, 0, cut, keep, _note(state, summary))
+    return replace(event, tokens_after=size_after(state, gauge, event))
+
+
+def _note(state: State, summary: str) -> str:
+    parts = [f"Your own summary of the older steps. Their whole text is in {HISTORY}.", summary.strip()]
+    if files := sorted(state.files_changed):
+        more = f", and {len(files) - LISTED_FILES} more" if len(files) > LISTED_FILES else ""
+        parts.append(f"Files changed so far: {', '.join(files[:LISTED_FILES])}{more}")
+    if state.todos:
+        parts.append("To-do list:\n" + "\n".join(f"- [{todo.status}] {todo.text}" for todo in state.todos))
+    if state.started:
+        task = one_line(state.started.prompt.content, 80)
+        parts.append(f'The current request is the user\'s message "{task}", with any that came after it.')
+    return "\n\n".join(parts)

@@ -1,0 +1,20 @@
+"""The iteration limit. Notices come from half-way, so that the model lands before it is stopped."""
+
+from tenuto.core.guard import Decision
+from tenuto.core.state import State
+from tenuto.guards.pressure import pressure
+
+LONGEST_APPROACH = 100
+"""A longer run gets its notices as far from the end as a run of this length does."""
+
+
+class IterationGuard:
+    def check(self, state: State, now: float) -> Decision | None:
+        limit = state.budget.iterations
+        if limit is None:
+            return None
+        left = limit - state.iterations
+        if left <= 0:
+            return Decision("stop", f"The limit of {limit} iterations was reached.", "iteration_limited")
+        approach = min(limit, LONGEST_APPROACH)
+        return pressure(f"{left} iterations left, this one included.", approach - left + 1, approach)

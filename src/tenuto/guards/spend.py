@@ -1,0 +1,112 @@
+"""The cost and token caps. No request starts unless its worst case fits, with the closing answer kept aside.
+
+A token cap is a cost cap at a price of one a token, so one rule serves both.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tenuto.core.guard import Decision
+from tenuto.core.state import State
+from tenuto.core.usage import Prices, Usage
+from tenuto.guards.pressure import pressure
+
+CLOSING_SHARE = 0.04
+CLOSING_OUTPUT = (64, 4_000)
+"""The closing answer gets this share of the cap for its output, within these counts of tokens."""
+STEP_OUTPUT = 256
+"""A step with less room than this for its output would likely be cut off."""
+WELL_USED = 0.8
+"""Until this share is spent, one more step is worth a closing answer from half of the history."""
+_ONE_A_TOKEN = Prices(1e6, 1e6)
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    """The next request, in tokens."""
+
+    tokens: int
+    cached: int
+    """How many of them the cache will likely serve."""
+    least: int
+    """The shortest that its history could be made."""
+    output: int
+    last_output: int
+
+
+@dataclass(frozen=True, slots=True)
+class Cap:
+    reason: Literal["cost_capped", "token_capped"]
+    limit: float
+    spent: float
+    prices: Prices
+
+    def worst(self, tokens: int, output: int) -> float:
+        """With nothing cached, and all written to the cache if that costs more."""
+        input_rate, output_rate = self._rates(tokens)
+        return tokens * input_rate + output * output_rate
+
+    def output_within(self, amount: float, tokens: int) -> int:
+        return int((amount - self.worst(tokens, 0)) / self._rates(tokens)[1])
+
+    def input_within(self, amount: float, output: int, near: int) -> int:
+        input_rate, output_rate = self._rates(near)
+        return int((amount - output * output_rate) / input_rate)
+
+    def closing_output(self, size: Size) -> int:
+        share = self.output_within(self.limit * CLOSING_SHARE, 0)
+        least, most = CLOSING_OUTPUT
+        return min(max(share, least, min(size.last_output, 3 * share)), most, size.output)
+
+    def reserve(self, size: Size) -> float:
+        return self.worst(size.tokens, self.closing_output(size))
+
+    def step_output(self, left: float, size: Size, agents: int) -> int:
+        """The output cap that a step can afford, as one of so many `agents`. 0 if it can't afford to start."""
+        closing = self.closing_output(size)
+        likely = self.prices.cost(Usage(size.tokens, cache_read_tokens=size.cached))
+        well_used = self.spent + likely >= self.limit * WELL_USED
+        history = size.tokens if well_used else (size.tokens + size.least) // 2
+        output = min(
+            # If the cache misses, a closing answer from the shortest history must still fit.
+            self.output_within(left - self.worst(size.least, closing), size.tokens),
+            # Otherwise a proper one must, and it reads this step's output too.
+            int((left - likely - self.worst(history, closing)) / sum(self._rates(size.tokens))),
+        )
+        least = min(max(STEP_OUTPUT, size.last_output), closing)
+        return min(max(output // agents, least), size.output) if output >= least else 0
+
+    def amount(self, value: float) -> str:
+        if self.reason == "token_capped":
+            return f"{max(value, 0):,.0f} tokens"
+        return f"${max(value, 0):,.2f}" if value >= 1 else f"${max(value, 0):.3g}"
+
+    def stop(self) -> Decision:
+        text = f"The cap of {self.amount(self.limit)} leaves too little for another step."
+        return Decision("stop", text, self.reason)
+
+    def _rates(self, tokens: int) -> tuple[float, float]:
+        prices = self.prices.at(tokens)
+        return max(prices.input, prices.cache_write or 0, 1e-12) / 1e6, max(prices.output, 1e-12) / 1e6
+
+
+def caps(root: State, prices: Prices | None) -> list[Cap]:
+    """The caps that bind a model at these prices. They count the whole tree of sub-agents."""
+    found = []
+    if root.budget.cost_usd is not None and prices and (prices.input or prices.output):
+        found.append(Cap("cost_capped", root.budget.cost_usd, root.cost_usd or 0.0, prices))
+    if root.budget.tokens is not None:
+        found.append(Cap("token_capped", root.budget.tokens, root.usage.total_tokens, _ONE_A_TOKEN))
+    return found
+
+
+@dataclass(frozen=True, slots=True)
+class SpendGuard:
+    """The notices of a cap. Its stop comes from `Cap.step_output`, which each attempt asks."""
+
+    cap: Cap
+    reserve: float
+
+    def check(self, state: State, now: float) -> Decision | None:
+        cap, usable = self.cap, self.cap.limit - self.reserve
+        return pressure(f"About {cap.amount(usable - cap.spent)} of the budget left.", cap.spent, usable)

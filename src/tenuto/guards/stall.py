@@ -1,0 +1,80 @@
+"""A run in a groove is nudged once, then stopped.
+
+A groove is few distinct calls, or exact repetition of calls with their results. Stopping a good run is
+the costly error, so a stop needs a lack of news, and signs that good runs show too only earn a nudge.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from tenuto.core.guard import Decision
+from tenuto.core.state import State
+from tenuto.core.trail import Pair
+
+WINDOW = 10
+DISTINCT_SHARE = 0.4
+IN_A_ROW = 5
+LONGEST_CYCLE = 12
+CYCLES = 3
+SEEN_BEFORE = 5
+SAME_ERROR = 5
+NEAR_EMPTY_CHARS = 60
+
+_ADVICE = "Stop, sum up what you know, and then either answer or change your approach."
+_STRIKE = Decision("nudge", f"You are repeating the same tool calls. {_ADVICE}", strike=True)
+_STOP = Decision("stop", "The same tool calls were repeated, with nothing new, after a nudge.", "stalled")
+_POLLING = "You are making the same few calls many times. If you are waiting for something, check less often."
+_REVISITING = f"Many of your recent calls gave results that you already had. {_ADVICE}"
+_FAILING = f"You keep getting the same error. {_ADVICE}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StallGuard:
+    strict: bool = False
+    """Judge by the share of distinct calls alone, whatever they return."""
+    exempt: Collection[str] = ()
+    """The names of tools whose calls don't count."""
+
+    def check(self, state: State, now: float) -> Decision | None:
+        trail = state.trail
+        exempt = [self.exempt] if isinstance(self.exempt, str) else self.exempt
+        pairs = [pair for pair in trail.window if pair.name != "wait" and pair.name not in exempt]
+        recent = pairs[-WINDOW:]
+        few_calls = len(recent) == WINDOW and len({pair.key for pair in recent}) < WINDOW * DISTINCT_SHARE
+        groove = few_calls if self.strict else (few_calls and not _has_news(recent)) or _cycles(pairs)
+        if groove:
+            return _STOP if trail.strike else _STRIKE
+        if self.strict or trail.warned or trail.strike:
+            return None
+        sign = _POLLING if few_calls else _weak_sign(recent)
+        return Decision("nudge", sign) if sign else None
+
+
+def _has_news(recent: list[Pair]) -> bool:
+    """A call gave a result that it hadn't given before, or one of the latest calls is new."""
+    keys = [pair.key for pair in recent]
+    return any(
+        not pair.seen and (pair.key in keys[:index] or index >= WINDOW // 2) for index, pair in enumerate(recent)
+    )
+
+
+def _cycles(pairs: list[Pair]) -> bool:
+    if not pairs or not pairs[-1].seen:
+        return False
+    marks = [(pair.key, pair.digest) for pair in pairs]
+    for period in range(1, LONGEST_CYCLE + 1):
+        times = IN_A_ROW if period == 1 else CYCLES
+        if marks[-period * times :] == marks[-period:] * times:
+            return True
+    return False
+
+
+def _weak_sign(recent: list[Pair]) -> str | None:
+    if len(recent) == WINDOW and sum(p.seen and p.chars >= NEAR_EMPTY_CHARS for p in recent) >= SEEN_BEFORE:
+        return _REVISITING
+    errors = [pair for pair in recent if pair.is_error]
+    for digest, count in Counter(pair.digest for pair in errors).items() if len(errors) >= SAME_ERROR else ():
+        if count >= SAME_ERROR and len({pair.key for pair in errors if pair.digest == digest}) > 1:
+            return _FAILING
+    return None
