@@ -39,11 +39,16 @@ TEMPLATE = r"""
             {{- plain(arguments if arguments is string else arguments | tojson) + "}\n</tool_call>" -}}
         {%- endfor -%}
         {{- "<|im_end|>\n" -}}
-    {%- elif message.role == "tool" -%}
-        {{- "<|im_start|>user\n<tool_response>\n" + plain(message.content) -}}
-        {{- "\n</tool_response><|im_end|>\n" -}}
     {%- elif message.role != "system" or not loop.first -%}
-        {{- "<|im_start|>user\n" + plain(message.content) + "<|im_end|>\n" -}}
+        {#- The model expects turns to alternate, so all that comes between two replies shares one. -#}
+        {%- set opens = loop.first or messages[loop.index0 - 1].role in ["assistant", "system"] -%}
+        {{- "<|im_start|>user\n" if opens else "\n" -}}
+        {%- if message.role == "tool" -%}
+            {{- "<tool_response>\n" + plain(message.content) + "\n</tool_response>" -}}
+        {%- else -%}
+            {{- plain(message.content) -}}
+        {%- endif -%}
+        {{- "<|im_end|>\n" if loop.last or messages[loop.index0 + 1].role == "assistant" else "" -}}
     {%- endif -%}
 {%- endfor -%}
 {%- if add_generation_prompt -%}
