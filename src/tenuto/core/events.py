@@ -199,7 +199,7 @@ class SteeringDelivered(Event, frozen=True, tag="steering_delivered"):
 class NoticeAdded(Event, frozen=True, tag="notice_added"):
     """The runtime stored a notice for the model."""
 
-    cause: Literal["continue", "subagent", "check"]
+    cause: Literal["continue", "subagent", "check", "undo"]
     text: str
 
 

@@ -1,0 +1,126 @@
+"""Saving the workspace around each step with effects, for `tenuto undo` and `files_changed`."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Literal
+
+from tenuto.core.events import CheckpointSaved, FilesChanged, WarningRaised
+from tenuto.core.state import State
+from tenuto.core.tasks import in_thread
+from tenuto.core.text import encodable
+from tenuto.core.tool import Runtime, Wiring
+from tenuto.safety.checkpoints.changes import changes
+from tenuto.safety.checkpoints.crash import Pulse, snapshot_after_crash
+from tenuto.safety.checkpoints.git import CheckpointError, NoCheckpoints, locked, store_of
+from tenuto.safety.checkpoints.snapshot import snapshot
+
+
+class Checkpoints:
+    """`private` paths, such as a journal inside the workspace, are never saved or put back."""
+
+    def __init__(self, workspace: Path, private: Collection[Path] = ()) -> None:
+        self._workspace = Path(os.path.realpath(workspace))
+        self._private = private
+
+    @asynccontextmanager
+    async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
+        keeper = _Keeper(runtime, self._workspace, self._private)
+        wiring.before_effects.append(keeper.before_effects)
+        wiring.after_effects.append(keeper.after_effects)
+        if keeper.at_work:
+            await keeper.save("after", crashed=True)
+        try:
+            yield
+        finally:
+            try:
+                if keeper.at_work:
+                    await keeper.save("after")
+            finally:
+                keeper.stop_pulse()
+
+
+class _Keeper:
+    """One run's checkpoints. What changes between a "before" and the next checkpoint is the run's doing."""
+
+    def __init__(self, runtime: Runtime, workspace: Path, private: Collection[Path]) -> None:
+        self._runtime = runtime
+        self._workspace = workspace
+        self._private = private
+        self._turn = asyncio.Lock()
+        self._busy: set[State] = set()
+        self._pulse: Pulse | None = None
+        self._warned = self._off = False
+
+    @property
+    def at_work(self) -> bool:
+        saved = self._runtime.root.checkpoints.get(str(self._workspace))
+        return saved is not None and saved[1].phase == "before"
+
+    async def before_effects(self, runtime: Runtime) -> None:
+        self._busy.add(runtime.state)
+        await self.save("before")
+
+    async def after_effects(self, runtime: Runtime) -> None:
+        self._busy = {state for state in self._busy if state.batch and state is not runtime.state}
+        # A sub-agent's batch or a background process may still be writing.
+        if self.at_work:
+            await self.save("before" if self._busy or runtime.root.processes else "after")
+
+    async def save(self, phase: Literal["before", "after"], *, crashed: bool = False) -> None:
+        runtime = self._runtime
+        async with self._turn:
+            if self._off:
+                return
+            assert runtime.root.started
+            run_id, iteration = runtime.root.started.run_id, runtime.root.iterations
+            first, last = runtime.root.checkpoints.get(str(self._workspace), (None, None))
+            span = (first.tree, last.tree) if first and last and last.phase == "before" else None
+            try:
+                tree, changed = await in_thread(self._snapshot, span, run_id if crashed else None)
+            except CheckpointError as error:
+                self._give_warning(error)
+                return
+            if changed:
+                runtime.record(changed)
+            runtime.record(CheckpointSaved(str(self._workspace), tree, iteration, phase))
+            if phase == "after":
+                self.stop_pulse()
+            elif not self._pulse:
+                self._pulse = Pulse(store_of(self._workspace), runtime.conversation, run_id)
+
+    def stop_pulse(self) -> None:
+        if self._pulse:
+            self._pulse.stop()
+            self._pulse = None
+
+    def _snapshot(
+        self, span: tuple[str, str] | None, crashed_run: str | None
+    ) -> tuple[str, FilesChanged | None]:
+        """`span` is the run's first checkpoint, and the one since which it has been at work."""
+        conversation, name = self._runtime.conversation, str(self._workspace)
+        if encodable(name) != name:
+            raise NoCheckpoints("the workspace's path is not valid UTF-8. Rename that folder.")
+        with locked(store_of(self._workspace), self._workspace) as git:
+            if span and crashed_run:
+                tree = snapshot_after_crash(git, conversation, crashed_run, span[1], self._private)
+            else:
+                tree = snapshot(git, conversation, self._private)
+            if not span:
+                return tree, None
+            touched = [path for path, change in changes(git, span[1], tree).items() if not change.late]
+            if not touched:
+                return tree, None
+            differing = set(touched) if span[0] == span[1] else changes(git, span[0], tree)
+        paths = tuple(encodable(path) for path in touched if path in differing)
+        return tree, FilesChanged(paths, tuple(encodable(path) for path in touched if path not in differing))
+
+    def _give_warning(self, error: CheckpointError) -> None:
+        self._off = isinstance(error, NoCheckpoints)
+        if not self._warned:
+            self._warned = True
+            self._runtime.record(
+                WarningRaised(encodable(f"No checkpoint, so undo may miss changes: {error}"))
+            )
