@@ -37,6 +37,11 @@ class SqliteJournal:
     def path(self) -> Path:
         return database.locate(self._where)
 
+    @property
+    def files(self) -> list[Path]:
+        """All that it keeps on disk."""
+        return [self.path, *(database.beside(self.path, suffix) for suffix in ("wal", "shm", "owners"))]
+
     async def open(self, conversation: str) -> JournalWriter:
         async with self._at_desk() as desk:
             writer = SqliteWriter(desk, conversation, partial(self._count, -1))

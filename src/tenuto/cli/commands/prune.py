@@ -1,0 +1,70 @@
+import math
+import time
+
+import click
+
+from tenuto.cli import values
+from tenuto.cli.consent import agreed, yes_option
+from tenuto.cli.conversations import opened, resolve
+from tenuto.cli.options import pass_settings
+from tenuto.cli.settings import Settings
+from tenuto.core.errors import SettingsError
+from tenuto.core.tasks import in_thread, run_to_end
+from tenuto.core.text import one_line
+from tenuto.journal.store import Conversation, Store, busy
+from tenuto.safety.checkpoints.prune import prune_checkpoints
+
+_DEFAULT_AGE = "30d"
+_LISTED = 20
+
+
+@click.command()
+@click.argument("names", metavar="[ID]...", nargs=-1)
+@click.option("--older-than", metavar="T", help=f"How long ago they last ran. Default: {_DEFAULT_AGE}.")
+@click.option("--all", "everything", is_flag=True, help="Every conversation that isn't live.")
+@yes_option
+@pass_settings("journal")
+def command(
+    names: tuple[str, ...], older_than: str | None, everything: bool, yes: bool, settings: Settings
+) -> int:
+    """Delete old conversations, or the named ones, with their saved output and checkpoints."""
+    if bool(names) + (older_than is not None) + everything > 1:
+        raise SettingsError("Give only one of: ids, --older-than and --all.")
+    age = _DEFAULT_AGE if older_than is None else older_than
+    try:
+        before = math.inf if everything else -math.inf if names else time.time() - values.duration(age)
+    except ValueError as error:
+        raise SettingsError(values.refusal("--older-than", error, age)) from None
+
+    async def go() -> int:
+        async with opened(settings) as store:
+            chosen = await _choose(store, names, before)
+            for conversation in chosen[:_LISTED]:
+                click.echo(f"{one_line(conversation.id)}  {one_line(conversation.prompt, 60)}")
+            if chosen and not yes and not agreed(f"Delete {_counted(len(chosen))} for good?"):
+                click.echo("Nothing was deleted.")
+                return 1
+            gone = await store.prune(conversation.id for conversation in chosen)
+            staying = [conversation.id for conversation in await store.conversations()]
+        # Checkpoints that this journal doesn't know may be another journal's, so only age removes them.
+        await in_thread(prune_checkpoints, gone, staying, time.time() - values.duration(_DEFAULT_AGE))
+        hint = "" if chosen or everything else f" None is older than {age}; see --older-than and --all."
+        click.echo(f"Deleted {_counted(len(gone))}.{hint}")
+        return 0
+
+    return run_to_end(go())
+
+
+async def _choose(store: Store, names: tuple[str, ...], before: float) -> list[Conversation]:
+    if not names:
+        return [
+            each for each in await store.conversations() if each.updated < before and each.status != "live"
+        ]
+    named = list(dict.fromkeys([await resolve(store, name) for name in names]))
+    if live := [each.id for each in named if each.status == "live"]:
+        raise busy(live[0])
+    return named
+
+
+def _counted(count: int) -> str:
+    return f"{count} conversation{'s' * (count != 1)}"
