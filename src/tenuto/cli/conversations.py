@@ -1,11 +1,18 @@
 """Finding a conversation in the journal, for the commands that take an ID."""
 
-from collections.abc import AsyncIterator
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any, Literal
 
+from tenuto.cli.loading import load_settings
 from tenuto.cli.settings import Settings
+from tenuto.cli.stored import metadata_of
 from tenuto.cli.values import suggestion
-from tenuto.core.errors import SettingsError
+from tenuto.core.errors import SettingsError, TenutoError
+from tenuto.core.events import RunResumed, RunStarted
 from tenuto.core.journal import Journal
 from tenuto.core.state import State
 from tenuto.core.text import encodable, one_line
@@ -13,6 +20,7 @@ from tenuto.journal.opening import open_journal
 from tenuto.journal.store import Conversation, Store
 
 _SHORTEST_PREFIX = 4
+_SECONDS_TO_STOP = 15
 
 
 @asynccontextmanager
@@ -52,3 +60,42 @@ async def read_state(journal: Journal, conversation: str) -> State:
         for event in page:
             state.apply(event)
     return state
+
+
+async def send(settings: Settings, name: str, kind: Literal["steer", "stop"], text: str = "") -> str:
+    """Give mail to a live run, and return its id. A stop is waited for, so that a resume can follow."""
+    async with opened(settings) as store:
+        found = await resolve(store, name)
+        shown = one_line(found.id, 1000)
+        if not await store.send(found.id, kind, text):
+            how = "crashed" if found.status == "crashed" else "has ended"
+            raise SettingsError(f"The conversation '{shown}' isn't live: its last run {how}.")
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        while kind == "stop" and (now := await store.find(found.id)) and now.status == "live":
+            if time.monotonic() > deadline:
+                raise TenutoError(
+                    f"'{shown}' was told to stop, but is still live after {_SECONDS_TO_STOP} s."
+                )
+            await asyncio.sleep(0.05)
+    return shown
+
+
+def settings_to_resume(name: str, flags: Mapping[str, Any]) -> Settings:
+    """The last run's settings, changed by the flags, with `conversation` set."""
+    here = load_settings({key: flags[key] for key in ("journal", "workspace") if key in flags})
+    start = asyncio.run(_last_start(here, name))
+    settings = load_settings(flags, stored=metadata_of(start))
+    return replace(settings, journal=here.journal, conversation=start.conversation)
+
+
+async def _last_start(settings: Settings, name: str) -> RunStarted | RunResumed:
+    async with opened(settings) as store:
+        starts = [
+            event
+            async for page in store.read((await resolve(store, name)).id)
+            for event in page
+            if isinstance(event, RunStarted | RunResumed) and not event.agent
+        ]
+    if not starts:
+        raise SettingsError(f"The conversation '{one_line(name, 80)}' has no run to resume.")
+    return starts[-1]

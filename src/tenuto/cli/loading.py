@@ -13,7 +13,7 @@ from typing import Any
 from tenuto.cli import values
 from tenuto.cli.config import anchored, parse_config, text_if_present, user_config_path
 from tenuto.cli.preferences import Grants, read_grants
-from tenuto.cli.settings import SPECS, Settings, flag, provider, variable
+from tenuto.cli.settings import SPECS, Settings, flag, meant_for_another_model, variable
 from tenuto.cli.stored import restored
 from tenuto.cli.untrusted import split_untrusted
 from tenuto.core.errors import SettingsError
@@ -104,18 +104,9 @@ def _merged(*layers: Layer) -> Settings:
     model = next((layer["model"] for layer in reversed(layers) if layer.get("model")), None)
     for layer in layers:
         for key, value in layer.items():
-            if not _meant_for_another_model(key, layer.get("model"), model):
+            if not meant_for_another_model(key, layer.get("model"), model):
                 merged[key] = _added(key, merged[key], value) if key in merged else value
     return Settings(**merged)
-
-
-def _meant_for_another_model(key: str, beside: str | None, model: str | None) -> bool:
-    """An address or a window goes with the model that it stands beside, so a key never goes astray."""
-    if beside is None:
-        return False
-    if key == "base_url":
-        return provider(beside) != provider(model)
-    return key == "context_window" and beside != model
 
 
 def _added(key: str, old: Any, new: Any) -> Any:

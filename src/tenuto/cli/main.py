@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import signal
 import sys
 from typing import Any, NoReturn
 
@@ -82,6 +83,8 @@ def tenuto(context: click.Context, /, continue_last: bool) -> None:
 
 def main() -> NoReturn:
     arguments = sys.argv[1:]
+    if arguments[:1] in (["run"], ["resume"]):  # Signals wait for the watchdog, which gives a result.
+        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
     _prepare_streams()
     try:
         status = tenuto.main(arguments, prog_name="tenuto", standalone_mode=False)

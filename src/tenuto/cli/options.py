@@ -12,6 +12,7 @@ Command = Callable[..., Any]
 _FLAGS = "tenuto.flags"
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+events_option = click.option("--events", is_flag=True, help="Make standard error a stream of JSON Lines.")
 
 
 def setting_options(*names: str, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:

@@ -7,16 +7,15 @@ import hashlib
 import json
 import os
 import re
-import tomllib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tenuto import home
 from tenuto.cli.config import parse_config, text_if_present, user_config_path
+from tenuto.cli.settings import meant_for_another_model
 from tenuto.core.errors import SettingsError
 
 VERSION = 1
-_MODEL_LINE = re.compile(r"""(?im)^[ \t]*["']?model["']?[ \t]*=[ \t]*(?:"[^"\n]*"|'[^'\n]*')""")
 
 
 @dataclass(slots=True)
@@ -66,18 +65,23 @@ def save_rule(workspace: Path, rule: str) -> None:
 
 
 def save_model(model: str) -> Path:
-    """Make this the model in the user's config file, and leave the rest of that file as it is."""
+    """Make this the model in the user's config file. What was meant for the old one is commented out."""
     path = user_config_path()
-    before = text_if_present(path) or ""
+    text = text_if_present(path) or ""
+    config = parse_config(path, text)
+    stale = {key for key in config if meant_for_another_model(key, config.get("model"), model)}
+    for key in stale:
+        text = _line(key).sub(lambda found: f"# {found[0]}", text, count=1)
     line = f"model = {json.dumps(model, ensure_ascii=False)}"
-    if "model" in parse_config(path, before):
-        after = _MODEL_LINE.sub(lambda _: line, before, count=1)
-    else:
-        after = f"{line}\n{before}"
-    if tomllib.loads(after).get("model") != model:
+    text = _line("model").sub(lambda _: line, text, count=1) if "model" in config else f"{line}\n{text}"
+    if parse_config(path, text) != {key: config[key] for key in config.keys() - stale} | {"model": model}:
         raise SettingsError(f"Can't change the model in {path}. Edit that line by hand.")
-    _replace(path.resolve(), after)
+    _replace(path.resolve(), text)
     return path
+
+
+def _line(key: str) -> re.Pattern[str]:
+    return re.compile(rf"(?im)^[ \t]*{key.replace('_', '[-_]')}[ \t]*=.*")
 
 
 def _replace(path: Path, text: str) -> None:

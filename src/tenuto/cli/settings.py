@@ -2,6 +2,7 @@
 
 `tenuto --help` imports this, so it imports nothing heavy.
 """
+# ruff: noqa: RUF009
 
 import operator
 from collections.abc import Callable, Mapping
@@ -119,7 +120,8 @@ class Settings:
         Path(), v.path, "DIR", "The folder to work in. Default: the current one.",
         stored=False, in_config=False)
     conversation: str | None = _setting(
-        None, v.text, "ID", "Start or continue the conversation of this name.", stored=False, in_config=False)
+        None, v.text, "ID", "Start or continue the conversation of this name.",
+        stored=False, in_config=False)
     journal: str | Path | None = _setting(
         None, v.location, "URL", "Another journal: a file, or postgresql://...",
         harmless=operator.eq, stored=False)
@@ -161,8 +163,14 @@ SECTIONS: dict[str, Any] = {
     },
     "mcp": {
         ANY_NAME: {
-            **{"command": v.text, "args": v.words, "env": v.pairs, "cwd": v.path},
-            **{"url": v.url, "headers": v.pairs, "timeout": v.duration, "startup_timeout": v.duration},
+            "command": v.text,
+            "args": v.words,
+            "env": v.pairs,
+            "cwd": v.path,
+            "url": v.url,
+            "headers": v.pairs,
+            "timeout": v.duration,
+            "startup_timeout": v.duration,
         }
     },
     "hooks": {"before_call": _HOOKS, "after_call": _HOOKS, "at_end": _HOOKS},
@@ -181,3 +189,12 @@ def variable(name: str) -> str:
 
 def provider(model: str | None) -> str:
     return (model or "").partition(":")[0].lower()
+
+
+def meant_for_another_model(key: str, beside: str | None, model: str | None) -> bool:
+    """An address or a window goes with the model that it stands beside, so a key never goes astray."""
+    if beside is None:
+        return False
+    if key == "base_url":
+        return provider(beside) != provider(model)
+    return key == "context_window" and beside != model

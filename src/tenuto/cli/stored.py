@@ -7,6 +7,7 @@ from typing import Any
 
 from tenuto.cli.settings import SPECS, Settings, flag
 from tenuto.core.errors import SettingsError
+from tenuto.core.events import RunResumed, RunStarted
 from tenuto.core.secrets import REDACTED, without_password
 from tenuto.core.text import encodable
 
@@ -19,6 +20,21 @@ def metadata(settings: Settings) -> dict[str, Any]:
     """Tables are left out, since they may hold keys. A resume reads them from the config files again."""
     kept = {name: _storable(getattr(settings, name)) for name, spec in SPECS.items() if spec.stored}
     return {"workspace": encodable(str(settings.workspace)), "settings": {"version": VERSION, **kept}}
+
+
+def metadata_of(start: RunStarted | RunResumed) -> dict[str, Any]:
+    """A run that a program started has no settings stored, but its model and budget are known."""
+    budget = start.budget
+    known = {
+        "model": start.model,
+        "max_iterations": budget.iterations,
+        "max_cost": budget.cost_usd,
+        "max_total_tokens": budget.tokens,
+        "max_duration": budget.duration,
+        "timeout": budget.timeout,
+    }
+    kept = start.metadata.get("settings")
+    return start.metadata | {"settings": known | kept if isinstance(kept, dict) else known}
 
 
 def restored(stored: Mapping[str, Any], configured: Settings, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,10 +3,12 @@
 It can't start programs, change where requests or records go, or widen permissions. It can narrow them.
 """
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from tenuto.cli.settings import MODEL_SETTINGS, SPECS, Settings, provider
+from tenuto.core.errors import SettingsError
 
 
 def split_untrusted(config: Mapping[str, Any], present: Settings) -> tuple[dict[str, Any], list[str]]:
@@ -35,6 +37,11 @@ def _harmless(key: str, value: Any, present: Settings) -> bool:
 def _same_endpoint(model: str | None, present: Settings) -> bool:
     if model is None or provider(model) == "local":  # It would download a file and start an engine on it.
         return False
-    if present.model is None and present.base_url:
-        return provider(model) == "openai-chat"
-    return provider(model) == provider(present.model)
+    if present.model or present.base_url:
+        return provider(model) == provider(present.model or "openai-chat")
+    from tenuto.models.registry import default_model
+
+    try:
+        return provider(model) == provider(default_model(os.environ))
+    except SettingsError:
+        return False

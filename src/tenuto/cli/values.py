@@ -89,7 +89,7 @@ def text(value: object) -> str:
 
 def path(value: object) -> Path:
     try:
-        return Path(text(value)).expanduser()
+        return (value if isinstance(value, Path) else Path(text(value))).expanduser()
     except (ValueError, RuntimeError):
         raise ValueError("a path") from None
 
@@ -102,7 +102,7 @@ def url(value: object) -> str:
 
 def location(value: object) -> str | Path:
     """A database's URL, or a path."""
-    return text(value) if "://" in text(value) else path(value)
+    return text(value) if "://" in str(value) else path(value)
 
 
 def words(value: object) -> list[str]:

@@ -1,0 +1,29 @@
+"""Standard output of a headless run: the answer, or one line of JSON."""
+
+import json
+import os
+
+from tenuto.core.result import Result
+from tenuto.core.text import clean, printable
+
+
+def rendered(result: Result, *, as_json: bool) -> str:
+    if as_json:
+        return json.dumps(result.to_dict()) + "\n"
+    if result.output is not None:
+        return json.dumps(result.to_dict()["output"], indent=2 if os.isatty(1) else None) + "\n"
+    if not result.answer.strip():
+        return ""
+    if os.isatty(1):
+        return _markdown(printable(result.answer))
+    return clean(result.answer).removesuffix("\n") + "\n"  # A pipe often ends at a terminal too.
+
+
+def _markdown(text: str) -> str:
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    console = Console(force_terminal=True)
+    with console.capture() as capture:
+        console.print(Markdown(text, hyperlinks=False))
+    return capture.get()

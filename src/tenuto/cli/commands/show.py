@@ -1,0 +1,87 @@
+import asyncio
+import json
+import textwrap
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import click
+import msgspec
+
+from tenuto.cli.conversations import opened, read_state, resolve
+from tenuto.cli.narration import counted, dollars
+from tenuto.cli.options import json_option, pass_settings
+from tenuto.cli.settings import Settings
+from tenuto.core.messages import AssistantMessage, Message, ToolResult
+from tenuto.core.state import State
+from tenuto.core.text import one_line, printable
+from tenuto.journal.store import Conversation
+
+_RESULT_LINES = 6
+
+
+@click.command()
+@click.argument("name", metavar="ID")
+@click.option("--full", is_flag=True, help="Don't shorten calls and their results.")
+@json_option
+@pass_settings("journal")
+def command(name: str, full: bool, as_json: bool, settings: Settings) -> None:
+    """Show a conversation's messages, and how its last run stands."""
+    conversation, state = asyncio.run(_read(settings, name))
+    if as_json:
+        print(json.dumps(_record(conversation, state)))
+        return
+    for message in state.messages:
+        print(printable("\n".join(_lines(message, full))), end="\n\n")
+    print(printable("\n".join(_standing(conversation, state))))
+
+
+async def _read(settings: Settings, name: str) -> tuple[Conversation, State]:
+    async with opened(settings) as store:
+        conversation = await resolve(store, name)
+        return conversation, await read_state(store, conversation.id)
+
+
+def _record(conversation: Conversation, state: State) -> dict[str, Any]:
+    return asdict(conversation) | {
+        "conversation": conversation.id,
+        "run_id": state.started and state.started.run_id,
+        "answer": state.finished and state.finished.answer,
+        "error": state.finished and state.finished.error,
+        "iterations": state.iterations,
+        "cost_usd": state.cost_usd,
+        "usage": asdict(state.usage),
+        "files_changed": sorted(state.files_changed),
+        "messages": msgspec.to_builtins(state.messages),
+    }
+
+
+def _lines(message: Message, full: bool) -> Iterator[str]:
+    lines = message.content.splitlines()
+    if isinstance(message, ToolResult):
+        yield f"{message.name} {'error' if message.is_error else 'result'}:"
+        if not full:
+            more = len(lines) - _RESULT_LINES
+            lines = [line[:200] for line in lines[:_RESULT_LINES]]
+            lines += [f"… {counted(more, 'more line')}"] if more > 0 else []
+    else:
+        yield f"{message.role}:"
+    if isinstance(message, AssistantMessage):
+        calls = [
+            f"→ {call.name} {json.dumps(call.arguments, ensure_ascii=False)}" for call in message.tool_calls
+        ]
+        lines += calls if full else map(one_line, calls)
+    yield textwrap.indent("\n".join(lines), "  ")
+
+
+def _standing(conversation: Conversation, state: State) -> Iterator[str]:
+    facts = [counted(state.iterations, "iteration"), counted(state.usage.total_tokens, "token")]
+    facts += filter(None, [dollars(state.cost_usd), conversation.model])
+    how = state.finished.stop_reason if state.finished else conversation.status
+    yield f"{conversation.id}: {how}, {', '.join(facts)}"
+    if state.finished and state.finished.error:
+        yield f"Error: {state.finished.error}"
+    if open_calls := [line.call.name for line in state.batch.values() if not line.finished]:
+        yield f"Open calls: {', '.join(open_calls)}"
+    if state.files_changed:
+        yield f"Files changed: {', '.join(sorted(state.files_changed))}"
