@@ -1,0 +1,107 @@
+"""The places that an agent may not see, and those that it may not change.
+
+What is protected is what would run code later, outside the sandbox: git's hooks and config, and our own.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from tenuto import home
+
+_CREDENTIALS = (
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".oci", ".password-store", ".vault-token"),
+    *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".terraform.d/credentials.tfrc.json"),
+    *(".config/gcloud", ".config/gh", ".config/hub", ".config/op", ".config/git/credentials"),
+    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".cache/huggingface/token"),
+    *(".local/share/keyrings", "Library/Keychains"),
+)
+_HOME_FILES = ("config.toml", "journal*", "trust*", "checkpoints*", "locks*")
+_HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"\n]+?)"?\s*$', re.IGNORECASE | re.MULTILINE)
+
+
+def real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def tenuto_homes(workspace: Path) -> list[Path]:
+    homes = {real(home.config_dir()), real(home.data_dir())}
+    if workspace in homes:
+        homes.remove(workspace)
+        homes.update(path for name in _HOME_FILES for path in workspace.glob(name))
+    return sorted(homes)
+
+
+def hidden(workspace: Path) -> list[Path]:
+    """Tenuto's home and the usual credential stores. They need not exist."""
+    user = real(os.path.expanduser("~"))
+    stores = [real(user / name) if os.path.islink(user / name) else user / name for name in _CREDENTIALS]
+    return [*tenuto_homes(workspace), *(store for store in stores if store != workspace)]
+
+
+def within(path: Path, places: list[Path], workspace: Path) -> bool:
+    """Whether it lies in one of the places. A workspace inside one of them is a hole in it."""
+    inside = path.is_relative_to(workspace)
+    return any(path.is_relative_to(p) and not (inside and workspace.is_relative_to(p)) for p in places)
+
+
+def git_folders(workspace: Path) -> list[Path]:
+    """Those of the workspace, of the folders directly in it, and of their submodules and worktrees."""
+    found: list[Path] = []
+    queue = [real(_pointed_to(entry)) for entry in git_entries(workspace)]
+    while queue:
+        folder = queue.pop()
+        if folder not in found and os.path.isfile(folder / "HEAD"):
+            found.append(folder)
+            queue += [*_children(folder / "modules"), *_children(folder / "worktrees")]
+        elif "modules" in folder.parts and folder not in found:
+            queue += _children(folder)
+    return found
+
+
+def git_entries(workspace: Path) -> list[Path]:
+    entries = (folder / ".git" for folder in (workspace, *_children(workspace)))
+    return [entry for entry in entries if os.path.lexists(entry)]
+
+
+def protected(workspace: Path) -> list[Path]:
+    """The read-only files and folders, with links unresolved. They need not exist."""
+    user = real(os.path.expanduser("~"))
+    paths = [workspace / "tenuto.toml", user / ".gitconfig", user / ".config/git"]
+    paths += [entry for entry in git_entries(workspace) if os.path.islink(entry) or os.path.isfile(entry)]
+    for folder in git_folders(workspace):
+        # `commondir` tells git to take its config and hooks from another folder.
+        paths += [folder / name for name in ("hooks", "config", "config.worktree", "commondir")]
+        for setting in _HOOKS_PATH.findall(_head(folder / "config")):
+            paths.append(Path(os.path.normpath(folder.parent / os.path.expanduser(setting))))
+    return [path for path in paths if not workspace.is_relative_to(path)]
+
+
+def is_protected(path: Path, workspace: Path) -> bool:
+    """For the file tools, which have no business anywhere in a `.git` folder."""
+    parts = path.relative_to(workspace).parts if path.is_relative_to(workspace) else path.parts
+    if ".git" in map(str.casefold, parts) or path.name.casefold() == "tenuto.toml":
+        return True
+    places = [real(place) for place in protected(workspace) if place.name != ".git" or place.is_file()]
+    return within(path, places + tenuto_homes(workspace), workspace)
+
+
+def _pointed_to(entry: Path) -> Path:
+    """A submodule or a worktree has a `.git` file that names the real folder."""
+    line = _head(entry).partition("\n")[0][:4096]
+    return entry.parent / line.removeprefix("gitdir:").strip() if line else entry
+
+
+def _children(folder: Path) -> Iterator[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        yield from [Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False)]
+
+
+def _head(path: Path) -> str:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return os.fsdecode(file.read(1 << 16)).replace("\0", "")
+    return ""
