@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from tenuto import home
@@ -20,6 +21,20 @@ _CREDENTIALS = (
 )
 _HOME_FILES = ("config.toml", "journal*", "trust*", "checkpoints*", "locks*")
 _HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"\n]+?)"?\s*$', re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Layout:
+    """What one sandboxed command may do. All paths have their links resolved."""
+
+    workspace: Path
+    temporary: Path
+    writable: list[Path]
+    read_only: list[Path]
+    pinned: list[Path]
+    """Git folders, which can be written to but not replaced."""
+    hidden: list[Path]
+    network: bool
 
 
 def real(path: str | Path) -> Path:
@@ -37,7 +52,7 @@ def tenuto_homes(workspace: Path) -> list[Path]:
 def hidden(workspace: Path) -> list[Path]:
     """Tenuto's home and the usual credential stores. They need not exist."""
     user = real(os.path.expanduser("~"))
-    stores = [real(user / name) if os.path.islink(user / name) else user / name for name in _CREDENTIALS]
+    stores = [real(user / name) for name in _CREDENTIALS]
     return [*tenuto_homes(workspace), *(store for store in stores if store != workspace)]
 
 

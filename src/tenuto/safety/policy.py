@@ -13,6 +13,7 @@ from tenuto.safety.rules import READERS, WRITERS, Rule, exact_rule, host_and_por
 
 Level = Literal["read", "edit", "all"]
 LEVELS: tuple[Level, ...] = ("read", "edit", "all")
+_NEEDS: dict[str, Level] = {"write_file": "edit", "edit_file": "edit", "shell": "all", "web_fetch": "all"}
 
 
 class Policy:
@@ -37,6 +38,12 @@ class Policy:
             return ALLOWED
         return Permission("ask", f"{name} needs --permissions {needs}, or an --allow rule", name)
 
+    def may_run(self, name: str) -> bool:
+        """Whether any call of this built-in tool could run without a person's approval."""
+        decision = self.judge(name, _NEEDS.get(name, "read")).decision
+        kin = WRITERS if name in WRITERS else (name,)
+        return decision == "allow" or (decision == "ask" and bool(_patterns(self.allow, *kin)))
+
     def govern(self, tool: Tool) -> Tool:
         """The same tool, with the rules that name it laid over its own judgement."""
 
@@ -52,7 +59,7 @@ class Policy:
 
     def judge_path(self, tool: str, path: Path, workspace: Path, *, off_limits: str = "") -> Permission:
         """`off_limits` says why no level covers the path. Then only a rule that names the path does."""
-        by_name = self.judge(tool, "edit" if tool in WRITERS else "read")
+        by_name = self.judge(tool, _NEEDS.get(tool, "read"))
         if by_name.decision == "deny":
             return by_name
         if rule := self.path_denial(tool, path, workspace):

@@ -9,7 +9,7 @@ from tenuto.core.tool import Arguments, Effects, Tool, ToolContext, ToolOutput, 
 from tenuto.safety.policy import Policy
 from tenuto.tools.builtin import Param, builtin
 
-Asker = Callable[[str], Awaitable[str]]
+Asker = Callable[[str], Awaitable[str | None]]
 
 
 def ask_user(policy: Policy, ask: Asker) -> Tool:

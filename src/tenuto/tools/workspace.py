@@ -12,15 +12,20 @@ from tenuto.core.messages import ToolCall
 from tenuto.core.tool import Runtime, Tool, ToolContext, Wiring
 from tenuto.safety.places import real
 from tenuto.safety.policy import Policy
+from tenuto.safety.sandbox import Sandbox
 from tenuto.tools import prompt
 from tenuto.tools.ask_user import Asker
 from tenuto.tools.ask_user import ask_user as ask_user_tool
 from tenuto.tools.edit_file import edit_file
 from tenuto.tools.grep import grep
+from tenuto.tools.jobs import check_sandbox, jobs_of
 from tenuto.tools.list_files import list_files
 from tenuto.tools.paths import Paths
 from tenuto.tools.read_file import read_file
+from tenuto.tools.shell import shell
 from tenuto.tools.todo import todo
+from tenuto.tools.wait import wait
+from tenuto.tools.web_fetch import web_fetch
 from tenuto.tools.write_file import write_file
 
 PathLike = str | os.PathLike[str]
@@ -57,10 +62,11 @@ def workspace_tools(
     policy = Policy(permissions, allow, deny)
     paths = Paths(workspace, policy, extra)
     tools = [make(paths) for make in (read_file, list_files, grep, write_file, edit_file)]
-    tools += [todo(policy)]
+    confinement = Sandbox(workspace, sandbox, network, extra)
+    tools += [shell(policy, confinement), wait(policy), todo(policy), web_fetch(policy)]
     if ask_user:
         tools.append(ask_user_tool(policy, ask_user))
-    plugin = WorkspacePlugin(workspace, policy)
+    plugin = WorkspacePlugin(workspace, policy, confinement)
     return [replace(tool, plugin=plugin) for tool in tools]
 
 
@@ -68,6 +74,7 @@ def workspace_tools(
 class WorkspacePlugin:
     workspace: Path
     policy: Policy
+    sandbox: Sandbox
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
@@ -76,27 +83,38 @@ class WorkspacePlugin:
         text = prompt.LEAN_PROMPT if runtime.info.lean else prompt.coding_prompt(self.workspace)
         if text not in wiring.instructions:
             wiring.instructions.insert(0, text)
+        self._apply_rules(wiring)
+        if self.policy.may_run("shell") and "shell" in self._own(wiring.tools):
+            await check_sandbox(runtime, self.sandbox)
+        try:
+            yield
+        finally:
+            await jobs_of(runtime).close()
+
+    def _own(self, tools: list[Tool]) -> set[str]:
+        return {tool.name for tool in tools if tool.plugin is self}
+
+    def _apply_rules(self, wiring: Wiring) -> None:
+        """Rules name other tools too. The built-in tools of another workspace keep their own."""
+        built_in = {tool.name for tool in wiring.tools if isinstance(tool.plugin, WorkspacePlugin)}
         wiring.tools[:] = [
-            tool if isinstance(tool.plugin, WorkspacePlugin) else self.policy.govern(tool)
-            for tool in wiring.tools
+            tool if tool.name in built_in else self.policy.govern(tool) for tool in wiring.tools
         ]
-        others = {tool.name for tool in wiring.tools if isinstance(tool.plugin, WorkspacePlugin)}
 
-        async def refuse_denied(_: ToolContext[Any], call: ToolCall) -> str | None:
-            """Catches the tools that join the run after this plugin."""
+        async def refuse_latecomer(_: ToolContext[Any], call: ToolCall) -> str | None:
             verdict = self.policy.judge(call.name)
-            return verdict.reason if verdict.decision == "deny" and call.name not in others else None
+            return verdict.reason if verdict.decision == "deny" and call.name not in built_in else None
 
-        wiring.before_call.append(refuse_denied)
-        yield
+        wiring.before_call.append(refuse_latecomer)
 
     def _lean(self, tools: list[Tool]) -> list[Tool]:
-        """A program that picked its own tools keeps them all."""
-        picked = not {"read_file", "shell", "wait", "todo"} <= {t.name for t in tools if t.plugin is self}
-        fetches = self.policy.level == "all" or any(rule.tool == "web_fetch" for rule in self.policy.allow)
+        """A small model is spared the tools that can't run. A program that picked its tools keeps them."""
+        own = self._own(tools)
+        picked = not own >= {"read_file", "shell", "wait", "todo"}
         kept = []
         for tool in tools:
             short = prompt.lean(tool) if tool.plugin is self else tool
-            if picked or (short and (fetches or tool.name != "web_fetch" or tool.plugin is not self)):
+            usable = tool.plugin is not self or "ask_user" in own or self.policy.may_run(tool.name)
+            if picked or (short and usable):
                 kept.append(short or tool)
         return kept

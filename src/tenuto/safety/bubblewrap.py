@@ -1,0 +1,80 @@
+"""The sandbox on Linux: the whole system read-only, with other mounts laid over it."""
+
+import os
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from tenuto.safety.places import Layout, real, tenuto_homes
+
+# Without --die-with-parent: what a command leaves in the background lives until the run ends.
+_BASE = (
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+    *("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"),
+)
+PROBE = (*_BASE, "--unshare-net", "/bin/sh", "-c", ":")
+_KEPT_IN_RUN = ("/run/current-system", "/run/opengl-driver", "/etc/resolv.conf")
+_TMP = Path("/tmp")
+
+
+def wrap(argv: list[str], layout: Layout) -> tuple[list[str], dict[str, str]]:
+    _make_mount_points(layout)
+    hidden = [path for path in layout.hidden if os.path.exists(path)]
+    # A mount point can't be renamed, so binding the folders above a mount keeps it from being moved aside.
+    pinned = {
+        folder
+        for path in (*layout.pinned, *hidden, *filter(os.path.exists, layout.read_only))
+        for folder in path.parents
+        if any(map(folder.is_relative_to, layout.writable)) and not any(map(folder.is_relative_to, hidden))
+    }
+    mounts: dict[Path, tuple[str | Path, ...]] = {
+        Path("/run"): ("--tmpfs",),
+        _TMP: ("--bind", layout.temporary),
+    }
+    mounts |= {path: ("--ro-bind", path) for path in _still_visible(layout)}
+    mounts |= {path: ("--bind", path) for path in (*layout.writable, *layout.pinned, *pinned)}
+    mounts |= {path: ("--ro-bind", path) for path in layout.read_only if os.path.exists(path)}
+    mounts |= {path: ("--tmpfs",) if path.is_dir() else ("--ro-bind", os.devnull) for path in hidden}
+    # A hidden place that no mount brings into the private /tmp needs no cover, and would get a mount point.
+    for path in hidden:
+        if _TMP in path.parents and not any(_TMP in above.parents for above in mounts.keys() & path.parents):
+            mounts.pop(path, None)
+
+    options = [*_BASE, *(() if layout.network else ("--unshare-net",))]
+    if os.geteuid() == 0 and _root_overrides_modes():
+        # Root in a container often works in a folder that another user owns.
+        options += ["--cap-add", "CAP_DAC_OVERRIDE"]
+    for path in sorted(mounts, key=lambda path: (len(path.parts), path)):
+        options += map(str, (*mounts[path], path))
+    for path in (path for path, mount in mounts.items() if mount == ("--tmpfs",)):
+        options += ["--remount-ro", str(path)]
+    program = shutil.which("bwrap") or "bwrap"
+    return [program, *options, "--chdir", str(layout.workspace), "--", *argv], {"TMPDIR": str(_TMP)}
+
+
+def _still_visible(layout: Layout) -> set[Path]:
+    """/tmp and /run are replaced, since they hold other programs' sockets. These parts of them stay."""
+    needed = [layout.workspace, *layout.writable, sys.prefix, os.path.expanduser("~")]
+    needed += filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
+    in_tmp = {Path(*path.parts[:3]) for path in map(real, needed) if _TMP in path.parents}
+    in_run = {Path(name) if name.startswith("/run/") else real(name) for name in _KEPT_IN_RUN}
+    return {path for path in in_tmp | in_run if path.parts[1] in ("tmp", "run") and os.path.exists(path)}
+
+
+def _make_mount_points(layout: Layout) -> None:
+    """Only what exists can be covered. These are harmless to make; `tripwire` watches the rest."""
+    for folder in layout.pinned:
+        if not os.path.exists(folder / "commondir"):
+            with suppress(OSError):
+                (folder / "hooks").mkdir(exist_ok=True)
+                os.close(os.open(folder / "config", os.O_CREAT | os.O_EXCL, 0o666))
+    for home in tenuto_homes(layout.workspace):
+        if any(map(home.is_relative_to, layout.writable)):
+            with suppress(OSError):
+                home.mkdir(0o700, parents=True, exist_ok=True)
+
+
+def _root_overrides_modes() -> bool:
+    with open("/proc/self/status") as status:
+        return any(line.startswith("CapEff:") and int(line.split()[1], 16) & 2 for line in status)
