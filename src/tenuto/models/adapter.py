@@ -67,13 +67,13 @@ class Adapter(ABC):
     @abstractmethod
     def assembly(self) -> Assembly: ...
 
-    @abstractmethod
     async def ask_server(self) -> Facts:
         """What the endpoint reports of the model, by way of `fetch`."""
+        return Facts()
 
     async def describe(self, progress: Callable[[str], None]) -> ModelInfo:
         async with self._preparing.get():
-            self._info = self._info or await self._find_info()
+            self._info = self._info or await self.find_info()
         return self._info
 
     async def complete(self, request: Request) -> Reply:
@@ -85,6 +85,10 @@ class Adapter(ABC):
     async def aclose(self) -> None:
         if self._transport:
             await self._transport.aclose()
+
+    def learn(self, fault: ModelError) -> ModelError:
+        """A chance to avoid this refusal in the next request."""
+        return fault
 
     def native(self, message: AssistantMessage) -> Any:
         """The reply as it came, if it came from this model. No other model can read its signatures."""
@@ -111,7 +115,7 @@ class Adapter(ABC):
                 self.url = self._transport.url
         return self._transport
 
-    async def _find_info(self) -> ModelInfo:
+    async def find_info(self) -> ModelInfo:
         await self._connected()
         provider, settings = self.provider, self.settings
         listed, served = await in_thread(look_up, provider, self.model, self.url, settings), Facts()
@@ -204,7 +208,7 @@ class Adapter(ABC):
 
     def _refusal(self, status: int, body: object, headers: Mapping[str, str]) -> ModelError:
         key = self.provider.key_variables[0] if self.settings.client is None else "your client"
-        return classify(Endpoint(self.name, shown_url(self.url), key), status, body, headers)
+        return self.learn(classify(Endpoint(self.name, shown_url(self.url), key), status, body, headers))
 
     def _unreadable(self, error: Exception, assembly: Assembly) -> ModelError:
         return ModelError(

@@ -41,7 +41,7 @@ def look_up(provider: Provider, model: str, url: str, settings: ModelSettings) -
 
 
 def chosen_prices(known: Prices | None, settings: ModelSettings) -> Prices | None:
-    """Config above what is known. A full price in config stands alone, with no discount that it doesn't name."""
+    """Config above what is known. A full price in config gets no discount that it doesn't name."""
     if settings.input_price is not None and settings.output_price is not None:
         known = Prices(settings.input_price, settings.output_price)
     if known is None:

@@ -65,7 +65,7 @@ class ChatModel(OpenAIFamily):
         if stream and provider.takes_stream_options:
             fields["stream_options"] = {"include_usage": True}
         if request.tools and not (request.text_only and provider.closes_without_tools):
-            fields["tools"] = _tools(request)
+            fields["tools"] = function_tools(request)
             if request.text_only:
                 fields["tool_choice"] = "none"
         if request.reasoning and provider.nests_effort:
@@ -129,7 +129,7 @@ class ChatModel(OpenAIFamily):
         return fitted_id(call_id, _MISTRAL_ID, 9) if self._mistral else fitted_id(call_id, _ID, 24)
 
 
-def _tools(request: Request) -> list[ChatCompletionFunctionToolParam]:
+def function_tools(request: Request) -> list[ChatCompletionFunctionToolParam]:
     return [
         {
             "type": "function",

@@ -83,7 +83,7 @@ class ChatAssembly(Assembly):
                 self.add_file(data, header.removeprefix("data:"))
         for key in delta.keys() - _NOT_KEPT:
             if key == "reasoning_details":
-                self._add_details(delta[key] or (), whole)
+                self._add_details(delta[key] or [], whole)
             else:
                 _merge(self._extra, key, delta[key])
 

@@ -41,7 +41,8 @@ _NO_CREDIT = _any_of(
 )
 _BAD_KEY = _any_of(r"authentication_error|invalid_api_key|API_KEY_INVALID|incorrect API key|UNAUTHENTICATED")
 _UNKNOWN_MODEL = _any_of(
-    r"model_not_found|invalid_model|not a valid model|unknown model|model not exist|model identifier is invalid",
+    r"model_not_found|invalid_model|not a valid model|unknown model|model not exist",
+    r"model identifier is invalid",
     r"model \S{1,200} (?:does not exist|(?:is |was )?not found)",
 )
 _NO_TOOLS = _any_of(r"does not support tools|enable-auto-tool-choice|requires --jinja|support tool use")
@@ -84,7 +85,7 @@ def classify(endpoint: Endpoint, status: int, body: object, headers: Mapping[str
     said = one_line(without_password(str(error.get("message") or error.get("detail") or body or "")), 400)
     how = "sent an error" if status == 200 else f"answered HTTP {status}"
     message = f"{endpoint.model} {how}{': ' if said else ''}{said.rstrip('.')}. {cure}".strip()
-    window = _WINDOW.search(text) if kind == "overflow" else None
+    window = _WINDOW.search(re.sub(r"(?<=\d),(?=\d{3})", "", text)) if kind == "overflow" else None
     return ModelError(
         message, kind, retry_after=wait, window=int(window[window.lastindex or 0]) if window else None
     )

@@ -29,6 +29,8 @@ class Turn:
     """Ephemeral, so it goes last, behind any cache breakpoint."""
     breakpoint: bool
     """Mark the last stored message for the cache."""
+    after: AssistantMessage | None
+    """The reply that made the calls."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,23 +69,25 @@ def request_body(
         assert isinstance(reply, AssistantMessage)
         marked = form.marks_cache and index == replies[-1]
         notice = request.past_notices.get(index) if form.resends_notices else None
-        items = [*form.turn(_turn(messages[start:index], notice, marked)), *form.reply(reply)]
+        items = [*form.turn(_turn(messages, start, index, notice, marked)), *form.reply(reply)]
         start = index + 1
         if marked:
             tail = items
         else:
             kept.data += _listed(items)
             kept.count, kept.last = start, reply
-    tail += form.turn(_turn(messages[start:], request.notice, form.marks_cache))
+    tail += form.turn(_turn(messages, start, len(messages), request.notice, form.marks_cache))
     head = encode({**fields, key: []})[:-2]
     return b"".join((head, _listed(first), kept.data, encode(tail)[1:], b"}"))
 
 
-def _turn(messages: Sequence[Message], notice: str | None, marked: bool) -> Turn:
+def _turn(history: Sequence[Message], start: int, end: int, notice: str | None, marked: bool) -> Turn:
+    messages, before = history[start:end], history[start - 1] if start else None
+    after = before if isinstance(before, AssistantMessage) else None
     results = [message for message in messages if isinstance(message, ToolResult)]
     said = [message for message in messages if isinstance(message, UserMessage | Notice)]
     # Most APIs refuse two replies in a row, and a request that ends with one.
-    return Turn(results, said if messages or notice else [_CONTINUE], notice, marked)
+    return Turn(results, said if messages or notice else [_CONTINUE], notice, marked, after)
 
 
 def _listed(items: Sequence[object]) -> bytes:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Final
 from tenuto.core.model import Request
 from tenuto.core.usage import Prices
 from tenuto.models.adapter import Adapter
-from tenuto.models.assembly import amount, count
+from tenuto.models.assembly import Json, amount, count
 from tenuto.models.catalog import Facts
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class OpenAIFamily(Adapter):
     async def ask_server(self) -> Facts:
         listed = (await self.fetch("/models")).get("data") or []
         # A server with one model answers to any name.
-        entry = next((entry for entry in listed if entry["id"] == self.model or len(listed) == 1), {})
+        entry: Json = next((one for one in listed if one["id"] == self.model or len(listed) == 1), {})
         window = next(filter(None, (count(entry, *path) for path in _WINDOW_FIELDS)), None)
         cap = count(entry, "max_completion_tokens") or count(entry, "top_provider", "max_completion_tokens")
         if not window and entry.get("owned_by") == "llamacpp":

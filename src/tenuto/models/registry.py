@@ -85,7 +85,8 @@ def _split(name: str) -> tuple[Provider, str]:
     if provider is None:
         what = f"provider {one_line(prefix, 60)!r}" if colon else f"model {one_line(name, 60)!r}"
         raise SettingsError(
-            f"Unknown {what}. Name a model as PROVIDER:NAME, with one of {', '.join(PROVIDERS)}; or use local."
+            f"Unknown {what}. Name a model as PROVIDER:NAME, "
+            f"with one of {', '.join(PROVIDERS)}; or use local."
         )
     if not model.strip() or not model.isprintable():
         example = provider.default_model or "NAME"

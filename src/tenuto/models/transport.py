@@ -4,7 +4,7 @@ Each function here imports its SDK, so it blocks.
 """
 
 from collections.abc import AsyncIterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import httpx2
 
@@ -48,7 +48,7 @@ class SdkTransport(Transport):
     def __init__(self, sdk: Any, plain_client: Any, url: str, settings: ModelSettings) -> None:
         client = settings.client
         if client is not None and not isinstance(client, sdk._base_client.AsyncAPIClient):
-            raise wrong_client(client, f"{sdk.__name__}.{plain_client.__name__}")
+            raise wrong_client(client, f"an asynchronous one, such as {sdk.__name__}.{plain_client.__name__}")
         super().__init__(url if client is None else str(client.base_url))
         if client is None:
             client = plain_client(api_key=settings.api_key or "none", base_url=url, http_client=self._http)
@@ -61,7 +61,6 @@ class SdkTransport(Transport):
     async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> httpx2.Response:
         options = {"max_retries": 0, "timeout": TIMEOUT, "headers": {**self.omitted, **headers}}
         how = {"cast_to": httpx2.Response, "options": options, "stream": True}
-        response: httpx2.Response
         try:
             if body is None:
                 response = await self.client.get(path, **how)
@@ -73,7 +72,56 @@ class SdkTransport(Transport):
             response = error.response
         except self._sdk.APIConnectionError as error:
             raise httpx2.TransportError(str(error)) from error.__cause__
-        return response
+        return cast(httpx2.Response, response)
+
+    def chunks(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+        if "amazon.eventstream" in response.headers.get("content-type", ""):
+            return self._from_bedrock(response)
+        return response.aiter_bytes()
+
+    async def _from_bedrock(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+        """Bedrock wraps each event in a binary envelope, which its client can open."""
+        async for event in self.client._make_sse_decoder().aiter_bytes(response.aiter_bytes()):
+            yield f"data: {event.data}\n\n".encode()
+
+
+class GeminiTransport(Transport):
+    """`google-genai` has no public way to send bytes, so it only addresses and signs each request."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        from google import genai
+
+        client = settings.client or genai.Client(
+            vertexai=False, api_key=settings.api_key, http_options={"base_url": settings.base_url}
+        )
+        if not isinstance(client, genai.Client | genai.client.AsyncClient):
+            raise wrong_client(client, "a google.genai.Client")
+        # Dropping the client would close its connections.
+        self._client, self._api = client, client._api_client
+        remember(self._api.api_key)
+        super().__init__(str(self._api._http_options.base_url))
+        self._http = self._api._http_options.httpx_async_client or self._http
+
+    async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> httpx2.Response:
+        api, method = self._api, "post" if body else "get"
+        if api.vertexai and path.startswith("models/"):
+            path = f"publishers/google/{path}"
+        addressed = api._build_request(method, path, {})
+        headers = {**addressed.headers, **headers}
+        if api.vertexai and (api.project or api.location) and not api.api_key:
+            headers["Authorization"] = f"Bearer {await api._async_access_token()}"
+            if project := getattr(api._credentials, "quota_project_id", None):
+                headers["x-goog-user-project"] = project
+        request = self._http.build_request(
+            method, addressed.url, content=body, headers=headers, timeout=TIMEOUT
+        )
+        return await self._http.send(request, stream=True)
+
+
+def anthropic_transport(url: str, settings: ModelSettings) -> Transport:
+    import anthropic
+
+    return SdkTransport(anthropic, anthropic.AsyncAnthropic, url, settings)
 
 
 def openai_transport(url: str, settings: ModelSettings, *, is_openai: bool) -> Transport:
@@ -90,6 +138,4 @@ def openai_transport(url: str, settings: ModelSettings, *, is_openai: bool) -> T
 
 
 def wrong_client(client: object, expected: str) -> SettingsError:
-    return SettingsError(
-        f"The client is a {type(client).__name__}. This provider needs an asynchronous one, such as {expected}."
-    )
+    return SettingsError(f"This provider can't use a {type(client).__name__} as its client. Pass {expected}.")
