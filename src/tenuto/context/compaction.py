@@ -20,7 +20,10 @@ class Compaction:
     """Writes the summaries, in place of the agent's own model."""
 
     def __post_init__(self) -> None:
-        shares = {"trim_at": self.trim_at, "summarise_at": 1 if self.summarise_at is None else self.summarise_at}
+        shares = {
+            "trim_at": self.trim_at,
+            "summarise_at": 1 if self.summarise_at is None else self.summarise_at,
+        }
         for name, share in shares.items():
             if isinstance(share, bool) or not isinstance(share, int | float) or not 0 < share <= 1:
                 raise SettingsError(f"{name} must be above 0 and at most 1, not {share!r}.")

@@ -16,7 +16,9 @@ def rewritten(messages: Sequence[Message], event: ContextRewritten) -> list[Mess
     for message in messages[event.cut :]:
         if isinstance(message, ToolResult) and message.call_id in event.results:
             message = replace(message, content=event.results[message.call_id], images=())
-        elif event.drop_reasoning and isinstance(message, AssistantMessage):
-            message = replace(message, reasoning="", native=None)
-        kept.append(message)
+        kept.append(without_reasoning(message) if event.drop_reasoning else message)
     return kept
+
+
+def without_reasoning(message: Message) -> Message:
+    return replace(message, reasoning="", native=None) if isinstance(message, AssistantMessage) else message

@@ -99,7 +99,10 @@ def run_to_end(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | N
 def _ctrl_c_between_tasks(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
     """Raised inside a task, KeyboardInterrupt would end it with no chance to clean up."""
     usual = signal.default_int_handler
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is not usual:
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGINT) is not usual
+    ):
         yield
         return
     signal.signal(signal.SIGINT, lambda *args: loop.call_soon_threadsafe(usual, *args))

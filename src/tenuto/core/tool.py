@@ -184,8 +184,6 @@ class Wiring:
     """Judges the answer. Text sends it back to the model."""
     closing_notes: list[str] = field(default_factory=list)
     """Added to the instruction for the closing answer."""
-    parse_output: Callable[[str], Any] | None = None
-    """Makes `Result.output` from the answer, or raises ValueError."""
     listeners: list[Callable[[Event], None]] = field(default_factory=list)
     """Get every event of the run, from its first. They must not block."""
     at_end: list[Callable[[Result], Awaitable[None]]] = field(default_factory=list)

@@ -12,6 +12,7 @@ from tenuto.core.messages import ToolCall
 REMEMBERED_PAIRS = 64
 STRIKE_EXPIRES_AFTER = 20
 
+_ENDS = 50_000
 _canonical = msgspec.json.Encoder(order="sorted").encode
 _TIMES = re.compile(
     r"\d(?:\d{3}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?"  # 2026-01-31 12:00:00.123
@@ -39,7 +40,9 @@ def call_key(call: ToolCall) -> bytes:
 
 def result_digest(text: str, *attachments: bytes) -> str:
     """Equal for results that differ only in timestamps and durations."""
-    digest = blake2b(_TIMES.sub("0", text).encode(), digest_size=8)
+    # Times are looked for near the ends only, so that a huge result can't hold the run up.
+    ends, middle = text[:_ENDS] + text[_ENDS:][-_ENDS:], text[_ENDS:-_ENDS]
+    digest = blake2b((_TIMES.sub("0", ends) + middle).encode(errors="replace"), digest_size=8)
     for attachment in attachments:
         digest.update(attachment)
     return digest.hexdigest()

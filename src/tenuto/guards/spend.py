@@ -62,7 +62,7 @@ class Cap:
         return self.worst(size.tokens, self.closing_output(size))
 
     def step_output(self, left: float, size: Size, agents: int) -> int:
-        """The output cap that a step can afford, as one of so many `agents`. 0 if it can't afford to start."""
+        """The output cap that a step can afford, as one of so many `agents`. 0 if it can't start."""
         closing = self.closing_output(size)
         likely = self.prices.cost(Usage(size.tokens, cache_read_tokens=size.cached))
         well_used = self.spent + likely >= self.limit * WELL_USED

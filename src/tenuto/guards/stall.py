@@ -55,7 +55,8 @@ def _has_news(recent: list[Pair]) -> bool:
     """A call gave a result that it hadn't given before, or one of the latest calls is new."""
     keys = [pair.key for pair in recent]
     return any(
-        not pair.seen and (pair.key in keys[:index] or index >= WINDOW // 2) for index, pair in enumerate(recent)
+        not pair.seen and (pair.key in keys[:index] or index >= WINDOW // 2)
+        for index, pair in enumerate(recent)
     )
 
 

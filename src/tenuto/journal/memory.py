@@ -17,7 +17,9 @@ class MemoryJournal:
     async def open(self, conversation: str) -> "_Writer":
         writer = _Writer(self, conversation)
         if self.writers.setdefault(conversation, writer) is not writer:
-            raise ConversationBusy(f"The conversation {conversation} has a live run. Wait for it, or stop it.")
+            raise ConversationBusy(
+                f"The conversation {conversation} has a live run. Wait for it, or stop it."
+            )
         return writer
 
     async def read(self, conversation: str) -> AsyncIterator[Sequence[Event]]:

@@ -1,0 +1,309 @@
+"""`Agent`: the public face, and the only place that wires the parts together."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from tenuto.context.compaction import Compaction
+from tenuto.core import limits
+from tenuto.core.budget import Budget, require_positive
+from tenuto.core.errors import SettingsError
+from tenuto.core.events import ContextRewritten
+from tenuto.core.guard import Guard
+from tenuto.core.journal import Journal
+from tenuto.core.messages import Image
+from tenuto.core.model import Model
+from tenuto.core.result import Result
+from tenuto.core.secrets import remember_from
+from tenuto.core.tasks import run_to_end
+from tenuto.core.tool import Approver, Plugin, Tool
+from tenuto.core.usage import Prices
+from tenuto.guards.stall import StallGuard
+from tenuto.journal.memory import MemoryJournal
+from tenuto.journal.opening import open_journal
+from tenuto.loop.delivery import in_one_piece, streamed
+from tenuto.loop.options import Options, Order
+from tenuto.loop.setup import require_distinct
+from tenuto.models.registry import make_model
+from tenuto.run import Run, check_text
+from tenuto.tools.decorator import tool
+from tenuto.tools.read_saved import read_saved
+from tenuto.tools.subagent import SPAWN_SUBAGENT
+
+if TYPE_CHECKING:
+    from tenuto.plugins.hooks import Hooks
+
+_STALL_GUARD, _COMPACTION = StallGuard(), Compaction()
+
+
+class Agent:
+    """A model with its tools and limits. It holds no run state, so any number of runs can share it.
+
+    docs/api.md describes each argument. A wrong one raises SettingsError; what goes wrong later is a Result.
+    """
+
+    def __init__(
+        self,
+        model: str | Model,
+        *,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        instructions: str = "",
+        budget: Budget | None = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        client: Any = None,
+        context_window: int | None = None,
+        max_output_tokens: int | None = None,
+        prices: Prices | None = None,
+        reasoning: str | None = None,
+        stream: bool = True,
+        fallback_model: str | Model | None = None,
+        approver: Approver | None = None,
+        tool_timeout: float = limits.TOOL_TIMEOUT,
+        guards: Iterable[Guard] = (),
+        stall: StallGuard | None = _STALL_GUARD,
+        compaction: Compaction = _COMPACTION,
+        subagents: bool = False,
+        subagent_model: str | Model | None = None,
+        max_subagents: int = limits.SUBAGENTS_IN_A_RUN,
+        journal: Journal | str | os.PathLike[str] | None = None,
+        output_type: Any = None,
+        check: str | Callable[..., Any] | None = None,
+        hooks: "Hooks | None" = None,
+        metadata: Mapping[str, Any] | None = None,
+        plugins: Iterable[Plugin] = (),
+    ) -> None:
+        remember_from(os.environ)
+        require_positive("tool_timeout", tool_timeout)
+        require_positive("max_subagents", max_subagents)
+        _require("instructions", instructions, str)
+        _require("budget", budget, Budget)
+        given = [each if isinstance(each, Tool) else _as_tool(each) for each in _flat(tools)]
+        given += [SPAWN_SUBAGENT] if subagents or subagent_model else []
+        require_distinct(given)
+        endpoint = {"base_url": base_url, "api_key": api_key, "client": client}
+        sizes = {"context_window": context_window, "max_output_tokens": max_output_tokens}
+        main = _model(model, {**endpoint, **sizes, **_price_settings(prices)})
+
+        def other(name: str | Model | None) -> Model | None:
+            # Another model of the same provider is reached in the same way.
+            same = (
+                isinstance(name, str) and isinstance(model, str) and name.split(":")[0] == model.split(":")[0]
+            )
+            return None if name is None else _model(name, endpoint if same else {})
+
+        self._plugins = list(dict.fromkeys([*(t.plugin for t in given if t.plugin), *plugins]))
+        self._workspaces = [
+            path for p in self._plugins if isinstance(path := getattr(p, "workspace", None), Path)
+        ]
+        parse_output = self._add_answer_plugins(output_type, check, hooks)
+        named = journal is None or isinstance(journal, str | os.PathLike)
+        self._journal: Journal = open_journal(journal) if named else journal  # type: ignore[arg-type,assignment]
+        self._owns_journal, self._always_journal = named, journal is not None
+        self._options = Options(
+            model=main,
+            fallback_model=other(fallback_model),
+            subagent_model=other(subagent_model),
+            summary_model=other(compaction.model),
+            instructions=instructions,
+            tools=given,
+            saved_output_tool=read_saved,
+            budget=budget,
+            reasoning=reasoning,
+            delivery=streamed if stream else in_one_piece,
+            approver=approver,
+            tool_timeout=tool_timeout,
+            guards=tuple(guards),
+            stall=stall,
+            compaction=compaction,
+            parse_output=parse_output,
+            max_subagents=max_subagents,
+            metadata=dict(metadata or {}),
+            end_leftovers=_end_leftovers,
+        )
+
+    async def run(
+        self,
+        prompt: str,
+        *,
+        context: Any = None,
+        conversation: str | None = None,
+        budget: Budget | None = None,
+        images: Sequence[Image] = (),
+    ) -> Result:
+        """Run to the end. Naming a conversation keeps it on disk, and continues it if it exists."""
+        check_text(prompt, "prompt")
+        return await self._to_end(self._order(prompt, context, conversation, budget, images))
+
+    async def resume(self, conversation: str, *, context: Any = None, budget: Budget | None = None) -> Result:
+        """Go on with a conversation's last run, after a crash, a failure, an interrupt or a cap."""
+        return await self._to_end(self._order(None, context, conversation, budget))
+
+    def run_sync(
+        self,
+        prompt: str,
+        *,
+        context: Any = None,
+        conversation: str | None = None,
+        budget: Budget | None = None,
+        images: Sequence[Image] = (),
+    ) -> Result:
+        """As `run`, for a program with no event loop."""
+        work = self.run(prompt, context=context, conversation=conversation, budget=budget, images=images)
+        return self._blocking(work)
+
+    def resume_sync(self, conversation: str, *, context: Any = None, budget: Budget | None = None) -> Result:
+        return self._blocking(self.resume(conversation, context=context, budget=budget))
+
+    def start(
+        self,
+        prompt: str | None,
+        *,
+        context: Any = None,
+        conversation: str | None = None,
+        budget: Budget | None = None,
+        images: Sequence[Image] = (),
+        _started_at: float | None = None,
+    ) -> Run:
+        """A run to watch and steer, for `async with`. With no prompt, it resumes the conversation."""
+        if prompt is not None:
+            check_text(prompt, "prompt")
+        elapsed = 0.0 if _started_at is None else time.monotonic() - _started_at
+        return Run(self._options, self._order(prompt, context, conversation, budget, images, elapsed))
+
+    async def compact(self, conversation: str) -> ContextRewritten | None:
+        """Summarise a conversation's older steps now. `None` if it is too short to gain by that."""
+        from tenuto.loop.compact import compact
+
+        return await compact(self._options, self._order(None, None, conversation, None))
+
+    async def aclose(self) -> None:
+        """Close this event loop's connections. A later run opens new ones."""
+        options = self._options
+        for model in (options.model, options.fallback_model, options.subagent_model, options.summary_model):
+            if model:
+                await model.aclose()
+        for plugin in self._plugins:
+            if close := getattr(plugin, "aclose", None):
+                await close()
+        if self._owns_journal:
+            await self._journal.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _add_answer_plugins(self, output_type: Any, check: Any, hooks: Any) -> Callable[[str], Any] | None:
+        parse_output = None
+        if output_type is not None:
+            from tenuto.plugins.output import TypedOutput
+
+            self._plugins.append(typed := TypedOutput(output_type))
+            parse_output = typed.parse
+        if check is not None:
+            from tenuto.plugins.check import Check
+
+            self._plugins.append(Check(check, self._workspaces[0] if self._workspaces else None))
+        if hooks is not None:
+            self._plugins.append(hooks)
+        return parse_output
+
+    def _order(
+        self,
+        prompt: str | None,
+        context: Any,
+        conversation: str | None,
+        budget: Budget | None,
+        images: Sequence[Image] = (),
+        elapsed: float = 0.0,
+    ) -> Order:
+        _require("budget", budget, Budget)
+        for image in images:
+            _require("image", image, Image)
+        if conversation is not None or prompt is None:
+            _check_conversation(conversation)
+        journal = self._journal if conversation or self._always_journal else MemoryJournal()
+        plugins = list(self._plugins)
+        if self._workspaces and not isinstance(journal, MemoryJournal):
+            from tenuto.plugins.checkpoints import Checkpoints
+
+            # Entered first, so that its last checkpoint follows the end of every process.
+            plugins[:0] = map(Checkpoints, dict.fromkeys(self._workspaces))
+        return Order(
+            prompt=prompt,
+            conversation=conversation or os.urandom(6).hex(),
+            journal=journal,
+            plugins=plugins,
+            images=images,
+            budget=budget,
+            context=context,
+            elapsed=elapsed,
+        )
+
+    async def _to_end(self, order: Order) -> Result:
+        async with Run(self._options, order, keep_events=False) as run:
+            return await run.result()
+
+    def _blocking(self, work: Coroutine[Any, Any, Result]) -> Result:
+        async def then_close() -> Result:
+            async with self:
+                return await work
+
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            work.close()
+            raise SettingsError("An event loop is running here. Use `await agent.run(...)`.")
+        return run_to_end(then_close())
+
+
+def _model(model: str | Model, settings: dict[str, Any]) -> Model:
+    if isinstance(model, str):
+        return make_model(model, **settings)
+    if not hasattr(model, "describe"):
+        raise SettingsError(f"The model must be a name such as 'openai:MODEL', or a Model, not {model!r}.")
+    if given := [name for name, value in settings.items() if value is not None]:
+        raise SettingsError(f"{given[0]} only goes with a model's name. A Model object has its own.")
+    return model
+
+
+def _price_settings(prices: Prices | None) -> dict[str, float | None]:
+    _require("prices", prices, Prices)
+    kinds = ("input", "output", "cache_read", "cache_write") if prices else ()
+    return {f"{kind}_price": getattr(prices, kind) for kind in kinds}
+
+
+def _flat(tools: Iterable[Any]) -> list[Any]:
+    """`tools=[lookup, workspace_tools(path)]` means what it seems to."""
+    if callable(tools):
+        return [tools]
+    return [each for item in tools for each in (item if isinstance(item, list | tuple) else [item])]
+
+
+def _as_tool(function: object) -> Tool:
+    if not callable(function):
+        raise SettingsError(f"A tool must be a function, not {function!r}.")
+    return tool(function)
+
+
+def _require(what: str, value: object, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise SettingsError(f"The {what} must be a {kind.__name__}, not {type(value).__name__}.")
+
+
+def _check_conversation(name: object) -> None:
+    if not isinstance(name, str) or not name.strip() or len(name) > 200 or not name.isprintable():
+        raise SettingsError(f"A conversation's id must be 1 to 200 printable characters, not {name!r:.220}.")
+
+
+def _end_leftovers(processes: dict[int, str]) -> None:
+    from tenuto.safety.processes import end_leftovers
+
+    end_leftovers(processes)

@@ -1,0 +1,35 @@
+"""A request that isn't a step: a summary or the closing answer. It is text only, and soon given up."""
+
+from collections.abc import Callable
+from functools import partial
+
+from tenuto.core.errors import ModelError
+from tenuto.loop.active import ActiveRun, Route
+from tenuto.loop.echo import Echo, Repetition
+from tenuto.loop.request import EmptyReply, Plan, send
+from tenuto.loop.retry import Backoff
+from tenuto.loop.tidy import text_alone
+from tenuto.loop.window import learn_window
+
+ATTEMPTS = 3
+
+
+async def ask_for_text(run: ActiveRun, route: Route, planner: Callable[[], Plan | None], echo: Echo) -> str:
+    """Raises ModelError if there is no text to be had."""
+    backoff = Backoff(run, route)
+    attempts = 0
+    while True:
+        await backoff.wait_turn()
+        if not (plan := planner()):
+            raise ModelError("Too little of the budget or the window is left for it.", "permanent")
+        tidy = partial(text_alone, keep_native=not plan.left_out)
+        try:
+            return (await send(run, plan, echo, tidy, backoff.patience)).content
+        except ModelError as error:
+            attempts += 1
+            if attempts == ATTEMPTS or isinstance(error, EmptyReply | Repetition):
+                raise
+            if error.kind == "overflow":
+                learn_window(run, plan, error)
+            elif error.kind != "passing" or not backoff.failed(error):
+                raise

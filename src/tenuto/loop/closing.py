@@ -1,0 +1,44 @@
+"""The closing answer: after a stop, one request for the best answer so far."""
+
+from tenuto.core.errors import ModelError
+from tenuto.core.events import WarningRaised
+from tenuto.core.secrets import without_password
+from tenuto.core.tasks import race
+from tenuto.core.text import as_notice
+from tenuto.loop.active import ActiveRun
+from tenuto.loop.answer import deliver_reports
+from tenuto.loop.aside import ask_for_text
+from tenuto.loop.echo import Echo
+from tenuto.loop.ledger import CLEANUP_GRACE
+from tenuto.loop.planning import plan_text
+
+INSTRUCTION = "No more tools can be used. Give your best answer so far, as text, and say what is unfinished."
+_NO_TIME = "No time was left for it."
+
+
+async def closing_answer(run: ActiveRun) -> None:
+    """If none can be had, say so. The run then ends with what it has."""
+    state = run.state
+    assert state.stop
+    already_given = state.reply is not None and state.reply.purpose == "closing"
+    has_no_work = bool(run.path) and not state.iterations
+    if state.stop.reason in ("empty_response", "check_failed") or already_given or has_no_work:
+        return
+    deliver_reports(run)
+    notes = [] if run.path else run.tree.wiring.closing_notes
+    notice = as_notice("\n".join([f"{state.stop.text} {INSTRUCTION}", *notes]))
+    route, end = run.route, len(state.messages)
+
+    async def out_of_time() -> str:
+        await run.clock.closing_ends()
+        raise ModelError(_NO_TIME)
+
+    try:
+        if not run.clock.can_close():
+            raise ModelError(_NO_TIME)
+        asking = ask_for_text(
+            run, route, lambda: plan_text(run, "closing", route, notice, route.output, end), Echo(run.record)
+        )
+        await race(asking, out_of_time(), grace=CLEANUP_GRACE)
+    except ModelError as error:
+        run.record(WarningRaised(f"There is no closing answer. {without_password(str(error))}"))

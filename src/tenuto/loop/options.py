@@ -1,0 +1,59 @@
+"""What an Agent hands to each of its runs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tenuto.context.compaction import Compaction
+from tenuto.core.budget import Budget
+from tenuto.core.guard import Guard
+from tenuto.core.journal import Journal
+from tenuto.core.messages import Image
+from tenuto.core.model import Model
+from tenuto.core.tool import Approver, Plugin, Tool
+from tenuto.guards.stall import StallGuard
+from tenuto.loop.delivery import Delivery
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    """The same for every run of one Agent."""
+
+    model: Model
+    fallback_model: Model | None
+    subagent_model: Model | None
+    summary_model: Model | None
+    instructions: str
+    tools: Sequence[Tool]
+    saved_output_tool: Callable[[], Tool]
+    """Makes the reader of saved output, for an agent with no file tools."""
+    budget: Budget | None
+    reasoning: str | None
+    delivery: Delivery
+    approver: Approver | None
+    tool_timeout: float
+    guards: Sequence[Guard]
+    stall: StallGuard | None
+    compaction: Compaction
+    parse_output: Callable[[str], Any] | None
+    """Makes `Result.output` from the answer, or raises ValueError."""
+    max_subagents: int
+    metadata: Mapping[str, Any]
+    end_leftovers: Callable[[dict[int, str]], object]
+    """Ends the processes that a crash left behind."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Order:
+    """What one run is asked to do."""
+
+    prompt: str | None
+    """`None` resumes the conversation's last run."""
+    conversation: str
+    journal: Journal
+    plugins: Sequence[Plugin] = ()
+    images: Sequence[Image] = ()
+    budget: Budget | None = None
+    context: Any = None
+    elapsed: float = 0.0
+    """Start-up time that has already gone."""

@@ -1,0 +1,87 @@
+"""Fitting a request to the window and the caps. A plan must be sent before anything else is awaited."""
+
+from dataclasses import replace
+
+from tenuto.context.cuts import tail_start
+from tenuto.context.estimate import DOUBT, notice_tokens
+from tenuto.core.events import Purpose
+from tenuto.core.usage import Usage
+from tenuto.guards.spend import Size
+from tenuto.loop.active import ActiveRun, Route
+from tenuto.loop.guarding import enforce
+from tenuto.loop.request import Plan
+
+CLOSING_NOTICE_TOKENS = 80
+LEAST_OUTPUT = 16
+
+
+async def plan_step(run: ActiveRun, notice: str | None) -> Plan | None:
+    """The next step, with its output cap shrunk to fit. If no step fits, the run is stopped."""
+    purse, route = run.tree.purse, run.route
+    tokens, doubt, output = run.gauge.tokens(notice), run.gauge.doubt(notice), route.output
+    while caps := purse.caps(route.info.prices):
+        size = next_size(run, notice)
+        agents = len(purse.reserves.keys() | {run.path})
+        outputs = [cap.step_output(purse.left(run.path, cap), size, agents) for cap in caps]
+        if output := min(outputs):
+            purse.reserves[run.path] = {cap.reason: cap.reserve(size) for cap in caps}
+            break
+        if not await purse.wait_for_release():
+            for cap in (cap for cap, output in zip(caps, outputs, strict=True) if not output):
+                enforce(run, "spend", cap.stop())
+            return None
+    end = len(run.state.messages)
+    return Plan(
+        purpose="step", route=route, notice=notice, tokens=tokens, doubt=doubt, output=output, end=end
+    )
+
+
+def next_size(run: ActiveRun, notice: str | None = None) -> Size:
+    gauge = run.gauge
+    last = run.state.counted[1] if run.state.counted else Usage()
+    return Size(
+        tokens=gauge.tokens(notice) + gauge.doubt(notice),
+        cached=last.input_tokens if last.cache_read_tokens else 0,
+        least=int((gauge.least() + gauge.scaled(CLOSING_NOTICE_TOKENS)) * (1 + DOUBT)),
+        output=run.route.output,
+        last_output=last.output_tokens,
+    )
+
+
+def plan_text(
+    run: ActiveRun, purpose: Purpose, route: Route, notice: str, output: int, end: int
+) -> Plan | None:
+    """A summary or a closing answer, from as much of the history before `end` as fits. Else `None`."""
+    gauge, purse = run.gauge, run.tree.purse
+    # A summary must leave the closing answer's reserve alone.
+    caps = [
+        (cap, purse.left(run.path, cap) - (purse.reserve(run.path, cap) if purpose == "summary" else 0.0))
+        for cap in purse.caps(route.info.prices)
+    ]
+    size = replace(next_size(run, notice), output=output)
+    tokens, doubt, left_out = gauge.tokens(notice), gauge.doubt(notice), 0
+    if end < len(run.state.messages):
+        tokens = gauge.fixed() + gauge.span(0, end) + gauge.scaled(notice_tokens(notice))
+        doubt = int(tokens * DOUBT)
+    affordable = [cap.input_within(left, cap.closing_output(size) // 2, tokens) for cap, left in caps]
+    if tokens > route.window - output or any(tokens + doubt > most for most in affordable):
+        least = gauge.least() + gauge.scaled(notice_tokens(notice))
+        most = min([route.window - output, *(int(most / (1 + DOUBT)) for most in affordable)])
+        cut = tail_start(run.state.messages, gauge, most - least, end)
+        if (shorter := least + gauge.span(cut, end)) < tokens:
+            tokens, doubt, left_out = shorter, int(shorter * DOUBT), cut
+    output = min(
+        [output, route.window - tokens, *(cap.output_within(left, tokens + doubt) for cap, left in caps)]
+    )
+    if output < LEAST_OUTPUT:
+        return None
+    return Plan(
+        purpose=purpose,
+        route=route,
+        notice=notice,
+        tokens=tokens,
+        doubt=doubt,
+        output=output,
+        end=end,
+        left_out=left_out,
+    )

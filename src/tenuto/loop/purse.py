@@ -1,0 +1,47 @@
+"""What the agents of one run have claimed of its caps, beyond what is already spent."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tenuto.core.state import State
+from tenuto.core.usage import Prices
+from tenuto.guards.spend import Cap, caps
+
+Amounts = dict[str, float]
+"""By cap."""
+
+
+class Purse:
+    def __init__(self, root: State) -> None:
+        self._root = root
+        self.reserves: dict[str, Amounts] = {}
+        """By agent: kept for its closing answer."""
+        self._holds: dict[str, Amounts] = {}
+        """By agent: the worst case of its request in flight."""
+        self._released = asyncio.Event()
+
+    def caps(self, prices: Prices | None) -> list[Cap]:
+        return caps(self._root, prices)
+
+    def left(self, agent: str, cap: Cap) -> float:
+        """What an agent may use, its own reserve included."""
+        claims = [*self._holds.values(), *(r for other, r in self.reserves.items() if other != agent)]
+        return cap.limit - cap.spent - sum(claim.get(cap.reason, 0.0) for claim in claims)
+
+    def reserve(self, agent: str, cap: Cap) -> float:
+        return self.reserves.get(agent, {}).get(cap.reason, 0.0)
+
+    @contextmanager
+    def holding(self, agent: str, prices: Prices | None, tokens: int, output: int) -> Iterator[None]:
+        self._holds[agent] = {cap.reason: cap.worst(tokens, output) for cap in self.caps(prices)}
+        try:
+            yield
+        finally:
+            self._holds.pop(agent, None)
+            self._released.set()
+            self._released.clear()
+
+    async def wait_for_release(self) -> bool:
+        """Requests seldom cost their worst case, so one in flight may yet leave room. False if none is."""
+        return bool(self._holds) and await self._released.wait()

@@ -1,0 +1,87 @@
+"""How anything happens: an event is applied, told to listeners, and stored behind the run."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from tenuto.core.errors import JournalError
+from tenuto.core.events import TRANSIENT, Event
+from tenuto.core.journal import JournalWriter
+from tenuto.core.secrets import without_password
+from tenuto.core.state import State
+
+Listener = Callable[[Event], None]
+
+
+class Recorder:
+    def __init__(self, state: State, listeners: list[Listener]) -> None:
+        self.listeners = listeners
+        self.writer: JournalWriter | None = None
+        self.closed = False
+        self._state = state
+        self._now: Callable[[], float] = getattr(asyncio.get_running_loop(), "wall_time", time.time)
+        self._events: list[Event] = []
+        self._outputs: list[tuple[str, Iterable[bytes]]] = []
+        self._sync = False
+        self._draining: asyncio.Task[None] | None = None
+        self._fault: JournalError | None = None
+
+    def record(self, event: Event, agent: str = "", sync: bool = False) -> None:
+        """With `sync`, the next flush returns only once the event would survive a power cut."""
+        if self.closed:
+            return None
+        if isinstance(event, TRANSIENT):
+            return self.tell(event, agent)
+        event = replace(event, seq=self._state.seq + 1, time=self._now(), agent=agent)
+        self._state.apply(event)
+        self._events.append(event)
+        self._sync |= sync
+        if not self._draining and not self._fault:
+            self._draining = asyncio.create_task(self._drain())
+        return self._publish(event)
+
+    def tell(self, event: Event, agent: str = "") -> None:
+        """For listeners only."""
+        self._publish(replace(event, seq=0, time=self._now(), agent=agent))
+
+    def add_listeners(self, listeners: list[Listener], missed: list[Event]) -> None:
+        for event in missed:
+            self._publish(event, listeners)
+        self.listeners += listeners
+
+    def save_output(self, name: str, chunks: Iterable[bytes]) -> None:
+        """Stored ahead of the next event."""
+        self._outputs.append((name, chunks))
+
+    async def flush(self) -> None:
+        """Raises if anything is unrecorded, so that nothing is sent or done which a resume wouldn't know."""
+        if self._draining:
+            await asyncio.shield(self._draining)
+        if self._fault or self.closed:
+            raise self._fault or JournalError("The run has ended.")
+
+    async def _drain(self) -> None:
+        assert self.writer, "events are only recorded in an open conversation"
+        try:
+            while self._events:
+                events, outputs, sync = self._events, self._outputs, self._sync
+                self._events, self._outputs, self._sync = [], [], False
+                for name, chunks in outputs:
+                    await self.writer.save_output(name, chunks)
+                await self.writer.append(events, sync=sync)
+        except JournalError as error:
+            self._fault = error
+        except Exception as error:
+            self._fault = JournalError(without_password(f"The journal can't be written: {error!r}"))
+        finally:
+            self._draining = None
+
+    def _publish(self, event: Event, listeners: list[Listener] | None = None) -> None:
+        for listener in self.listeners if listeners is None else listeners:
+            try:
+                listener(event)
+            except Exception:
+                logging.getLogger("tenuto").debug("A listener failed.", exc_info=True)

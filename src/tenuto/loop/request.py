@@ -1,0 +1,138 @@
+"""One attempt at one request. However it ends, what it cost is recorded."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tenuto.context.cuts import shortened
+from tenuto.context.estimate import message_tokens
+from tenuto.core.errors import ModelError
+from tenuto.core.events import ContextRewritten, Purpose, ReplyReceived, RequestFailed, RequestStarted
+from tenuto.core.limits import REPLY_BYTES
+from tenuto.core.messages import AssistantMessage
+from tenuto.core.model import Reply, Request
+from tenuto.core.rewrite import without_reasoning
+from tenuto.core.secrets import without_password
+from tenuto.core.tasks import stay_cancelled
+from tenuto.core.text import encodable
+from tenuto.core.usage import Usage
+from tenuto.loop.active import ActiveRun, Route
+from tenuto.loop.echo import Echo, too_large
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    """A request that the window and the caps allow."""
+
+    purpose: Purpose
+    route: Route
+    notice: str | None
+    tokens: int
+    doubt: int
+    output: int
+    end: int
+    left_out: int = 0
+
+
+class EmptyReply(ModelError):
+    def __init__(self) -> None:
+        super().__init__("The model sent an empty reply.")
+
+
+async def send(
+    run: ActiveRun, plan: Plan, echo: Echo, tidy: Callable[[Reply], AssistantMessage], patience: int = 1
+) -> AssistantMessage:
+    """Store the reply as `tidy` leaves it, or raise ModelError. `patience` multiplies the timers."""
+    route, info = plan.route, plan.route.info
+    request = _build(run, plan)
+    with run.tree.purse.holding(run.path, info.prices, plan.tokens + plan.doubt, plan.output):
+        run.record(_started(run, plan, request))
+        sent = False
+        try:
+            await run.flush()
+            echo.restart()
+            sent = True
+            timers = info.first_event_timeout * patience, info.gap_timeout * patience
+            reply = await run.options.delivery(route.model, request, echo.on_delta, *timers)
+            stay_cancelled()
+            if len(reply.message.content) > REPLY_BYTES:
+                raise too_large()
+        except asyncio.CancelledError:
+            text = encodable(echo.text()) if sent and plan.purpose != "summary" else ""
+            _record_cut(run, plan, echo, "The request was stopped.", sent, text if text.strip() else "")
+            raise
+        except Exception as error:
+            billed = error.billed if isinstance(error, ModelError) else sent
+            _record_cut(run, plan, echo, without_password(encodable(str(error))), billed)
+            raise
+        return _store(run, plan, reply, tidy(reply), echo)
+
+
+def _build(run: ActiveRun, plan: Plan) -> Request:
+    state, binds = run.state, plan.route.info.binds_reasoning
+    assert state.setup
+    usual = plan.route is run.route and not plan.left_out
+    messages = shortened(state, plan.left_out, plan.end)
+    return Request(
+        system=state.setup.system,
+        messages=list(map(without_reasoning, messages)) if binds and not usual else messages,
+        tools=state.setup.tools,
+        max_output_tokens=plan.output,
+        notice=plan.notice,
+        past_notices=state.past_notices if usual else {},
+        text_only=plan.purpose != "step",
+        reasoning=run.options.reasoning if plan.route is run.route else None,
+        clear_results=binds and run.options.compaction.mask,
+        conversation=f"{run.conversation}/{run.path}" if run.path else run.conversation,
+        memo=run.memo() if usual and plan.end == len(state.messages) else {},
+    )
+
+
+def _started(run: ActiveRun, plan: Plan, request: Request) -> RequestStarted:
+    return RequestStarted(
+        purpose=plan.purpose,
+        iteration=run.state.iterations + (plan.purpose == "step"),
+        model=plan.route.model.name,
+        messages=plan.end,
+        tools=len(request.tools),
+        estimated_tokens=plan.tokens,
+        max_output_tokens=plan.output,
+        context_window=plan.route.window,
+        notice=plan.notice,
+        left_out=plan.left_out,
+    )
+
+
+def _record_cut(run: ActiveRun, plan: Plan, echo: Echo, error: str, billed: bool, text: str = "") -> None:
+    if not run.state.request:
+        return None
+    if not billed:
+        return run.record(RequestFailed(error))
+    usage = Usage(plan.tokens, output_tokens=min(echo.output_tokens(), plan.output))
+    return run.record(RequestFailed(error, usage, cost_of(plan.route, usage), text))
+
+
+def _store(
+    run: ActiveRun, plan: Plan, reply: Reply, message: AssistantMessage, echo: Echo
+) -> AssistantMessage:
+    usage = reply.usage or Usage(plan.tokens, output_tokens=min(message_tokens(reply.message), plan.output))
+    cost = cost_of(plan.route, usage) if reply.cost_usd is None else reply.cost_usd
+    has_text = bool(message.content.strip())
+    echo.settle(message.content)
+    if reply.finish == "refusal":
+        error = ModelError(f"{plan.route.model.name} refused to answer. Rephrase the request.", "permanent")
+        text = message.content if has_text and plan.purpose == "step" else ""
+        run.record(RequestFailed(str(error), usage, cost, text))
+        raise error
+    if not (has_text or message.tool_calls or message.artifacts):
+        run.record(RequestFailed(str(EmptyReply()), usage, cost))
+        raise EmptyReply
+    if reply.cleared_tokens > run.state.cleared_tokens and plan.purpose == "step":
+        after = usage.input_tokens
+        run.record(ContextRewritten("mask", after + reply.cleared_tokens, after, by_server=True))
+    run.record(ReplyReceived(message, usage, plan.purpose, reply.finish, cost, estimated=not reply.usage))
+    return message
+
+
+def cost_of(route: Route, usage: Usage) -> float | None:
+    return route.info.prices.cost(usage) if route.info.prices else None

@@ -1,0 +1,35 @@
+"""The window that the server really honours, and what can never fit it."""
+
+from tenuto.context.cuts import task_index
+from tenuto.core.errors import ModelError, SettingsError
+from tenuto.loop.active import ActiveRun
+from tenuto.loop.request import Plan
+
+SMALLEST_GUESS = 2_048
+
+
+def learn_window(run: ActiveRun, plan: Plan, error: ModelError) -> bool:
+    """Lower the window after an overflow. True if the window that the provider named explains it."""
+    route = plan.route
+    if error.window and error.window < min(route.window, plan.tokens + plan.output):
+        route.window = error.window
+        return True
+    # Our estimate was low, or no window was named. Either way, this request is a bound on it.
+    bound = max(plan.tokens, 2 * fixed_tokens(run), SMALLEST_GUESS)
+    route.window = min(error.window or bound, bound, int(route.window * 0.9))
+    return False
+
+
+def fixed_tokens(run: ActiveRun) -> int:
+    task = task_index(run.state)
+    return run.gauge.fixed() + run.gauge.span(task, task + 1)
+
+
+def require_fit(run: ActiveRun, notice: int = 0) -> None:
+    route, needed = run.route, fixed_tokens(run) + notice
+    if needed > route.room:
+        raise SettingsError(
+            f"The prompt, instructions and tools take about {needed:,} tokens, but the context window of "
+            f"{route.model.name} is {route.window:,}, of which {route.output:,} are kept for the reply. "
+            "Shorten them, or use a larger context window."
+        )
