@@ -233,7 +233,8 @@ class Agent:
             from tenuto.plugins.checkpoints import Checkpoints
 
             # Entered first, so that its last checkpoint follows the end of every process.
-            plugins[:0] = map(Checkpoints, dict.fromkeys(self._workspaces))
+            private = getattr(journal, "files", ())
+            plugins[:0] = (Checkpoints(workspace, private) for workspace in dict.fromkeys(self._workspaces))
         return Order(
             prompt=prompt,
             conversation=conversation or os.urandom(6).hex(),

@@ -31,6 +31,8 @@ _ENVIRONMENT = {
     "GIT_ATTR_NOSYSTEM": "1",
     "GIT_FLUSH": "0",
     "LC_ALL": "C",
+    # Or glibc gives zlib's buffers back to the kernel after each file, which slows a first checkpoint.
+    "MALLOC_TOP_PAD_": str(4 * 1024 * 1024),
     # A fixed author and date give the same files the same id.
     **{
         f"GIT_{role}_{field}": value
