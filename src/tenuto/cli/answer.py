@@ -20,10 +20,16 @@ def rendered(result: Result, *, as_json: bool) -> str:
 
 
 def _markdown(text: str) -> str:
+    from markdown_it import MarkdownIt
     from rich.console import Console
     from rich.markdown import Markdown
 
+    markdown = Markdown("", hyperlinks=False)
+    # rich drops whatever looks like HTML, such as the brackets of List<String>.
+    markdown.parsed = (
+        MarkdownIt(options_update={"html": False}).enable(["strikethrough", "table"]).parse(text)
+    )
     console = Console(force_terminal=True)
     with console.capture() as capture:
-        console.print(Markdown(text, hyperlinks=False))
+        console.print(markdown)
     return capture.get()

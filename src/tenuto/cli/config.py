@@ -42,7 +42,7 @@ def parse_config(path: Path, text: str) -> dict[str, Any]:
         raise SettingsError(f"{path}, line {number}: not valid TOML: {error}.") from error
     source = _Source(path, text)
     version = document.pop("version", VERSION)
-    if type(version) is not int or version != VERSION:
+    if str(version) != str(VERSION):
         problem = f"this Tenuto reads config version {VERSION}, not {version!r}. Upgrade it, or fix the line."
         raise source.fault(("version",), problem)
     config: dict[str, Any] = source.checked(document, _SHAPE, ())

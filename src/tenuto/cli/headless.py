@@ -92,16 +92,14 @@ class Headless:
                 await asyncio.sleep(_TICK)
 
         async def follow() -> None:
-            loop = asyncio.get_running_loop()
-            ticker = loop.create_task(tick())
+            ticker = asyncio.create_task(tick())
             if settings.timeout:
                 self._watchdog.set_deadline(STARTED + settings.timeout + _LOOPS_TURN)
             async with (
                 agent,
-                agent.start(prompt, conversation=settings.conversation, started_at=STARTED) as run,
+                agent.start(prompt, conversation=settings.conversation, _started_at=STARTED) as run,
             ):
-                self._run = run
-                self._watchdog.interrupt = lambda: loop.call_soon_threadsafe(run.interrupt)
+                self._run, self._watchdog.interrupt = run, run.interrupt
                 async for event in run:
                     self._progress.event(event)
                 self._result = await run.result()
@@ -136,14 +134,15 @@ class Headless:
         try:
             kill_descendants()
             if self._status is None:
-                error = "The run passed its --timeout." if reason == "timed_out" else None
-                so_far = self._run.snapshot() if self._run else Result(stop_reason=reason)
-                limits = [*so_far.limits_hit, reason] if error else so_far.limits_hit
-                self._deliver(
-                    self._result or replace(so_far, stop_reason=reason, error=error, limits_hit=limits)
-                )
+                self._deliver(self._result or self._so_far(reason))
         finally:
             os._exit(1 if self._status is None else self._status)
+
+    def _so_far(self, reason: StopReason) -> Result:
+        error = "The run passed its --timeout." if reason == "timed_out" else None
+        if self._run:
+            return self._run._snapshot(reason, error)
+        return Result(stop_reason=reason, error=error, limits_hit=[reason] if error else [])
 
 
 def _build(settings: Settings) -> "Agent":

@@ -150,7 +150,8 @@ class _Handler(logging.Handler):
         self._progress = progress
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._progress.log(record.levelname.lower(), self.format(record))
+        if not isinstance(getattr(record, "event", None), ev.WarningRaised):  # Shown as progress already.
+            self._progress.log(record.levelname.lower(), self.format(record))
 
 
 def send_log(level: str | None, progress: Plain) -> None:

@@ -21,7 +21,7 @@ class Watchdog:
     """Calls `give_up`, which ends the process, when the run can't be left to end by itself."""
 
     def __init__(self, give_up: Callable[[StopReason], None]) -> None:
-        self.interrupt: Callable[[], None] | None = None
+        self.interrupt: Callable[[], object] | None = None
         """Stops the run, from any thread. While there is none, a signal gives up at once."""
         self._give_up = give_up
         self._deadline = math.inf

@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tenuto import Agent, Compaction, StallGuard
+from tenuto import Agent, Compaction, StallGuard, home
 from tenuto.cli.extensions import configured_plugins, read_schema
 from tenuto.cli.settings import Settings, provider
 from tenuto.cli.stored import metadata
 from tenuto.core.journal import Journal
 from tenuto.core.model import Model
 from tenuto.core.tool import Approver, Tool
-from tenuto.journal.opening import open_journal
+from tenuto.journal.database import FILE_NAME
 from tenuto.models.registry import default_model, make_model
 from tenuto.tools.workspace import workspace_tools
 
@@ -50,9 +50,9 @@ def build_agent(
             model=other(settings.summary_model),
         ),
         subagents=settings.max_subagents > 0,
-        subagent_model=other(settings.subagent_model),
+        subagent_model=other(settings.subagent_model) if settings.max_subagents else None,
         max_subagents=settings.max_subagents or 1,
-        journal=journal or open_journal(settings.journal),
+        journal=journal or settings.journal or home.data_dir() / FILE_NAME,
         output_type=read_schema(settings),
         check=settings.check,
         metadata=metadata(settings),
@@ -87,5 +87,5 @@ def build_tools(settings: Settings, *, ask: Ask | None = None) -> list[Tool]:
         sandbox=settings.sandbox,
         network=settings.network,
         writable=settings.sandbox_writable,
-        ask=ask,
+        ask_user=ask,
     )
