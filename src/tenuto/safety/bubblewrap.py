@@ -7,18 +7,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from tenuto.safety.places import Layout, real, tenuto_homes
+from tenuto.safety.private_network import PrivateNetwork
 
 # Without --die-with-parent: what a command leaves in the background lives until the run ends.
 _BASE = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
     *("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"),
 )
-PROBE = (*_BASE, "--unshare-net", "/bin/sh", "-c", ":")
+_NOTHING = ("/bin/sh", "-c", ":")
+PROBE = (*_BASE, "--unshare-net", *_NOTHING)
 _KEPT_IN_RUN = ("/run/current-system", "/run/opengl-driver", "/etc/resolv.conf")
 _TMP = Path("/tmp")
 
 
-def wrap(argv: list[str], layout: Layout) -> tuple[list[str], dict[str, str]]:
+def wrap(argv: list[str], layout: Layout, private: PrivateNetwork) -> list[str]:
     _make_mount_points(layout)
     hidden = [path for path in layout.hidden if os.path.exists(path)]
     # A mount point can't be renamed, so binding the folders above a mount keeps it from being moved aside.
@@ -41,7 +43,10 @@ def wrap(argv: list[str], layout: Layout) -> tuple[list[str], dict[str, str]]:
         if _TMP in path.parents and not any(_TMP in above.parents for above in mounts.keys() & path.parents):
             mounts.pop(path, None)
 
-    options = [*_BASE, *(() if layout.network else ("--unshare-net",))]
+    program = shutil.which("bwrap") or "bwrap"
+    entrance = [] if layout.network else private.entrance([program, *_BASE, *_NOTHING])
+    options = [*_BASE, "--setenv", "TMPDIR", str(_TMP)]
+    options += [] if layout.network or entrance else ["--unshare-net"]
     if os.geteuid() == 0 and _root_overrides_modes():
         # Root in a container often works in a folder that another user owns.
         options += ["--cap-add", "CAP_DAC_OVERRIDE"]
@@ -49,14 +54,13 @@ def wrap(argv: list[str], layout: Layout) -> tuple[list[str], dict[str, str]]:
         options += map(str, (*mounts[path], path))
     for path in (path for path, mount in mounts.items() if mount == ("--tmpfs",)):
         options += ["--remount-ro", str(path)]
-    program = shutil.which("bwrap") or "bwrap"
-    return [program, *options, "--chdir", str(layout.workspace), "--", *argv], {"TMPDIR": str(_TMP)}
+    return [*entrance, program, *options, "--chdir", str(layout.workspace), "--", *argv]
 
 
 def _still_visible(layout: Layout) -> set[Path]:
     """/tmp and /run are replaced, since they hold other programs' sockets. These parts of them stay."""
-    needed = [layout.workspace, *layout.writable, sys.prefix, os.path.expanduser("~")]
-    needed += filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
+    needed: list[Path | str] = [layout.workspace, *layout.writable, sys.prefix, os.path.expanduser("~")]
+    needed += [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
     in_tmp = {Path(*path.parts[:3]) for path in map(real, needed) if _TMP in path.parents}
     in_run = {Path(name) if name.startswith("/run/") else real(name) for name in _KEPT_IN_RUN}
     return {path for path in in_tmp | in_run if path.parts[1] in ("tmp", "run") and os.path.exists(path)}

@@ -1,6 +1,7 @@
 """A command's output, in bounded memory and bounded disk space."""
 
 import os
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,8 +49,6 @@ class Capture:
             path.unlink(missing_ok=True)
 
     def _open_spill(self) -> None:
-        import tempfile
-
         with suppress(OSError):
             self._file, name = tempfile.mkstemp(prefix="tenuto-output-")
             self._path = Path(name)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +12,9 @@ from pathlib import Path
 from tenuto.core.errors import SettingsError
 from tenuto.core.text import one_line
 from tenuto.safety import bubblewrap, places, seatbelt
+from tenuto.safety.private_network import PrivateNetwork
 
+_MACOS = sys.platform == "darwin"
 MODES = ("auto", "on", "off")
 _WRITE_BLOCKED = re.compile(r"Read-only file system|EROFS|(?:Device or r|R)esource busy")
 _SEATBELT_BLOCKED = re.compile("Operation not permitted")
@@ -37,8 +40,8 @@ class Sandbox:
         if self.mode == "on" and (reason := why_unavailable()):
             raise SettingsError(f"--sandbox on needs a sandbox, but {reason}. Or pass --sandbox off.")
 
-    def wrap(self, argv: list[str], temporary: Path) -> tuple[list[str], dict[str, str]]:
-        """The command inside the sandbox, and the variables that it needs there. It blocks."""
+    def wrap(self, argv: list[str], temporary: Path, private: PrivateNetwork) -> list[str]:
+        """The command inside the sandbox. It blocks."""
         roots = [self.workspace, *(path for path in self.writable if os.path.exists(path))]
         protected = [places.real(path) for path in places.protected(self.workspace)]
         layout = places.Layout(
@@ -50,20 +53,21 @@ class Sandbox:
             hidden=places.hidden(self.workspace),
             network=self.network,
         )
-        return (seatbelt if sys.platform == "darwin" else bubblewrap).wrap(argv, layout)
+        return seatbelt.wrap(argv, layout) if _MACOS else bubblewrap.wrap(argv, layout, private)
 
     def explain(self, command: str, output: str) -> list[str]:
         """Notes on the failures in `output` that the sandbox may have caused."""
         notes = []
-        seatbelt_blocked = sys.platform == "darwin" and _SEATBELT_BLOCKED.search(output)
+        seatbelt_blocked = _MACOS and _SEATBELT_BLOCKED.search(output)
         if _WRITE_BLOCKED.search(output) or seatbelt_blocked:
             notes.append(
                 "The sandbox blocks writes outside the workspace and $TMPDIR, and to git's hooks and config "
-                "and tenuto.toml. The user can add a folder with the setting `writable`, or pass --sandbox off."
+                "and tenuto.toml. The user can add a folder to the setting `writable`, or pass "
+                "--sandbox off."
             )
         if not self.network and (_NETWORK_BLOCKED.search(output) or seatbelt_blocked):
             notes.append(
-                "The sandbox blocks the network, also to servers that other commands started. "
+                "The sandbox blocks the network, also to servers on this machine outside it. "
                 "The user can allow it with --network."
             )
         if _NOT_THERE.search(output) and (place := self._hidden_place(f"{command}\n{output}")):
@@ -82,7 +86,7 @@ class Sandbox:
 
 def why_unavailable() -> str | None:
     """`None` if a sandbox really starts here. A container often has the program and forbids its use."""
-    if sys.platform == "darwin":
+    if _MACOS:
         return _probe(seatbelt.PROBE)
     if not (program := shutil.which("bwrap")):
         return "bubblewrap is not installed. Install the package bubblewrap"
@@ -91,8 +95,6 @@ def why_unavailable() -> str | None:
 
 @cache
 def _probe(argv: tuple[str, ...]) -> str | None:
-    import subprocess
-
     try:
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, env={})
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -9,7 +9,7 @@ PROBE = (_PROGRAM, "-p", "(version 1)(allow default)", "/usr/bin/true")
 _DEVICES = '(allow file-write* (regex #"^/dev/(null|zero|tty.*|ptmx|fd/.*|std(out|err)|dtracehelper)$"))'
 
 
-def wrap(argv: list[str], layout: Layout) -> tuple[list[str], dict[str, str]]:
+def wrap(argv: list[str], layout: Layout) -> list[str]:
     """Later rules win. Paths go in as parameters, so that no name can be read as part of the profile."""
     parameters: list[str] = []
 
@@ -31,4 +31,12 @@ def wrap(argv: list[str], layout: Layout) -> tuple[list[str], dict[str, str]]:
     rules += [rule("deny file-write-unlink", path, "literal") for path in layout.pinned]
     rules += [rule("deny file-read-data file-write*", path) for path in layout.hidden if path not in around]
     rules += [] if layout.network else ["(deny network*)"]
-    return [_PROGRAM, *parameters, "-p", "\n".join(rules), *argv], {"TMPDIR": str(layout.temporary)}
+    return [
+        _PROGRAM,
+        *parameters,
+        "-p",
+        "\n".join(rules),
+        "/usr/bin/env",
+        f"TMPDIR={layout.temporary}",
+        *argv,
+    ]

@@ -129,6 +129,9 @@ def _as_bash_reads_it(node: "Node", source: bytes) -> bool:
     gap = _GAP_IN_COMMAND if node.type in _COMMANDS or node.type == "file_redirect" else _GAP
     edges = [node.start_byte, *(at for c in node.children for at in c.byte_range), node.end_byte]
     gaps = [source[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    if node.type == "redirected_statement" and node.children[-1].type == "heredoc_redirect":
+        # The grammar drops the dash of `python - <<END`.
+        gaps = [space for space in gaps if space.strip() != b"-"]
     # Two words with nothing between them are one word to bash.
     glued = node.type == "command" and any(
         not space and "redirect" not in child.type

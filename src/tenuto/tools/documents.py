@@ -8,6 +8,7 @@ from tenuto.core.limits import MB
 from tenuto.core.messages import Image
 from tenuto.core.text import one_line
 from tenuto.core.tool import ToolOutput
+from tenuto.safety.commands import run_command
 
 IMAGE_BYTES = 5 * MB * 3 // 4
 """Providers take 5 MB of base64. An image that one refuses would fail every later request too."""
@@ -81,8 +82,6 @@ async def html_text(data: bytes, url: str, charset: str | None) -> str:
 
 async def _convert(data: bytes, kind: str, *details: str) -> str:
     """In a child process, since a thread can't be stopped when a bad file sends its parser into a loop."""
-    from tenuto.safety.commands import run_command
-
     argv = [sys.executable, "-P", str(Path(__file__).with_name("convert.py")), kind, *details]
     done = await run_command(argv, stdin=data, timeout=_CONVERSION_SECONDS, limit=_TEXT_BYTES, merge=False)
     if done.timed_out:

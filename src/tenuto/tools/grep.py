@@ -4,9 +4,11 @@ ripgrep, where there is one, only rules files out. One walk picks the files and 
 so the results don't depend on what is installed.
 """
 
+import math
 import os
 import re
 import shutil
+import subprocess
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -74,8 +76,6 @@ def grep(paths: Paths) -> Tool:
 
 
 def _compile(pattern: str) -> "Pattern[str]":
-    import math
-
     import regex
 
     # The engine unrolls counted repeats as it compiles, which has no time-out.
@@ -92,8 +92,6 @@ def _compile(pattern: str) -> "Pattern[str]":
 
 
 def _candidates(files: Iterable[str], pattern: str) -> Iterator[str]:
-    import subprocess
-
     ripgrep = shutil.which("rg")
     if not ripgrep or not pattern.isascii() or "\0" in pattern or _OTHER_DIALECT.search(pattern):
         yield from files

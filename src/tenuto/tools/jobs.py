@@ -16,6 +16,7 @@ from tenuto.core.tool import Runtime, ToolOutput
 from tenuto.safety.capture import Capture
 from tenuto.safety.commands import HURRIED_GRACE, Process, shell_argv
 from tenuto.safety.places import real
+from tenuto.safety.private_network import PrivateNetwork
 from tenuto.safety.sandbox import Sandbox, why_unavailable
 from tenuto.safety.tripwire import Tripwire
 
@@ -71,20 +72,21 @@ class Jobs:
     live: list[Job] = field(default_factory=list)
     background: dict[str, Job] = field(default_factory=dict)
     temporary: Path | None = None
+    network: PrivateNetwork = field(default_factory=PrivateNetwork)
     closed: bool = False
 
     async def start(self, runtime: Runtime, sandbox: Sandbox, command: str) -> Job:
-        argv, env, tripwire = shell_argv(command), dict(_UNATTENDED), None
+        argv, tripwire = shell_argv(command), None
         output = Capture(max(_NOTE_CHARS, runtime.result_chars - _NOTE_CHARS), spill=True)
         confined = await check_sandbox(runtime, sandbox)
         try:
             if confined:
                 self.temporary = self.temporary or real(tempfile.mkdtemp(prefix="tenuto-tmp-"))
-                (argv, inside), tripwire = await in_thread(_confine, sandbox, argv, self.temporary)
-                env |= inside
+                argv = await in_thread(sandbox.wrap, argv, self.temporary, self.network)
+                tripwire = await in_thread(Tripwire, sandbox.workspace)
             if self.closed:
                 raise ToolError("The run has ended.")
-            process = Process(argv, cwd=sandbox.workspace, output=output, env=env, runtime=runtime)
+            process = Process(argv, cwd=sandbox.workspace, output=output, env=_UNATTENDED, runtime=runtime)
         except OSError as error:
             raise ToolError(f"Can't start the command: {error}.") from error
         job = Job(command, process, output, sandbox if confined else None, tripwire)
@@ -123,7 +125,8 @@ class Jobs:
         for tripwire in (job.tripwire for job in self.live if job.tripwire):
             await in_thread(tripwire.check)
         if self.temporary:
-            await asyncio.wait([in_thread(shutil.rmtree, self.temporary, True)], timeout=_CLEANUP_SECONDS)
+            tidying = [in_thread(self.network.close), in_thread(shutil.rmtree, self.temporary, True)]
+            await asyncio.wait(tidying, timeout=_CLEANUP_SECONDS)
 
 
 def jobs_of(runtime: Runtime) -> Jobs:
@@ -141,9 +144,3 @@ async def check_sandbox(runtime: Runtime, sandbox: Sandbox) -> bool:
         text = f"Shell commands run without a sandbox, because {reason}. --sandbox off silences this."
         runtime.record(WarningRaised(text=text))
     return reason is None
-
-
-def _confine(
-    sandbox: Sandbox, argv: list[str], temporary: Path
-) -> tuple[tuple[list[str], dict[str, str]], Tripwire]:
-    return sandbox.wrap(argv, temporary), Tripwire(sandbox.workspace)
