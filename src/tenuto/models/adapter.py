@@ -248,7 +248,7 @@ async def _document(response: httpx2.Response) -> object:
 
 async def _close(response: httpx2.Response) -> None:
     await response.aclose()
-    # The stream refers back to its response. That cycle would keep each request's body until a full collection.
+    # The stream refers back to its response. That cycle would keep each request's body in memory.
     response.stream = None  # type: ignore[assignment]
 
 

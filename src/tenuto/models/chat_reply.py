@@ -25,6 +25,7 @@ class _Pieces(list[str]):
 
 @dataclass(slots=True)
 class _Call:
+    index: object
     id: str = ""
     name: str = ""
     pieces: list[str] = field(default_factory=list)
@@ -40,7 +41,7 @@ class ChatAssembly(Assembly):
         self._reasoning: list[str] = []
         self._calls: list[_Call] = []
         self._at_index: dict[object, _Call] = {}
-        self._by_id: dict[tuple[object, str], _Call] = {}
+        self._by_id: dict[str, _Call] = {}
         self._extra: Json = {}
         self._details: list[Json] = []
         self._usage: Json = {}
@@ -103,11 +104,11 @@ class ChatAssembly(Assembly):
         arguments = function.get("arguments")
         call = None if whole else self._continued(index, call_id, name, arguments)
         if call is None:
-            call = _Call()
+            call = _Call(index)
             self._calls.append(call)
         self.begun = True
         call.id = call.id or call_id
-        self._at_index[index] = self._by_id[index, call.id] = call
+        self._at_index[index] = self._by_id[call.id] = call
         if name != call.name:
             call.name = name if name.startswith(call.name) else call.name + name
         if not isinstance(arguments, str):
@@ -122,17 +123,18 @@ class ChatAssembly(Assembly):
 
     def _continued(self, index: object, call_id: str, name: str, arguments: object) -> _Call | None:
         """The call that a delta adds to, if it doesn't start one. Neither ids nor indexes can be trusted."""
-        call = self._by_id.get((index, call_id)) if call_id else None
-        call = call or self._at_index.get(index)
-        if call is None:
-            return self._calls[-1] if self._calls and index is None and not (call_id or name) else None
-        if not name:
-            return call if call.name or not (call_id and call.id) or call_id == call.id else None
+        call = self._by_id.get(call_id) if call_id else None
+        if index is None:
+            call = call or (self._calls[-1] if self._calls else None)
+        elif call is None or call.index != index:
+            call = self._at_index.get(index)
+        if call is None or not name:
+            return call
         if call_id and call.id and call_id != call.id:
             return None
         # With the same id or none, a name starts a new call only if the arguments so far are complete.
         opens = not isinstance(arguments, str) or arguments.lstrip()[:1] in ("{", "")
-        repeats = bool(call_id) and name == call.name and not arguments
+        repeats = call.id and name == call.name and not arguments
         return None if call.name and opens and not repeats and _is_complete(call) else call
 
     def _add_details(self, details: list[Json], whole: bool) -> None:

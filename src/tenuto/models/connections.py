@@ -1,6 +1,7 @@
 """HTTP connections that cost the same for each request, however many are open."""
 
 import asyncio
+import ssl
 import urllib.request
 from collections.abc import AsyncIterator
 from typing import cast
@@ -26,7 +27,9 @@ class Connections(httpx2.AsyncBaseTransport):
 
     def __init__(self, url: str) -> None:
         self._proxy = _proxy_for(url)
-        self._tls = httpx2.create_ssl_context()
+        # Loading the authorities takes time. Plain HTTP gets a context that trusts none.
+        secure = urlsplit(url).scheme == "https"
+        self._tls = httpx2.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._idle: PerLoop[list[httpx2.AsyncHTTPTransport]] = PerLoop(list)
         try:
             self._open()

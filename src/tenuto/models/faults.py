@@ -102,7 +102,7 @@ def _diagnose(
         return "overflow", "The request is too long for the model."
     if _BAD_KEY.search(text) or status == 401:
         return "settings", f"Check the key in {endpoint.key_variable}."
-    if _REFUSED_REASONING.search(text):
+    if _REFUSED_REASONING.search(text) and status != 403:
         return "reasoning", "The provider refused the stored reasoning."
     if _BAD_SAMPLE.search(text):
         return "passing", ""

@@ -22,6 +22,10 @@ _ADAPTERS = {
 }
 
 
+class MissingKey(SettingsError):
+    """The provider needs a key, and none is set."""
+
+
 def make_model(
     name: str,
     *,
@@ -104,5 +108,5 @@ def _with_environment(
     key = settings.api_key or (environ[variable].strip() if variable else None)
     if not key and (provider.needs_key or not (url or is_loopback(provider.base_url))):
         cure = "" if provider.needs_key else ", or name your own server with --base-url"
-        raise SettingsError(f"{provider.name} needs an API key. Set {provider.key_variables[0]}{cure}.")
+        raise MissingKey(f"{provider.name} needs an API key. Set {provider.key_variables[0]}{cure}.")
     return replace(settings, base_url=url, api_key=key)

@@ -1,0 +1,52 @@
+"""`tenuto doctor`: check the chosen model from the key to a tool round trip, and say what to fix."""
+
+import json
+
+import click
+
+from tenuto.cli.options import json_option, pass_settings
+from tenuto.cli.settings import Settings
+
+_MARKS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
+
+
+@click.command()
+@json_option
+@pass_settings(without=("conversation",))
+def command(as_json: bool, settings: Settings) -> int:
+    """Check the model's key, endpoint, window, price and tool calls.
+
+    It sends two short requests to the model.
+    """
+    from dataclasses import asdict
+
+    from tenuto.cli.wiring import build_model
+    from tenuto.core.tasks import run_to_end
+    from tenuto.core.text import printable
+    from tenuto.models.checkup import Finding, check_up
+
+    findings: list[Finding] = []
+
+    def progress(line: str) -> None:
+        click.echo(printable(line), err=True)
+
+    async def examine() -> None:
+        async for finding in check_up(
+            lambda: build_model(settings),
+            progress,
+            reasoning=settings.reasoning,
+            stream=settings.stream,
+            timeout=settings.timeout,
+        ):
+            findings.append(finding)
+            if not as_json:
+                mark = click.style(f"{finding.status:<8}", fg=_MARKS[finding.status])
+                click.echo(f"{mark} {finding.check:<9} {printable(finding.detail)}".rstrip())
+
+    for warning in settings.warnings:
+        progress(f"tenuto: {warning}")
+    run_to_end(examine())
+    failure = next((finding for finding in findings if finding.status == "failed"), None)
+    if as_json:
+        click.echo(json.dumps({"ok": failure is None, "checks": [asdict(finding) for finding in findings]}))
+    return 0 if failure is None else 2 if failure.check in ("model", "key") else 1

@@ -1,0 +1,175 @@
+"""Names, keys, windows and prices."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tenuto.core.errors import ModelError, SettingsError
+from tenuto.core.messages import UserMessage
+from tenuto.core.secrets import redact
+from tenuto.core.usage import Prices, Usage
+from tenuto.models.providers import PROVIDERS
+from tenuto.models.registry import default_model, make_model
+from tests.models.asking import ask, describe, model_for
+from tests.support.stand_ins import KEY, StandIn
+
+TASK = [UserMessage("Hi.")]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("", {}, "PROVIDER:NAME"),
+        ("gpt-5", {}, "Unknown model 'gpt-5'"),
+        ("opnai:gpt-5", {}, "Unknown provider 'opnai'"),
+        ("anthropic:", {}, "as in anthropic:claude"),
+        ("anthropic:x", {}, "ANTHROPIC_API_KEY"),
+        ("openai-chat:x", {}, "OPENAI_API_KEY, or name your own server"),
+        ("vllm:x", {"base_url": "localhost:8000"}, "Write it like"),
+        ("vllm:x", {"base_url": "http://localhost:99999"}, "Write it like"),
+        ("vllm:x", {"api_key": "clé\nsecrète"}, "Copy it again"),
+        ("vllm:x", {"context_window": 0}, "context_window"),
+        ("vllm:x", {"input_price": float("nan")}, "input_price"),
+        ("vllm:x", {"client": object(), "api_key": "k"}, "its own address"),
+    ],
+)
+def test_wrong_settings_name_their_cure(name, settings, message):
+    with pytest.raises(SettingsError, match=message):
+        make_model(name, **settings)
+
+
+def test_a_key_from_the_environment_is_trimmed_used_and_hidden(monkeypatch):
+    with StandIn("chat", ["Hi."]) as server:
+        monkeypatch.setenv("OPENAI_API_KEY", f" {KEY}-env\r\n")
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        ask(make_model("openai-chat:test"), TASK)
+    assert server.headers[0]["authorization"] == f"Bearer {KEY}-env"
+    assert redact(f"{KEY}-env") == "[redacted]"
+
+
+def test_a_preset_is_sent_nothing_of_openais_and_loopback_uses_no_proxy(monkeypatch):
+    with StandIn("chat", ["Hi."]) as server, StandIn("chat", []) as proxy:
+        for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+            monkeypatch.setenv(name, "for-openai-alone")
+        monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Mine: for-openai-alone")
+        monkeypatch.setenv("http_proxy", proxy.root)
+        monkeypatch.setenv("no_proxy", "")
+        ask(make_model("vllm:test", base_url=server.url), TASK)
+    assert "for-openai" not in str(server.headers) and "authorization" not in server.headers[0]
+    assert proxy.paths == []
+
+
+def test_the_default_is_the_first_provider_with_a_key(monkeypatch):
+    assert default_model({"GOOGLE_API_KEY": "k", "XAI_API_KEY": "k", "OPENAI_API_KEY": " "}).startswith(
+        "gemini:"
+    )
+    monkeypatch.setitem(sys.modules, "xllamacpp", None)
+    with pytest.raises(SettingsError, match=r"--model.*ANTHROPIC_API_KEY.*'local'"):
+        default_model({})
+
+
+def test_making_a_model_imports_no_sdk():
+    code = (
+        "import sys; from tenuto.models.registry import *\n"
+        "for name in PROVIDERS: make_model(name + ':x', api_key='k')\n"
+        "print({'openai', 'anthropic', 'google.genai', 'httpx2', 'genai_prices'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    "provider", [one for one in PROVIDERS.values() if one.default_model], ids=lambda p: p.name
+)
+def test_each_default_model_has_a_price_and_a_window(provider):
+    with StandIn(provider.api, [], model=f"{provider.name}:{provider.default_model}") as server:
+        info = describe(model_for(server))
+    assert info.prices.output > info.prices.input > 0 and info.warnings == ()
+
+
+def test_cached_tokens_and_long_prompts_are_priced_as_the_catalog_prices_them():
+    import genai_prices
+
+    with StandIn("gemini", [], model="gemini:gemini-2.5-pro") as server:
+        prices = describe(model_for(server)).prices
+    for given in (10_000, 200_000, 200_001):
+        counts = {"input_tokens": given, "cache_read_tokens": 8_000, "output_tokens": 500}
+        listed = genai_prices.calc_price(genai_prices.Usage(**counts), "gemini-2.5-pro", provider_id="google")
+        assert prices.cost(Usage(**counts)) == pytest.approx(float(listed.total_price))
+
+
+def test_config_stands_above_the_server_and_the_server_above_the_catalog():
+    listing = {"/v1/models": {"data": [{"id": "other"}, {"id": "gpt-4o", "max_model_len": 9000}]}}
+    with StandIn("chat", [], model="openai-chat:gpt-4o", documents=listing) as server:
+        served = describe(model_for(server, output_price=99))
+        set_ = describe(model_for(server, context_window=700, input_price=1, output_price=2))
+    assert (served.context_window, served.prices.input, served.prices.output) == (9000, 2.5, 99)
+    assert (set_.context_window, set_.prices) == (700, Prices(1, 2))
+
+
+@pytest.mark.parametrize(
+    ("api", "model", "documents"),
+    [
+        ("chat", "llamacpp:any", {"/v1/models": {"data": [{"id": "m.gguf", "meta": {"n_ctx": 9000}}]}}),
+        (
+            "chat",
+            "llamacpp:any",
+            {
+                "/v1/models": {"data": [{"id": "m.gguf", "owned_by": "llamacpp"}]},
+                "/props": {"default_generation_settings": {"n_ctx": 9000}},
+            },
+        ),
+        ("anthropic", "anthropic:new", {"/v1/models/new": {"max_input_tokens": 9000}}),
+        ("gemini", "gemini:new", {f"/{v}/models/new": {"inputTokenLimit": 9000} for v in ("v1", "v1beta")}),
+    ],
+)
+def test_the_window_that_the_server_reports_is_used(api, model, documents):
+    with StandIn(api, [], model=model, documents=documents) as server:
+        info = describe(model_for(server))
+    assert (info.context_window, info.warnings) == (9000, ())
+
+
+@pytest.mark.parametrize(
+    "listing", [{}, "<html>", {"data": 5}, {"data": [7]}, {"data": [{"context_length": "x"}]}]
+)
+def test_an_unknown_window_is_assumed_with_a_warning_and_no_price_is_guessed(listing):
+    with StandIn("chat", [], documents={"/v1/models": listing}) as server:
+        info = describe(model_for(server))
+    assert (info.context_window, info.prices) == (128_000, None) and "--context-window" in info.warnings[0]
+
+
+def test_half_a_price_is_refused():
+    with StandIn("chat", []) as server, pytest.raises(SettingsError, match="both"):
+        describe(model_for(server, input_price=1))
+
+
+@pytest.mark.parametrize(
+    ("trained", "modelfile", "asked", "window", "warns"),
+    [
+        (262_144, "", None, 32_768, False),
+        (8192, "", None, 8192, False),
+        (262_144, "stop x\nnum_ctx    65536", None, 65_536, False),
+        (262_144, "num_ctx 65536", 9000, 9000, False),
+        (8192, "", 9000, 8192, True),
+    ],
+)
+def test_ollama_is_told_the_window_that_the_run_counts_on(
+    monkeypatch, trained, modelfile, asked, window, warns
+):
+    shown = {
+        "model_info": {"general.architecture": "q", "q.context_length": trained},
+        "parameters": modelfile,
+    }
+    with StandIn("ollama", ["Hi."], documents={"/api/show": shown}) as server:
+        monkeypatch.setenv("OLLAMA_HOST", server.url.removeprefix("http://"))
+        model = make_model(server.model, context_window=asked)
+        info = describe(model)
+        ask(model, TASK)
+    assert info.context_window == server.requests[0]["options"]["num_ctx"] == window
+    assert (server.requests[0]["truncate"], bool(info.warnings)) == (False, warns)
+
+
+def test_a_model_that_ollama_lacks_is_to_be_pulled():
+    missing = {"status": 404, "body": {"error": "model 'qwen3:8b' not found"}}
+    with StandIn("ollama", [missing]) as server, pytest.raises(ModelError, match="ollama pull qwen3:8b"):
+        ask(model_for(server), TASK)

@@ -1,0 +1,56 @@
+import pytest
+from click.testing import CliRunner
+
+from tenuto.cli.commands.doctor import command
+from tests.support.cli import tenuto
+from tests.support.stand_ins import KEY, StandIn, calls
+
+HEALTHY = [calls(("look_up", {"name": "check"})), "It is marigold."]
+
+
+def doctor(*flags, env=None):
+    done = CliRunner().invoke(command, flags, env=env, standalone_mode=False, catch_exceptions=False)
+    lines = {line.split()[1]: line for line in done.stdout.splitlines()}
+    assert len(lines) == 6 and KEY not in done.output
+    return done.return_value, lines
+
+
+def test_a_healthy_model_passes_each_check():
+    with StandIn("responses", HEALTHY) as server:
+        status, lines = doctor(*server.flags, env=server.env)
+    assert status == 0 and all(line.startswith("ok") for line in lines.values())
+    assert "OPENAI_API_KEY" in lines["key"] and "1,050,000" in lines["window"] and "$" in lines["price"]
+    assert "marigold" in str(server.history())
+
+
+def test_an_unknown_window_and_price_are_warnings_with_a_cure():
+    with StandIn("chat", HEALTHY) as server:
+        status, lines = doctor(*server.flags)
+    assert status == 0 and "--context-window" in lines["window"] and "input_price" in lines["price"]
+
+
+@pytest.mark.parametrize(
+    ("script", "env", "status", "check", "cure"),
+    [
+        (HEALTHY, {"OPENAI_API_KEY": None}, 2, "key", "Set OPENAI_API_KEY"),
+        (HEALTHY, {"OPENAI_API_KEY": "wrong-key-123"}, 2, "key", "Check the key in OPENAI_API_KEY"),
+        ([{"status": 404}], {}, 2, "model", "the base URL"),
+        ([{"status": 503}], {}, 1, "endpoint", "HTTP 503"),
+        ([{"text": "Hm", "fault": "stall"}], {}, 1, "endpoint", "no reply in 1 s"),
+        (["I have no tools."], {}, 1, "tools", "--jinja"),
+        ([HEALTHY[0], {"status": 400}], {}, 1, "tools", "not accepted"),
+    ],
+)
+def test_a_fault_fails_its_own_check(script, env, status, check, cure):
+    with StandIn("responses", script) as server:
+        limit = ["--timeout", "1"] if "no reply" in cure else []
+        exit_status, lines = doctor(*server.flags, *limit, env={**server.env, **env})
+    assert exit_status == status and lines[check].startswith("failed") and cure in lines[check]
+
+
+@pytest.mark.slow
+def test_the_command_prints_one_line_of_json_when_the_server_is_down():
+    with StandIn("chat", []) as server:
+        flags = server.flags
+    done = tenuto("doctor", *flags, "--json")
+    assert (done.returncode, done.json["ok"], done.json["checks"][0]["check"]) == (1, False, "endpoint")
