@@ -65,6 +65,7 @@ from tenuto.core.tool import ToolContext as ToolContext
 from tenuto.core.usage import Prices as Prices
 from tenuto.core.usage import Usage as Usage
 from tenuto.guards.stall import StallGuard as StallGuard
+from tenuto.plugins.hooks import Hooks as Hooks
 from tenuto.run import Run as Run
 from tenuto.tools.decorator import tool as tool
 from tenuto.tools.workspace import workspace_tools as workspace_tools

@@ -169,6 +169,8 @@ class Wiring:
     tools: list[Tool]
     instructions: list[str]
     """The parts of the system prompt. They should be the same for each run, or the cache is lost."""
+    main_instructions: list[str] = field(default_factory=list)
+    """Further parts, which sub-agents don't get."""
     before_call: list[Callable[[ToolContext[Any], ToolCall], Awaitable[str | None]]] = field(
         default_factory=list
     )

@@ -113,7 +113,7 @@ class Supervisor:
             tree.recorder.add_listeners(wiring.listeners, self._early)
         if wiring.tools and not any(tool.name == "read_file" and tool.plugin for tool in wiring.tools):
             wiring.tools.append(tree.options.saved_output_tool())
-        declare(run, wiring.tools, wiring.instructions)
+        declare(run, wiring.tools, [*wiring.instructions, *wiring.main_instructions])
 
     async def _interrupt(self) -> None:
         await self.interrupted.wait()

@@ -1,0 +1,168 @@
+"""Hooks: a user's functions and commands, run before and after each tool call and at a run's end."""
+
+import json
+import logging
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tenuto.core.budget import require_positive
+from tenuto.core.errors import SettingsError
+from tenuto.core.events import WarningRaised
+from tenuto.core.messages import ToolCall, ToolResult
+from tenuto.core.result import Result
+from tenuto.core.secrets import redact, redact_json
+from tenuto.core.text import one_line
+from tenuto.core.tool import Runtime, ToolContext, ToolOutput, Wiring, runtime_of
+from tenuto.plugins.callbacks import call_back, command_fault, fault, objection
+from tenuto.plugins.mcp.names import real_call
+from tenuto.plugins.places import workspace_of
+from tenuto.safety.commands import run_command
+from tenuto.safety.rules import wildcard_match
+
+VERSION = 1
+"""Of the JSON that a command is given."""
+TIMEOUT = 30.0
+OUTPUT_BYTES = 8_000
+Action = str | Callable[..., Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Hook:
+    action: Action
+    timeout: float = TIMEOUT
+    tools: Sequence[str] = ()
+    """The tools that it is for, with `*` for any text. None named means all."""
+
+    @property
+    def name(self) -> str:
+        action = self.action
+        return one_line(action if isinstance(action, str) else getattr(action, "__name__", "function"), 80)
+
+    def covers(self, tool: str) -> bool:
+        return not self.tools or any(wildcard_match(pattern, tool) for pattern in self.tools)
+
+
+Given = Action | Hook | Sequence[Action | Hook] | None
+
+
+class Hooks:
+    """Each argument is a plain or async function, a shell command, or a list of them.
+
+    Args:
+        before_call: `(call)`. `False` or a reason refuses the call, and so does an error or a time-out.
+        after_call: `(call, result)`. Text that it returns replaces the result's.
+        at_end: `(result)`, however the run ended.
+        timeout: Seconds that each may take.
+    """
+
+    def __init__(
+        self,
+        *,
+        before_call: Given = None,
+        after_call: Given = None,
+        at_end: Given = None,
+        timeout: float = TIMEOUT,
+    ) -> None:
+        require_positive("The hooks' timeout", timeout)
+        self._before, self._after, self._at_end = (
+            _hooks(given, timeout) for given in (before_call, after_call, at_end)
+        )
+
+    @asynccontextmanager
+    async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
+        folder = workspace_of(wiring)
+        ctx = ToolContext(runtime.context, conversation=runtime.conversation)
+        wiring.before_call += (partial(_before, hook, folder) for hook in self._before)
+        wiring.after_call += (partial(_after, hook, folder) for hook in self._after)
+        wiring.at_end += (partial(_at_end, hook, folder, ctx) for hook in self._at_end)
+        yield
+
+
+def _hooks(given: Given, timeout: float) -> list[Hook]:
+    actions: list[Any] = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    for action in actions:
+        if not (isinstance(action, Hook) or callable(action) or (isinstance(action, str) and action.strip())):
+            raise SettingsError(f"A hook must be a function or a command, not {action!r:.80}.")
+    return [action if isinstance(action, Hook) else Hook(action, timeout) for action in actions]
+
+
+async def _before(hook: Hook, folder: Path | None, ctx: ToolContext[Any], call: ToolCall) -> str | None:
+    call = real_call(call)
+    if not hook.covers(call.name):
+        return None
+    try:
+        if isinstance(hook.action, str):
+            problem = await _command(hook, folder, ctx, "before_call", call=_described(call))
+        else:
+            problem = objection(await call_back(hook.action, ctx, call, limit=hook.timeout))
+    except Exception as error:
+        problem = fault(error)
+    return problem and f"The hook `{hook.name}` refused it. {problem}"
+
+
+async def _after(
+    hook: Hook, folder: Path | None, ctx: ToolContext[Any], call: ToolCall, output: ToolOutput
+) -> ToolOutput:
+    call = real_call(call)
+    if not hook.covers(call.name):
+        return output
+    try:
+        if isinstance(hook.action, str):
+            told = {"content": output.text, "is_error": output.is_error}
+            problem = await _command(hook, folder, ctx, "after_call", call=_described(call), result=told)
+        else:
+            result = ToolResult(output.text, call.id, call.name, output.is_error, output.images)
+            return _replaced(output, await call_back(hook.action, ctx, call, result, limit=hook.timeout))
+    except Exception as error:
+        problem = fault(error)
+    if not problem:
+        return output
+    note = f"The hook `{hook.name}` failed after {call.name}. {problem}"
+    runtime_of(ctx).record(WarningRaised(one_line(redact(note), 500)))
+    return replace(output, text=f"{output.text}\n[{note}]")
+
+
+def _replaced(output: ToolOutput, text: object) -> ToolOutput:
+    if not isinstance(text, str) or text == output.text:
+        return output
+    if output.spill:  # The model could read there what the hook took out.
+        output.spill.unlink(missing_ok=True)
+    return replace(output, text=text, spill=None)
+
+
+async def _at_end(hook: Hook, folder: Path | None, ctx: ToolContext[Any], result: Result) -> None:
+    problem = None
+    try:
+        if isinstance(hook.action, str):
+            problem = await _command(hook, folder, ctx, "at_end", result=result.to_dict())
+        else:
+            await call_back(hook.action, ctx, result, limit=hook.timeout)
+    except Exception as error:
+        problem = fault(error)
+    if problem:  # The last event is written, so only the log can tell.
+        note = f"The hook `{hook.name}` failed at the run's end. {problem}"
+        logging.getLogger("tenuto").warning("%s", one_line(redact(note), 500))
+
+
+async def _command(
+    hook: Hook, folder: Path | None, ctx: ToolContext[Any], moment: str, **facts: Any
+) -> str | None:
+    assert isinstance(hook.action, str)
+    message = {"version": VERSION, "hook": moment, "conversation": ctx.conversation, **facts}
+    done = await run_command(
+        hook.action,
+        cwd=folder,
+        timeout=hook.timeout,
+        stdin=redact_json(json.dumps(message).encode()) + b"\n",
+        limit=OUTPUT_BYTES,
+        runtime=ctx._runtime,
+    )
+    return command_fault(done, hook.timeout)
+
+
+def _described(call: ToolCall) -> dict[str, Any]:
+    return {"id": call.id, "name": call.name, "arguments": call.arguments}
