@@ -6,55 +6,62 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tenuto.safety.places import Layout, real, tenuto_homes
+from tenuto.safety.places import Layout, real, tenuto_homes, within
 from tenuto.safety.private_network import PrivateNetwork
 
 # Without --die-with-parent: what a command leaves in the background lives until the run ends.
-_BASE = (
-    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
-    *("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"),
-)
-_NOTHING = ("/bin/sh", "-c", ":")
-PROBE = (*_BASE, "--unshare-net", *_NOTHING)
+_ISOLATED = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
+_IDLE = (*_ISOLATED, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "/bin/sh", "-c", ":")
+PROBE = ("--unshare-net", *_IDLE)
 _KEPT_IN_RUN = ("/run/current-system", "/run/opengl-driver", "/etc/resolv.conf")
 _TMP = Path("/tmp")
+_EMPTY = ("--tmpfs",)
 
 
 def wrap(argv: list[str], layout: Layout, private: PrivateNetwork) -> list[str]:
-    _make_mount_points(layout)
-    hidden = [path for path in layout.hidden if os.path.exists(path)]
-    # A mount point can't be renamed, so binding the folders above a mount keeps it from being moved aside.
-    pinned = {
-        folder
-        for path in (*layout.pinned, *hidden, *filter(os.path.exists, layout.read_only))
-        for folder in path.parents
-        if any(map(folder.is_relative_to, layout.writable)) and not any(map(folder.is_relative_to, hidden))
-    }
-    mounts: dict[Path, tuple[str | Path, ...]] = {
-        Path("/run"): ("--tmpfs",),
-        _TMP: ("--bind", layout.temporary),
-    }
-    mounts |= {path: ("--ro-bind", path) for path in _still_visible(layout)}
-    mounts |= {path: ("--bind", path) for path in (*layout.writable, *layout.pinned, *pinned)}
-    mounts |= {path: ("--ro-bind", path) for path in layout.read_only if os.path.exists(path)}
-    mounts |= {path: ("--tmpfs",) if path.is_dir() else ("--ro-bind", os.devnull) for path in hidden}
-    # A hidden place that no mount brings into the private /tmp needs no cover, and would get a mount point.
-    for path in hidden:
-        if _TMP in path.parents and not any(_TMP in above.parents for above in mounts.keys() & path.parents):
-            mounts.pop(path, None)
-
     program = shutil.which("bwrap") or "bwrap"
-    entrance = [] if layout.network else private.entrance([program, *_BASE, *_NOTHING])
-    options = [*_BASE, "--setenv", "TMPDIR", str(_TMP)]
+    entrance = [] if layout.network else private.entrance([program, *_IDLE])
+    options = [*_ISOLATED, "--setenv", "TMPDIR", str(_TMP)]
     options += [] if layout.network or entrance else ["--unshare-net"]
     if os.geteuid() == 0 and _root_overrides_modes():
         # Root in a container often works in a folder that another user owns.
         options += ["--cap-add", "CAP_DAC_OVERRIDE"]
+    _make_mount_points(layout)
+    mounts = _mounts(layout)
     for path in sorted(mounts, key=lambda path: (len(path.parts), path)):
         options += map(str, (*mounts[path], path))
-    for path in (path for path, mount in mounts.items() if mount == ("--tmpfs",)):
+    for path in (path for path, mount in mounts.items() if mount == _EMPTY):
         options += ["--remount-ro", str(path)]
     return [*entrance, program, *options, "--chdir", str(layout.workspace), "--", *argv]
+
+
+def _mounts(layout: Layout) -> dict[Path, tuple[str | Path, ...]]:
+    """What to mount at each path. A later line overrules an earlier one."""
+    hidden = [path for path in layout.hidden if os.path.exists(path)]
+    read_only = [path for path in layout.read_only if os.path.exists(path)]
+    # A mount point can't be renamed, so binding the folders above a mount keeps it from being moved aside.
+    pinned = {
+        folder
+        for path in (*layout.pinned, *hidden, *read_only)
+        for folder in path.parents
+        if any(map(folder.is_relative_to, layout.writable)) and not within(folder, hidden, layout.workspace)
+    }
+    mounts: dict[Path, tuple[str | Path, ...]] = {
+        Path("/"): ("--ro-bind", "/"),
+        Path("/dev"): ("--dev",),
+        Path("/proc"): ("--proc",),
+        _TMP: ("--bind", layout.temporary),
+    }
+    mounts |= {Path("/run"): _EMPTY} if os.path.isdir("/run") else {}
+    mounts |= {path: ("--ro-bind", path) for path in _still_visible(layout)}
+    mounts |= {path: ("--bind", path) for path in (*layout.writable, *layout.pinned, *pinned)}
+    mounts |= {path: ("--ro-bind", path) for path in read_only}
+    for path in sorted(hidden):
+        above = next(folder for folder in (path, *path.parents) if folder in mounts)
+        # What isn't there in the sandbox needs no cover.
+        if mounts[above] not in (_EMPTY, ("--bind", layout.temporary)):
+            mounts[path] = _EMPTY if path.is_dir() else ("--ro-bind", os.devnull)
+    return mounts
 
 
 def _still_visible(layout: Layout) -> set[Path]:

@@ -36,10 +36,13 @@ class Capture:
         """The output since the last call, and the file that has all of it if the text doesn't."""
         self._close_spill()
         left_out = self._total - len(self._head) - len(self._tail)
-        middle = f"\n[... {left_out:,} bytes left out" if left_out else ""
-        if self._path and self._saved < self._total:
-            middle += f"; only the first {self._saved / MB:.0f} MB are saved"
-        data = self._head + (f"{middle} ...]\n".encode() if middle else b"") + self._tail
+        gap = f"\n[... {left_out:,} bytes left out ...]\n" if left_out else ""
+        data = self._head + gap.encode() + self._tail
+        if self._may_spill and left_out and self._saved < self._total:
+            # At the end, where it outlasts clipping.
+            data += (
+                f"\n[Of {self._total:,} bytes, only the first {self._saved / MB:.0f} MB are saved]\n".encode()
+            )
         path = self._path
         self._reset()
         return data.decode(errors="replace"), path

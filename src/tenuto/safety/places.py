@@ -19,7 +19,7 @@ _CREDENTIALS = (
     *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".cache/huggingface/token"),
     *(".local/share/keyrings", "Library/Keychains"),
 )
-_HOME_FILES = ("config.toml", "journal*", "trust*", "checkpoints*", "locks*")
+_HOME_FILES = ("config.toml", "journal*", "workspaces", "checkpoints")
 _HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"\n]+?)"?\s*$', re.IGNORECASE | re.MULTILINE)
 
 
@@ -68,7 +68,7 @@ def git_folders(workspace: Path) -> list[Path]:
     queue = [real(_pointed_to(entry)) for entry in git_entries(workspace)]
     while queue:
         folder = queue.pop()
-        if folder not in found and os.path.isfile(folder / "HEAD"):
+        if folder not in found and _is_git_folder(folder):
             found.append(folder)
             queue += [*_children(folder / "modules"), *_children(folder / "worktrees")]
         elif "modules" in folder.parts and folder not in found:
@@ -101,6 +101,10 @@ def is_protected(path: Path, workspace: Path) -> bool:
         return True
     places = [real(place) for place in protected(workspace) if place.name != ".git" or place.is_file()]
     return within(path, places + tenuto_homes(workspace), workspace)
+
+
+def _is_git_folder(folder: Path) -> bool:
+    return os.path.isdir(folder) if folder.name == ".git" else os.path.isfile(folder / "HEAD")
 
 
 def _pointed_to(entry: Path) -> Path:

@@ -44,7 +44,7 @@ def changing_tool(
         if permission.decision != "ask":
             return permission
         path = paths.judged(arguments)
-        before, after = arguments.get("old", ""), arguments.get("new", arguments.get("content", ""))
+        before, after = arguments.get("old", ""), arguments["new" if "new" in arguments else "content"]
         # This runs on the event loop, so a large file gets the arguments' own diff.
         with suppress(OSError, ToolError):
             if path.stat().st_size <= MB:

@@ -38,6 +38,8 @@ _LONGEST_LINE = 16 << 20
 _FILES_AT_ONCE = 1000
 _RIPGREP_SECONDS = 30
 _SEES_PAST_LINE = re.compile(r"\\[AZzGK]|\(\?[<!>(-]|[*+?}]\+|\(\*")
+_NOT_UTF8 = r"(?-u)\x00|(?:^|[\x01-\x7f])[\x80-\xc1\xf5-\xff]|[\xc2-\xf4](?:[^\x80-\xbf]|$)"
+"""A file with this may be in an encoding that only our own search reads, so it is never ruled out."""
 _OTHER_DIALECT = re.compile(r"&&|--|~~|\\[<>xuUNmM0-9]|\[[^\]]*\[(?!:)|\{[^\d]|\(\?[^:i]")
 
 
@@ -96,8 +98,7 @@ def _candidates(files: Iterable[str], pattern: str) -> Iterator[str]:
     if not ripgrep or not pattern.isascii() or "\0" in pattern or _OTHER_DIALECT.search(pattern):
         yield from files
         return
-    # A file with a NUL may be UTF-16 without a byte order mark, which only our own search can read.
-    argv = [ripgrep, "--no-config", "-l", "--null", "--text", "--crlf", "-e", pattern, "-e", r"\x00", "--"]
+    argv = [ripgrep, "--no-config", "-l", "--null", "--text", "--crlf", "-e", pattern, "-e", _NOT_UTF8, "--"]
     while batch := list(islice(files, _FILES_AT_ONCE)):
         with suppress(OSError, subprocess.TimeoutExpired):
             done = subprocess.run(

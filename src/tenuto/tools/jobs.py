@@ -112,7 +112,7 @@ class Jobs:
             + (f"The jobs are {known}." if known else "A job ends with its run, so start it again.")
         )
 
-    async def close(self) -> None:
+    async def close(self, runtime: Runtime) -> None:
         self.closed = True
         for job in self.background.values():
             if job.timer:
@@ -123,7 +123,8 @@ class Jobs:
             for job in {*self.live, *self.background.values()}:
                 job.output.discard()
         for tripwire in (job.tripwire for job in self.live if job.tripwire):
-            await in_thread(tripwire.check)
+            for note in await in_thread(tripwire.check):
+                runtime.record(WarningRaised(text=note))
         if self.temporary:
             tidying = [in_thread(self.network.close), in_thread(shutil.rmtree, self.temporary, True)]
             await asyncio.wait(tidying, timeout=_CLEANUP_SECONDS)

@@ -5,7 +5,6 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -13,12 +12,14 @@ from typing import Any
 from tenuto.core.errors import ToolError
 from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput, runtime_of
 from tenuto.tools.builtin import Param, builtin
+from tenuto.tools.globs import Glob
 from tenuto.tools.paths import Paths, os_errors, shown
 from tenuto.tools.walk import stoppable, walk
 
 MOST_ENTRIES = 200_000
 OVERVIEW_CHARS = 8000
 """A listing without a pattern folds its deeper folders to stay within this."""
+_LEAN_CHARS = 1000
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MOST_GLOBS = 64
 
@@ -30,6 +31,7 @@ def list_files(paths: Paths) -> Tool:
         prefix = "" if name == "." else os.path.join(name, "")
         pattern = arguments["pattern"].removeprefix(f"{paths.workspace}/").removeprefix("./")
         matches = _matcher(pattern or "*")
+        room = min(_LEAN_CHARS if runtime.info.lean else OVERVIEW_CHARS, runtime.result_chars)
 
         def work(stop: threading.Event) -> str:
             if start.is_file():
@@ -40,7 +42,7 @@ def list_files(paths: Paths) -> Tool:
             if pattern:
                 names = (n for n in names if matches(n) or (prefix and matches(prefix + n)))
             found = list(islice(names, MOST_ENTRIES))
-            lines = found if pattern else _overview(found, min(OVERVIEW_CHARS, runtime.result_chars))
+            lines = found if pattern else _overview(found, room)
             text = "\n".join(prefix + line for line in lines)
             if len(found) == MOST_ENTRIES:
                 text += f"\n[Stopped at {MOST_ENTRIES:,} entries. Narrow the path or the pattern.]"
@@ -76,32 +78,17 @@ def _overview(names: list[str], room: int) -> list[str]:
     lines = to_depth(1)
     for depth in range(2, max((name.count("/") for name in names), default=0) + 2):
         deeper = to_depth(depth)
-        if sum(len(line) + 1 for line in deeper) > room:
+        if sum(map(len, deeper)) + len(deeper) > room:
             break
         lines = deeper
     return lines
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
-    """A glob without a slash matches a name at any depth. `**` stands for any number of folders."""
     if len(pattern) > 1000:
         raise ToolError("The pattern is too long. Give a short glob, as *.py or src/**/test_*.py.")
-    globs = [glob.strip("/").split("/") for glob in islice(_expand(pattern), _MOST_GLOBS)]
-
-    def fits(glob: list[str], parts: list[str]) -> bool:
-        if len(glob) == 1:
-            return fnmatchcase(parts[-1], glob[0])
-        reached = {0}
-        for piece in glob:
-            if piece == "**":
-                reached = set(range(min(reached), len(parts) + 1))
-            else:
-                reached = {at + 1 for at in reached if at < len(parts) and fnmatchcase(parts[at], piece)}
-            if not reached:
-                return False
-        return len(parts) in reached
-
-    return lambda name: any(fits(glob, name.rstrip("/").split("/")) for glob in globs)
+    globs = [Glob.parse(glob) for glob in islice(_expand(pattern), _MOST_GLOBS)]
+    return lambda name: any(glob.matches(name.rstrip("/")) for glob in globs)
 
 
 def _expand(pattern: str) -> Iterator[str]:

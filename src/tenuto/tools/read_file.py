@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
+from tenuto.context.estimate import text_tokens
 from tenuto.core.errors import ToolError
 from tenuto.core.tasks import in_thread
 from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput, runtime_of
@@ -17,6 +18,7 @@ from tenuto.tools.text_file import SNIFF_BYTES, open_regular, seen, text_stream
 BY_CHARACTER = 10**9
 """An offset from here up counts characters, not lines. That is how a page can start inside a long line."""
 _FOOTER_CHARS = 200
+_CHARS_A_TOKEN = 3
 _BLOCK = 1 << 20
 _SKIPPED_CHARS = 2 << 30
 
@@ -74,6 +76,10 @@ def page(stream: TextIO, *, offset: int, limit: int, room: int) -> str:
         if not position:
             return "[The file is empty.]"
         raise ToolError(f"offset={offset} is past the end of the file, whose last line is {first:,}.")
+    # Dense text reaches the limit in tokens first, and the page must not be clipped.
+    most_tokens = room // _CHARS_A_TOKEN
+    while (tokens := text_tokens(text[:room])) > most_tokens:
+        room = min(room, len(text)) * most_tokens // tokens
     end = len(text) if len(text) <= room else text.rfind("\n", 0, room) + 1 or room
     if limit and len(lines := text[:end].split("\n", limit)) > limit:
         end -= len(lines[-1])

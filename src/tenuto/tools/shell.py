@@ -24,11 +24,11 @@ def shell(policy: Policy, sandbox: Sandbox) -> Tool:
     def permit(arguments: Arguments) -> Permission:
         if _KILL_JOB.fullmatch(arguments["command"]):
             return policy.judge("shell")
-        return policy.judge_command(_checked(arguments))
+        return policy.judge_command(arguments["command"])
 
     async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
         runtime = runtime_of(ctx)
-        command, seconds, jobs = _checked(arguments), arguments["timeout"], jobs_of(runtime)
+        command, seconds, jobs = arguments["command"], arguments["timeout"], jobs_of(runtime)
         if kill := _KILL_JOB.fullmatch(command):
             job = jobs.find(kill[1])
             await _end(job, "was stopped")
@@ -57,13 +57,13 @@ def shell(policy: Policy, sandbox: Sandbox) -> Tool:
         "Run a bash command in the workspace. Each call has a new shell and no stdin.",
         params,
         run,
-        effects=lambda given: Effects(read_only=not given["background"] and is_read_only(given["command"])),
+        effects=_effects,
         permit=permit,
         timeout=math.inf,
     )
 
 
-def _checked(arguments: Arguments) -> str:
+def _effects(arguments: Arguments) -> Effects:
     command: str = arguments["command"]
     if not command.strip() or "\0" in command:
         raise ToolError("The command is empty, or holds a NUL. Give a line of bash.")
@@ -71,7 +71,7 @@ def _checked(arguments: Arguments) -> str:
         raise ToolError("The command is too long. Put it in a script with write_file, and run that.")
     if arguments["timeout"] < 0:
         raise ToolError("`timeout` can't be negative. Give it in seconds.")
-    return command
+    return Effects(read_only=not arguments["background"] and is_read_only(command))
 
 
 async def _wait_for(jobs: Jobs, job: Job, seconds: float) -> ToolOutput:

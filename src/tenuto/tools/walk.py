@@ -1,36 +1,21 @@
 """Walking a folder as git would see it, whether or not it is in a repository. Links are not followed."""
 
 import os
-import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from tenuto.core.limits import MB
 from tenuto.core.tasks import in_thread
 from tenuto.core.text import decode
+from tenuto.tools.globs import IgnoreFile
 from tenuto.tools.text_file import open_regular
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True)
-class _IgnoreFile:
-    folder: str
-    """With a slash at its end."""
-    spec: "GitIgnoreSpec"
-    hint: re.Pattern[str]
-    """Finds a piece of any pattern, which spares most paths the slow check against each."""
-
-    def verdict(self, path: str) -> bool | None:
-        relative = path[len(self.folder) :]
-        return self.spec.check_file(relative).include if self.hint.search(relative) else None
+_Ignores = list[tuple[str, IgnoreFile]]
+"""Each with its folder, which ends in a slash. The deepest comes last."""
 
 
 async def stoppable(work: Callable[[threading.Event], T]) -> T:
@@ -53,7 +38,7 @@ def walk(
             stack.pop()
             continue
         is_folder = entry.is_dir(follow_symlinks=False)
-        if entry.name == ".git" or veiled(entry.path) or _ignored(entry.path + "/" * is_folder, ignores):
+        if entry.name == ".git" or veiled(entry.path) or _ignored(entry.path, is_folder, ignores):
             continue
         yield entry
         if is_folder:
@@ -61,7 +46,7 @@ def walk(
                 stack.append(_entries(entry.path, ignores))
 
 
-def _entries(folder: str, ignores: list[_IgnoreFile]) -> tuple[Iterator[os.DirEntry[str]], list[_IgnoreFile]]:
+def _entries(folder: str, ignores: _Ignores) -> tuple[Iterator[os.DirEntry[str]], _Ignores]:
     with os.scandir(folder) as found:
         entries = sorted(found, key=lambda entry: entry.name)
     if any(entry.name in (".gitignore", ".git") for entry in entries):
@@ -69,48 +54,28 @@ def _entries(folder: str, ignores: list[_IgnoreFile]) -> tuple[Iterator[os.DirEn
     return iter(entries), ignores
 
 
-def _ignored(path: str, ignores: list[_IgnoreFile]) -> bool:
-    for ignore in reversed(ignores):
-        if (verdict := ignore.verdict(path)) is not None:
+def _ignored(path: str, is_folder: bool, ignores: _Ignores) -> bool:
+    for folder, file in reversed(ignores):
+        if (verdict := file.ignores(path[len(folder) :], is_folder)) is not None:
             return verdict
     return False
 
 
-def _inherited(start: Path, workspace: Path) -> list[_IgnoreFile]:
+def _inherited(start: Path, workspace: Path) -> _Ignores:
     """From the repository's root or the workspace down. A folder asked for by name is never ignored."""
     above = [start, *start.parents]
     top = next((folder for folder in above if os.path.lexists(folder / ".git")), workspace)
-    folders = [folder for folder in reversed(above[1:]) if folder.is_relative_to(top)]
-    ignores = [ignore for folder in folders for ignore in _ignore_files(str(folder))]
-    return [ignore for ignore in ignores if not ignore.verdict(f"{start}/")]
+    ignores: _Ignores = []
+    for folder in reversed([folder for folder in above if folder.is_relative_to(top)]):
+        if _ignored(str(folder), True, ignores):
+            ignores = []
+        ignores += _ignore_files(str(folder)) if folder != start else []
+    return ignores
 
 
-def _ignore_files(folder: str) -> list[_IgnoreFile]:
+def _ignore_files(folder: str) -> _Ignores:
     found = []
     for name in (".git/info/exclude", ".gitignore"):
         with suppress(OSError), open_regular(os.path.join(folder, name)) as file:
-            lines = [line for line in decode(file.read(MB)).split("\n") if line.strip() and line[0] != "#"]
-            if lines:
-                found.append(_compile(os.path.join(folder, ""), lines))
+            found.append((os.path.join(folder, ""), IgnoreFile(decode(file.read(MB)))))
     return found
-
-
-def _compile(folder: str, lines: list[str]) -> _IgnoreFile:
-    from pathspec import GitIgnoreSpec
-
-    try:
-        spec = GitIgnoreSpec.from_lines(lines)
-    except (ValueError, re.error):
-        spec = GitIgnoreSpec.from_lines([line for line in lines if _is_valid(line)])
-    pieces = (max(re.split(r"\[.*\]|\\.?|[*?/!\s]", line), key=len) for line in lines)
-    return _IgnoreFile(folder, spec, re.compile("|".join(map(re.escape, pieces))))
-
-
-def _is_valid(line: str) -> bool:
-    from pathspec import GitIgnoreSpec
-
-    try:
-        GitIgnoreSpec.from_lines([line])
-    except (ValueError, re.error):
-        return False
-    return True

@@ -21,15 +21,13 @@ MOST_REDIRECTS = 10
 
 def web_fetch(policy: Policy) -> Tool:
     def permit(arguments: Arguments) -> Permission:
-        from tenuto.tools.download import Target
-
-        target = Target.parse(arguments["url"])
+        target = _target(arguments)
         return replace(_judge(policy, target), preview=str(target.url))
 
     async def run(_: ToolContext[Any], arguments: Arguments) -> ToolOutput:
         try:
             async with asyncio.timeout(FETCH_SECONDS):
-                page = await _follow(policy, arguments["url"])
+                page = await _follow(policy, _target(arguments))
         except TimeoutError:
             return ToolOutput(f"The fetch timed out after {FETCH_SECONDS} seconds.", True, timed_out=True)
         return await _present(page)
@@ -39,9 +37,20 @@ def web_fetch(policy: Policy) -> Tool:
         "Fetch a web page or PDF as text.",
         {"url": Param("string")},
         run,
-        effects=lambda _: Effects(read_only=True, paths=()),
+        effects=_effects,
         permit=permit,
     )
+
+
+def _target(arguments: Arguments) -> "Target":
+    from tenuto.tools.download import Target
+
+    return Target.parse(arguments["url"])
+
+
+def _effects(arguments: Arguments) -> Effects:
+    _target(arguments)
+    return Effects(read_only=True, paths=())
 
 
 def _judge(policy: Policy, target: "Target") -> Permission:
@@ -52,11 +61,11 @@ def _judge(policy: Policy, target: "Target") -> Permission:
     return permission
 
 
-async def _follow(policy: Policy, url: str) -> "Page":
+async def _follow(policy: Policy, first: "Target") -> "Page":
     from tenuto.tools.download import Target, download
 
     # The first target has been permitted, perhaps by a person, who was told if it is plainly private.
-    first = target = Target.parse(url)
+    target = first
     for _ in range(MOST_REDIRECTS + 1):
         approved = target.origin == first.origin and first.plainly_private
         page = await download(target, private=approved or policy.names_host(*target.origin))

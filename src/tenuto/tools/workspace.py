@@ -89,7 +89,7 @@ class WorkspacePlugin:
         try:
             yield
         finally:
-            await jobs_of(runtime).close()
+            await jobs_of(runtime).close(runtime)
 
     def _own(self, tools: list[Tool]) -> set[str]:
         return {tool.name for tool in tools if tool.plugin is self}

@@ -1,0 +1,123 @@
+import asyncio
+import tempfile
+import tracemalloc
+
+import pytest
+
+from tenuto import Agent, workspace_tools
+from tenuto.safety.sandbox import why_unavailable
+from tenuto.testing import ScriptedModel, call, reply
+from tests.support.tool_calls import play, running_in
+
+
+@pytest.fixture(params=["off", "on"])
+def tools(request, tmp_path):
+    if request.param == "on" and (reason := why_unavailable()):
+        pytest.skip(reason)
+    yield workspace_tools(tmp_path, permissions="all", sandbox=request.param)
+    assert not running_in(tmp_path)
+
+
+def shell(command, **more):
+    return call("shell", command=command, **more)
+
+
+def test_a_command_gives_its_output_and_status_and_has_no_input(tools, tmp_path):
+    good, bad = play(tools, shell("cat; pwd"), shell(r"printf 'a\377\0b\n' >&2; exit 3")).calls
+    assert (good.state, good.content) == ("ok", f"{tmp_path}\n")
+    assert (bad.state, bad.content) == ("error", "a\ufffdb\n[The command exited with status 3]")
+
+
+def test_a_command_gets_no_secrets(tools, monkeypatch):
+    variables = {"MY_TOKEN": "s1", "DB": "postgres://u:s2@h/d", "PLAIN": "kept", "GIT_CONFIG_COUNT": "1"}
+    for name, value in {**variables, "GIT_CONFIG_KEY_0": "a.b", "GIT_CONFIG_VALUE_0": "c"}.items():
+        monkeypatch.setenv(name, value)
+    [result] = play(tools, shell('git config -l >/dev/null && echo "$MY_TOKEN$DB$PLAIN"')).calls
+    assert result.content == "kept\n"
+
+
+def test_a_time_out_ends_the_whole_pipeline_and_keeps_the_output(tools, tmp_path):
+    endless = "trap '' TERM; while :; do echo tick; sleep 0.05; done | cat"
+    seen = []
+
+    async def look(approval):
+        seen.extend(running_in(tmp_path))
+        return False
+
+    outcome = play(tools, shell(endless, timeout=1), call("read_file", path="/"), approver=look)
+    assert outcome.calls[0].state == "timed_out"
+    assert outcome.calls[0].content.startswith("tick\n") and "after 1 seconds" in outcome.calls[0].content
+    assert outcome.of_type("approval_answered") and not seen
+
+
+def test_a_command_that_times_out_may_clean_up(tools, tmp_path):
+    play(tools, shell("trap 'echo > cleaned; exit' TERM; sleep 60 & wait"), tool_timeout=1)
+    assert (tmp_path / "cleaned").exists()
+
+
+def test_endless_output_is_bounded_in_memory_and_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr("tenuto.safety.capture.SAVED_OUTPUT_BYTES", 2**20)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    tools = workspace_tools(tmp_path, permissions="all", sandbox="off")
+    play(tools, shell("echo warm up"))
+    tracemalloc.start()
+    [result] = play(tools, shell("echo first; yes | head -c 60000000; echo last; exit 1")).calls
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * 2**20
+    assert result.content.startswith("first\ny\n") and "y\nlast\n" in result.content
+    assert "Of 60,000,011 bytes, only the first 1 MB are saved" in result.content
+    assert not list(tmp_path.glob("tenuto-output-*"))
+
+
+def test_a_child_left_behind_does_not_hold_the_call_and_lives_until_the_run_ends(tools):
+    lingering = "(until [ -e go ]; do sleep 0.02; done; touch alive; sleep 60) & echo started"
+    daemon = "setsid sleep 60 >/dev/null 2>&1 &"
+    check = "touch go; until [ -e alive ]; do sleep 0.02; done"
+    outcome = play(tools, shell(lingering), shell(daemon), shell(check, timeout=20))
+    assert [c.state for c in outcome.calls] == ["ok"] * 3 and outcome.calls[0].content == "started\n"
+    started, ended = (sorted(e.pid for e in outcome.of_type(f"process_{k}")) for k in ("started", "ended"))
+    assert len(started) == 3 and started == ended
+
+
+def test_a_background_job_is_waited_for_and_gives_only_new_output(tools):
+    outcome = play(
+        tools,
+        shell("echo one; touch up; until [ -e go ]; do sleep 0.02; done; echo two; exit 4", background=True),
+        shell("until [ -e up ]; do sleep 0.02; done"),
+        call("wait", job=1, seconds=0.05),
+        shell("touch go"),
+        call("wait", job="1"),
+        call("wait", job="7"),
+    )
+    assert outcome.calls[2].content == "one\n[Job 1 is still running]"
+    assert outcome.calls[4].content == "two\n[Job 1 exited with status 4]"
+    assert "no job 7" in outcome.calls[5].content
+
+
+def test_a_background_job_can_be_stopped_or_given_a_time_limit(tools):
+    jobs = [shell("sleep 60", background=True), shell("sleep 60", background=True, timeout=0.1)]
+    outcome = play(tools, jobs, shell("kill %1"), call("wait", job="2"))
+    assert outcome.calls[2].content == "[Job 1 was stopped]"
+    assert "Job 2 timed out" in outcome.calls[3].content
+
+
+def test_an_interrupt_ends_commands_that_ignore_it(tools, tmp_path):
+    stubborn = "trap '' TERM; touch {}; sleep 60"
+    steps = [shell(stubborn.format("a"), background=True), shell(stubborn.format("b"))]
+
+    async def main():
+        async with Agent(ScriptedModel([reply("", *steps)]), tools=tools).start("Go.") as run:
+            while not ((tmp_path / "a").exists() and (tmp_path / "b").exists()):
+                await asyncio.sleep(0.01)
+            run.interrupt()
+            return await run.result()
+
+    assert asyncio.run(main()).stop_reason == "interrupted"
+
+
+@pytest.mark.parametrize("arguments", [{"command": " "}, {"command": "a\0"}, {"command": "x" * 200_000}, {}])
+def test_an_unusable_command_is_an_error_result(tmp_path, arguments):
+    outcome = play(workspace_tools(tmp_path, permissions="all", sandbox="off"), call("shell", **arguments))
+    assert outcome.calls[0].state == "error" and "command" in outcome.calls[0].content
+    assert not outcome.of_type("process_started")
