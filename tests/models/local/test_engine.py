@@ -151,6 +151,21 @@ def test_the_engine_is_silent_and_dies_with_a_killed_parent(tiny, tmp_path):
         assert parent.communicate() == (b"", b"")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, the child ends once it has the GIL back")
+def test_a_child_that_holds_the_gil_as_a_loading_engine_does_still_dies_with_its_parent():
+    script = (
+        "import ctypes; from tenuto.models.local.child import Parent;"
+        "Parent(); libc = ctypes.PyDLL(None); libc.write(1, b'.', 1); libc.sleep(60)"
+    )
+    inlet, outlet = os.pipe()
+    os.write(outlet, b"{}\n")
+    with subprocess.Popen([sys.executable, "-c", script], stdin=inlet, stderr=subprocess.PIPE) as child:
+        os.close(inlet)
+        assert child.stderr.read(1) == b"."
+        os.close(outlet)
+        assert child.wait() == -signal.SIGIO
+
+
 def test_a_file_that_the_engine_cannot_load_gives_one_line_with_its_log(tiny, tmp_path):
     cut = tmp_path / "cut.gguf"
     cut.write_bytes(tiny.read_bytes()[:20_000])

@@ -1,5 +1,6 @@
 """Child processes that can't outlive their parent, even when it is killed."""
 
+import fcntl
 import json
 import os
 import re
@@ -25,22 +26,24 @@ class Child:
     def __init__(self, module: str, orders: dict[str, Any]) -> None:
         environ = {name: value for name, value in os.environ.items() if not looks_secret(name, value)}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
-            # -P: a file in the working directory must not stand in for a library.
-            [sys.executable, "-P", "-m", f"{__package__}.{module}"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            # Threads that spin for long while they wait starve each other on a busy machine.
-            env={"GOMP_SPINCOUNT": "10000", **environ},
-            # Ctrl-C is for the parent, which may still want an answer.
-            start_new_session=True,
-        )
-        assert self.process.stdin and self.process.stdout
-        self._lifeline, self._reports = self.process.stdin, self.process.stdout
-        with suppress(BrokenPipeError):
-            self._lifeline.write(json.dumps(orders).encode() + b"\n")
-            self._lifeline.flush()
+        inlet, outlet = os.pipe()
+        self._lifeline = open(outlet, "wb", buffering=0)  # noqa: SIM115
+        # Written before the child exists, as it takes any later stir on this pipe for our death.
+        self._lifeline.write(json.dumps(orders).encode() + b"\n")
+        with open(inlet, "rb") as stdin:
+            self.process = subprocess.Popen(
+                # -P: a file in the working directory must not stand in for a library.
+                [sys.executable, "-P", "-m", f"{__package__}.{module}"],
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                # Threads that spin for long while they wait starve each other on a busy machine.
+                env={"GOMP_SPINCOUNT": "10000", **environ},
+                # Ctrl-C is for the parent, which may still want an answer.
+                start_new_session=True,
+            )
+        assert self.process.stdout
+        self._reports = self.process.stdout
 
     @property
     def alive(self) -> bool:
@@ -82,6 +85,11 @@ class Parent:
         self.orders: dict[str, Any] = json.loads(sys.stdin.buffer.readline())
         self._reports = os.dup(1)
         os.dup2(2, 1)
+        # Loading a model holds the GIL, so no thread could act. On Linux, the pipe's SIGIO kills by itself.
+        signal.signal(signal.SIGIO, signal.SIG_DFL)
+        with suppress(OSError):
+            fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
+            fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
         threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
     def report(self, line: str) -> None:

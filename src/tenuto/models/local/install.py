@@ -117,4 +117,5 @@ def _in_steps(label: str, progress: Progress) -> Callable[[float], None]:
 
 
 def _size(size: int) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+    scale, unit = (1e9, "GB") if size >= 1e9 else (1e6, "MB") if size >= 1e5 else (1e3, "kB")
+    return f"{size / scale:.1f} {unit}"
