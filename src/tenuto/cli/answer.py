@@ -1,10 +1,13 @@
 """Standard output of a headless run: the answer, or one line of JSON."""
 
+import contextlib
 import json
 import os
 
 from tenuto.core.result import Result
 from tenuto.core.text import clean, printable
+
+_LONGEST_RENDERED = 100_000
 
 
 def rendered(result: Result, *, as_json: bool) -> str:
@@ -14,8 +17,9 @@ def rendered(result: Result, *, as_json: bool) -> str:
         return json.dumps(result.to_dict()["output"], indent=2 if os.isatty(1) else None) + "\n"
     if not result.answer.strip():
         return ""
-    if os.isatty(1):
-        return _markdown(printable(result.answer))
+    if os.isatty(1) and len(result.answer) <= _LONGEST_RENDERED:
+        with contextlib.suppress(Exception):  # Better plain than lost.
+            return _markdown(printable(result.answer))
     return clean(result.answer).removesuffix("\n") + "\n"  # A pipe often ends at a terminal too.
 
 

@@ -12,7 +12,7 @@ from tenuto.cli.settings import Settings
 from tenuto.cli.stored import metadata_of
 from tenuto.cli.values import suggestion
 from tenuto.core.errors import SettingsError, TenutoError
-from tenuto.core.events import RunResumed, RunStarted
+from tenuto.core.events import Event, RunResumed, RunStarted
 from tenuto.core.journal import Journal
 from tenuto.core.state import State
 from tenuto.core.text import encodable, one_line
@@ -52,6 +52,10 @@ async def resolve(store: Store, name: str) -> Conversation:
 
 def _generated(name: str) -> bool:
     return len(name) >= 12 and set(name) <= set("0123456789abcdef-")
+
+
+async def read_events(journal: Journal, conversation: str) -> list[Event]:
+    return [event async for page in journal.read(conversation) for event in page]
 
 
 async def read_state(journal: Journal, conversation: str) -> State:

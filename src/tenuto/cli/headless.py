@@ -1,5 +1,6 @@
 """A run with no one watching. Whatever happens to it, the process ends with one result and its status."""
 
+import gc
 import logging
 import math
 import os
@@ -67,11 +68,13 @@ class Headless:
         sys.stdout = sys.stderr = LineCatcher(lambda line: self._progress.log("warning", line))
         send_log(None, self._progress)
         self._watchdog.start()
+        gc.set_threshold(50_000)  # An SDK's import makes many objects and no garbage.
         try:
             work()
-        except Exception as error:
+        except BaseException as error:
             logging.getLogger("tenuto").debug("the command failed", exc_info=True)
             self._deliver(self._result or result_of(error))
+        gc.freeze()  # Nor need the exit search them.
         assert self._status is not None
         return self._status
 
@@ -131,12 +134,17 @@ class Headless:
             self._watchdog.set_deadline(time.monotonic() + _TO_EXIT)
 
     def _give_up(self, reason: StopReason) -> None:
-        try:
-            kill_descendants()
-            if self._status is None:
-                self._deliver(self._result or self._so_far(reason))
-        finally:
+        def leave() -> None:
             os._exit(1 if self._status is None else self._status)
+
+        threading.Timer(2 * _TO_EXIT, leave).start()  # The answer's reader may be stuck too.
+        try:
+            result = self._result or self._so_far(reason)
+            kill_descendants()
+            self._deliver(result)
+            kill_descendants()  # The loop may have started more meanwhile.
+        finally:
+            leave()
 
     def _so_far(self, reason: StopReason) -> Result:
         error = "The run passed its --timeout." if reason == "timed_out" else None

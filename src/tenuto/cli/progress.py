@@ -16,7 +16,7 @@ from tenuto.core.text import one_line, printable
 
 # JSON allows these raw, but terminals obey some, and some readers split lines at others.
 _RISKY = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_QUIET_RETRY = 3.0
+_SHORT_WAIT = 10.0
 _NEWS_EVERY = 10.0
 
 
@@ -24,17 +24,23 @@ class Plain:
     def __init__(self, outlet: Outlet) -> None:
         self.outlet = outlet
         self._dropped = 0
-        self._answered = False
+        self._held: list[ev.Event] | None = []
+        """Quick retries before the first reply. With wrong settings they would bury the line that says so."""
         self._next_news = 0.0
 
     def event(self, event: ev.Event) -> None:
-        self._answered |= isinstance(event, ev.ReplyReceived)
-        if isinstance(event, ev.Progress):
+        if isinstance(event, ev.Progress) and event.text.startswith("First use"):
+            self._say(one_line(event.text, 2000))  # The size of a download must outlast its percentages.
+        elif isinstance(event, ev.Progress):
             self._news(event.text)
-        elif isinstance(event, ev.RetryScheduled) and not self._answered and event.seconds < _QUIET_RETRY:
-            return  # With wrong settings, these would bury the one line that explains it.
-        elif line := event_line(event):
-            self._say("  " * (event.agent.count("/") + 1 if event.agent else 0) + one_line(line, 2000))
+        elif self._held is not None and isinstance(event, ev.RetryScheduled) and event.seconds < _SHORT_WAIT:
+            self._held.append(event)
+        elif self._held is not None and isinstance(event, ev.ReplyReceived | ev.RetryScheduled):
+            held, self._held = self._held, None
+            for each in (*held, event):
+                self._narrate(each)
+        else:
+            self._narrate(event)
 
     def warning(self, text: str) -> None:
         self.event(ev.WarningRaised(text=text, time=time.time()))
@@ -53,6 +59,10 @@ class Plain:
 
     def clear(self) -> None:
         """The answer is about to be printed."""
+
+    def _narrate(self, event: ev.Event) -> None:
+        if line := event_line(event):
+            self._say("  " * (event.agent.count("/") + 1 if event.agent else 0) + one_line(line, 2000))
 
     def _news(self, text: str) -> None:
         if time.monotonic() >= self._next_news:
