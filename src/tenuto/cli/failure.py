@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import sys
 import traceback
 
@@ -34,6 +35,10 @@ def result_of(error: BaseException) -> Result:
 
 def _explained(error: BaseException) -> tuple[ErrorKind, str]:
     match error:
+        case click.NoSuchOption() if not re.fullmatch(r"--?\w[\w-]*", error.option_name):
+            return "settings", "Text that starts with a dash was read as an option. Put -- before it."
+        case click.UsageError() if error.message.startswith("Got unexpected extra"):
+            return "settings", f"{error.message}. Put quotes around text that has spaces."
         case click.UsageError():
             return "settings", error.format_message()
         case SettingsError() | ModelError(kind="settings"):

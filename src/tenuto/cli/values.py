@@ -4,6 +4,7 @@ Each parser takes the text of a flag or variable, or a value from TOML. Its Valu
 sentence "NAME must be ...".
 """
 
+import contextlib
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -84,20 +85,22 @@ def switch(value: object) -> bool:
 def text(value: object) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError("text that isn't empty")
+    if re.search("[\ud800-\udfff]", value):
+        raise ValueError("text in UTF-8")
     return value.strip()
 
 
 def path(value: object) -> Path:
-    try:
-        return (value if isinstance(value, Path) else Path(text(value))).expanduser()
-    except (ValueError, RuntimeError):
-        raise ValueError("a path") from None
+    if isinstance(value, str | Path) and str(value).strip() and "\0" not in str(value):
+        with contextlib.suppress(RuntimeError):  # An unknown user's home.
+            return Path(value).expanduser()
+    raise ValueError("a path")
 
 
 def url(value: object) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"https?://[^\s/]\S*", value.strip(), re.IGNORECASE):
         raise ValueError("a URL that starts with http:// or https://")
-    return value.strip()
+    return text(value)
 
 
 def location(value: object) -> str | Path:
