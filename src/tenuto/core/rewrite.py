@@ -13,10 +13,15 @@ def rewritten(messages: Sequence[Message], event: ContextRewritten) -> list[Mess
     kept = [messages[index] for index in event.keep]
     if event.note:
         kept.append(Notice(as_notice(event.note)))
-    for message in messages[event.cut :]:
-        if isinstance(message, ToolResult) and message.call_id in event.results:
-            message = replace(message, content=event.results[message.call_id], images=())
-        kept.append(without_reasoning(message) if event.drop_reasoning else message)
+    start, unmasked = len(kept), len(event.results)
+    kept += map(without_reasoning, messages[event.cut :]) if event.drop_reasoning else messages[event.cut :]
+    # Masked results lie near the end, and a resume replays hundreds of masks over a long history.
+    for index in reversed(range(start, len(kept))):
+        if not unmasked:
+            break
+        if isinstance(message := kept[index], ToolResult) and message.call_id in event.results:
+            kept[index] = replace(message, content=event.results[message.call_id], images=())
+            unmasked -= 1
     return kept
 
 
