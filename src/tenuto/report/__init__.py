@@ -1,0 +1,1 @@
+"""What people make of recorded runs: replays, statistics, trajectories and the HTML report."""

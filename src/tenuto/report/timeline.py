@@ -1,0 +1,107 @@
+"""When each request and each call ran: a lane for the model, and one for each tool."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from tenuto.cli.narration import call_line
+from tenuto.core.events import RetryScheduled
+from tenuto.core.text import one_line
+from tenuto.report.charts import share, ticks
+from tenuto.report.figures import duration
+from tenuto.report.markup import Markup, tag
+from tenuto.report.story import Story, Turn
+
+LONGEST_PAUSE = 2.0
+"""Seconds with nothing running, as between runs. A longer pause is cut out."""
+MOST_LANES = 14
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    lane: str
+    kind: str
+    start: float
+    seconds: float
+    label: str
+    step: int
+
+
+def spans_of(story: Story) -> list[Span]:
+    """In order of their start, on a clock that starts at 0 and skips the pauses."""
+    found = sorted(_spans(story), key=lambda span: span.start)
+    skipped = busy_until = found[0].start if found else 0.0
+    spans = []
+    for span in found:
+        if span.start - busy_until > LONGEST_PAUSE:
+            skipped += span.start - busy_until
+        busy_until = max(busy_until, span.start + span.seconds)
+        spans.append(replace(span, start=span.start - skipped))
+    return spans
+
+
+def working_time(spans: list[Span]) -> float:
+    return max((span.start + span.seconds for span in spans), default=0.0)
+
+
+def _spans(story: Story, step: int = 0) -> Iterator[Span]:
+    """A sub-agent's lead to the step that started it."""
+    lane = "sub-agents' model" if story.path else "model"
+    for entry in story.entries:
+        if isinstance(entry, RetryScheduled) and entry.seconds:
+            yield Span("waits to retry", "retry", entry.time, entry.seconds, entry.error, max(step, 1))
+        if not isinstance(entry, Turn):
+            continue
+        step += entry.is_step and not story.path
+        if request := entry.request:
+            seconds = max(entry.reply.time - request.time, 0.0)
+            yield Span(lane, "model", request.time, seconds, request.model, step)
+        for made in entry.calls:
+            if event := made.started or made.finished:
+                kind = "tool" if made.finished and made.finished.state == "ok" else "failed"
+                label = call_line(made.call.name, made.call.arguments)
+                yield Span(made.call.name, kind, event.time, made.seconds, label, step)
+            if made.child:
+                yield from _spans(made.child, step)
+
+
+def timeline(spans: list[Span]) -> Markup:
+    if not spans:
+        return tag("p.muted", "Nothing ran.")
+    whole = working_time(spans) or 0.001
+    unit = next((unit for unit in (3_600, 60) if whole >= 3 * unit), 1)
+    times = [tick * unit for tick in ticks(whole / unit, 6, 0.001) if tick * unit <= whole]
+    grid = [tag("line.grid", x1=share(time, whole), x2=share(time, whole), y2="100%") for time in times]
+    rows = [
+        (
+            tag("div.lane", one_line(name, 64), title=name),
+            tag("svg.bars", grid, (_bar(span, whole) for span in lane)),
+            tag("div.total", f"{len(lane):,} in {duration(math.fsum(span.seconds for span in lane))}"),
+        )
+        for name, lane in _lanes(spans)
+    ]
+    labels = (tag("text.below", duration(t) if t else "0", x=share(t, whole), y=15) for t in times)
+    keys = {"model": "request", "tool": "call", "failed": "call that didn't end well"}
+    legend = [tag("span", tag(f"b.{kind}", "■"), text) for kind, text in keys.items()]
+    return tag(
+        "div.card",
+        tag("div.timeline", rows, tag("div"), tag("svg.bars", labels)),
+        tag("div.legend", legend, tag("span.muted", "Pauses are cut out.")),
+    )
+
+
+def _lanes(spans: list[Span]) -> list[tuple[str, list[Span]]]:
+    grouped = defaultdict[tuple[bool, str], list[Span]](list)
+    for span in spans:
+        grouped[span.kind != "model", span.lane].append(span)
+    ranked = sorted(grouped, key=lambda key: (key[0], -sum(span.seconds for span in grouped[key])))
+    lanes = [(key[1], grouped[key]) for key in ranked]
+    rest = [span for _, lane in lanes[MOST_LANES:] for span in lane]
+    return lanes[:MOST_LANES] + ([("other tools", rest)] if rest else [])
+
+
+def _bar(span: Span, whole: float) -> Markup:
+    title = tag("title", f"Step {span.step:,}: {one_line(span.label)} ({duration(span.seconds)})")
+    x, width = share(span.start, whole), share(max(span.seconds, whole / 600), whole)
+    return tag(f"rect.bar.{span.kind}", title, x=x, y=4, width=width, height=14, rx=1.5, data_step=span.step)
