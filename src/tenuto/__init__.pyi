@@ -66,6 +66,8 @@ from tenuto.core.usage import Prices as Prices
 from tenuto.core.usage import Usage as Usage
 from tenuto.guards.stall import StallGuard as StallGuard
 from tenuto.plugins.hooks import Hooks as Hooks
+from tenuto.plugins.mcp.server import McpServer as McpServer
+from tenuto.plugins.tracing.plugin import Tracing as Tracing
 from tenuto.run import Run as Run
 from tenuto.tools.decorator import tool as tool
 from tenuto.tools.workspace import workspace_tools as workspace_tools

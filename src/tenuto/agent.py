@@ -28,6 +28,7 @@ from tenuto.loop.delivery import in_one_piece, streamed
 from tenuto.loop.options import Options, Order
 from tenuto.loop.setup import require_distinct
 from tenuto.models.registry import make_model
+from tenuto.plugins.mcp.server import McpServer
 from tenuto.run import Run, check_text
 from tenuto.tools.decorator import tool
 from tenuto.tools.read_saved import read_saved
@@ -35,6 +36,7 @@ from tenuto.tools.subagent import SPAWN_SUBAGENT
 
 if TYPE_CHECKING:
     from tenuto.plugins.hooks import Hooks
+    from tenuto.plugins.tracing.plugin import Tracing
 
 _STALL_GUARD, _COMPACTION = StallGuard(), Compaction()
 
@@ -49,7 +51,7 @@ class Agent:
         self,
         model: str | Model,
         *,
-        tools: Iterable[Tool | Callable[..., Any]] = (),
+        tools: Iterable[Tool | McpServer | Callable[..., Any]] = (),
         instructions: str = "",
         budget: Budget | None = None,
         base_url: str | None = None,
@@ -73,6 +75,7 @@ class Agent:
         output_type: Any = None,
         check: str | Callable[..., Any] | None = None,
         hooks: "Hooks | None" = None,
+        tracing: "Tracing | None" = None,
         metadata: Mapping[str, Any] | None = None,
         plugins: Iterable[Plugin] = (),
     ) -> None:
@@ -81,7 +84,9 @@ class Agent:
         require_positive("max_subagents", max_subagents)
         _require("instructions", instructions, str)
         _require("budget", budget, Budget)
-        given = [each if isinstance(each, Tool) else _as_tool(each) for each in _flat(tools)]
+        offered = _flat(tools)
+        servers = [each for each in offered if isinstance(each, McpServer)]
+        given = [t if isinstance(t, Tool) else _as_tool(t) for t in offered if not isinstance(t, McpServer)]
         given += [SPAWN_SUBAGENT] if subagents or subagent_model else []
         require_distinct(given)
         endpoint = {"base_url": base_url, "api_key": api_key, "client": client}
@@ -99,7 +104,8 @@ class Agent:
         self._workspaces = [
             path for p in self._plugins if isinstance(path := getattr(p, "workspace", None), Path)
         ]
-        parse_output = self._add_answer_plugins(output_type, check, hooks)
+        self._add_outside_plugins(servers, hooks, tracing)
+        parse_output = self._add_answer_plugins(output_type, check)
         named = journal is None or isinstance(journal, str | os.PathLike)
         self._journal: Journal = open_journal(journal) if named else journal  # type: ignore[arg-type,assignment]
         self._owns_journal, self._always_journal = named, journal is not None
@@ -198,7 +204,23 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _add_answer_plugins(self, output_type: Any, check: Any, hooks: Any) -> Callable[[str], Any] | None:
+    def _add_outside_plugins(self, servers: list[McpServer], hooks: Any, tracing: Any) -> None:
+        for name, given in (("hooks", hooks), ("tracing", tracing)):
+            if given is not None and not hasattr(given, "attach"):
+                raise SettingsError(
+                    f"{name}= takes a tenuto.{name.title()}(...), not {type(given).__name__}."
+                )
+        self._plugins += filter(None, (hooks, tracing))
+        if self._workspaces:
+            from tenuto.plugins.project import Project
+
+            self._plugins.append(Project(self._workspaces[0]))
+        if servers:
+            from tenuto.plugins.mcp.plugin import McpTools
+
+            self._plugins.append(McpTools(servers))
+
+    def _add_answer_plugins(self, output_type: Any, check: Any) -> Callable[[str], Any] | None:
         parse_output = None
         if output_type is not None:
             from tenuto.plugins.output import TypedOutput
@@ -209,8 +231,6 @@ class Agent:
             from tenuto.plugins.check import Check
 
             self._plugins.append(Check(check, self._workspaces[0] if self._workspaces else None))
-        if hooks is not None:
-            self._plugins.append(hooks)
         return parse_output
 
     def _order(
@@ -283,7 +303,7 @@ def _price_settings(prices: Prices | None) -> dict[str, float | None]:
 
 def _flat(tools: Iterable[Any]) -> list[Any]:
     """`tools=[lookup, workspace_tools(path)]` means what it seems to."""
-    if callable(tools):
+    if callable(tools) or isinstance(tools, McpServer):
         return [tools]
     return [each for item in tools for each in (item if isinstance(item, list | tuple) else [item])]
 

@@ -1,7 +1,6 @@
 """A whole run, from outside the loop. However it goes, it ends with a Result and leaves nothing behind."""
 
 import asyncio
-import logging
 from contextlib import AsyncExitStack, suppress
 
 from tenuto.core.errors import JournalError, SettingsError
@@ -166,9 +165,7 @@ class Supervisor:
             try:
                 await hook(result)
             except Exception as error:
-                logging.getLogger("tenuto").warning(
-                    "A hook failed at the run's end: %s", failure(error).error
-                )
+                tree.recorder.tell(WarningRaised(f"A hook failed at the run's end. {failure(error).error}"))
         return result
 
     def _repeat_result(self, why: str) -> Result:

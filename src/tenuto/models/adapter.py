@@ -13,6 +13,7 @@ from tenuto.core.errors import ModelError, SettingsError, TenutoError
 from tenuto.core.limits import DEFAULT_WINDOW, MB
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import ModelInfo, OnDelta, Reply, Request
+from tenuto.core.per_loop import PerLoop
 from tenuto.core.secrets import without_password
 from tenuto.core.tasks import in_thread
 from tenuto.core.text import encodable, one_line
@@ -20,7 +21,6 @@ from tenuto.models.assembly import Assembly
 from tenuto.models.catalog import Facts, chosen_prices, look_up
 from tenuto.models.faults import Endpoint, ErrorFrame, classify
 from tenuto.models.frames import Frames, decode
-from tenuto.models.per_loop import PerLoop
 from tenuto.models.providers import Provider
 from tenuto.models.settings import ModelSettings, shown_url
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
     from tenuto.models.transport import Transport
 
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _PROBE_SECONDS = 3.0
 _DRAIN_SECONDS = 0.5
 _SIDE_BODY_BYTES = 8 * MB
@@ -228,6 +229,17 @@ class Adapter(ABC):
         if isinstance(error, httpx2.HTTPError | OSError) or "Transport" in type(error).__name__:
             return ModelError(f"Can't reach {url}: {reason}. Check the address, and that the server is up.")
         return ModelError(f"The client for {self.name} can't send: {reason}. Check its settings.", "settings")
+
+
+def known_effort(request: Request) -> str | None:
+    """For an adapter that translates the effort, where the server would never see a wrong one."""
+    effort = request.reasoning.lower() if request.reasoning else None
+    if effort and effort not in _EFFORTS:
+        choices = ", ".join(_EFFORTS)
+        raise ModelError(
+            f"Unknown reasoning effort {one_line(effort, 40)!r}. Use one of {choices}.", "settings"
+        )
+    return effort
 
 
 async def _document(response: httpx2.Response) -> object:

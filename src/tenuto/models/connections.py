@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from tenuto.core.errors import SettingsError
-from tenuto.models.per_loop import PerLoop
+from tenuto.core.per_loop import PerLoop
 from tenuto.models.settings import is_loopback
 
 # The loop has its own timers for a reply. Only the handshake is timed here.

@@ -1,7 +1,6 @@
 """Hooks: a user's functions and commands, run before and after each tool call and at a run's end."""
 
 import json
-import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tenuto.core.budget import require_positive
-from tenuto.core.errors import SettingsError
+from tenuto.core.errors import SettingsError, TenutoError
 from tenuto.core.events import WarningRaised
 from tenuto.core.messages import ToolCall, ToolResult
 from tenuto.core.result import Result
@@ -143,9 +142,8 @@ async def _at_end(hook: Hook, folder: Path | None, ctx: ToolContext[Any], result
             await call_back(hook.action, ctx, result, limit=hook.timeout)
     except Exception as error:
         problem = fault(error)
-    if problem:  # The last event is written, so only the log can tell.
-        note = f"The hook `{hook.name}` failed at the run's end. {problem}"
-        logging.getLogger("tenuto").warning("%s", one_line(redact(note), 500))
+    if problem:
+        raise TenutoError(f"`{hook.name}`: {problem}")
 
 
 async def _command(

@@ -21,11 +21,12 @@ class BadSchema(ValueError):
 class Schema:
     """Raises BadSchema. With no `$schema`, the dialect is 2020-12, or failing that draft 7."""
 
-    def __init__(self, schema: Any) -> None:
+    def __init__(self, schema: Any, *, python_patterns: bool = True) -> None:
+        """Without `python_patterns`, a pattern needn't be one that we could match."""
         from referencing import Registry
 
         try:
-            dialect = _dialect(schema)
+            dialect = _dialect(schema, python_patterns)
             _check_references(schema)
         except RecursionError:
             raise BadSchema((), "it nests too deeply") from None
@@ -53,7 +54,7 @@ def _short(message: str) -> str:
     return one_line(message if len(message) < 400 else f"{message[:150]} … {message[-200:]}", 400)
 
 
-def _dialect(schema: Any) -> Any:
+def _dialect(schema: Any, python_patterns: bool) -> Any:
     from jsonschema import Draft7Validator, Draft202012Validator, SchemaError
     from jsonschema.exceptions import best_match
     from jsonschema.validators import validator_for
@@ -65,7 +66,7 @@ def _dialect(schema: Any) -> Any:
     errors = []
     for dialect in dict.fromkeys(validator_for(schema, d) for d in (Draft202012Validator, Draft7Validator)):
         try:
-            dialect.check_schema(schema)
+            dialect.check_schema(schema, dialect.FORMAT_CHECKER if python_patterns else None)
             return dialect
         except SchemaError as error:
             errors.append(best_match([error]))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from tenuto.context.estimate import text_tokens
+from tenuto.core import images
 from tenuto.core.errors import ToolError
 from tenuto.core.tasks import in_thread
 from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput, runtime_of
@@ -59,8 +60,8 @@ def _read(path: Path, name: str, paged: "partial[str]") -> ToolOutput | bytes:
         raise ToolError(f"{name} is a folder. Use list_files to see what is in it.")
     with open_regular(path) as file:
         head, size = file.read(SNIFF_BYTES), os.fstat(file.fileno()).st_size
-        if media_type := documents.image_type(head):
-            return documents.image(head + file.read(documents.IMAGE_BYTES), media_type, name)
+        if media_type := images.image_type(head):
+            return images.image(head + file.read(images.IMAGE_BYTES), media_type, name)
         if documents.is_pdf(head):
             return head + file.read(documents.PDF_BYTES)
         if not (stream := text_stream(file)):

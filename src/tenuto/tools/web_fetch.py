@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from tenuto.core import images
 from tenuto.core.errors import ToolError
 from tenuto.core.text import decode
 from tenuto.core.tool import Arguments, Effects, Permission, Tool, ToolContext, ToolOutput
@@ -82,8 +83,8 @@ async def _follow(policy: Policy, first: "Target") -> "Page":
 async def _present(page: "Page") -> ToolOutput:
     head = page.body[:SNIFF_BYTES]
     looks_like_html = head.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype html", b"<html"))
-    if page.status < 400 and (media_type := documents.image_type(head)):
-        return documents.image(page.body, media_type, page.url)
+    if page.status < 400 and (media_type := images.image_type(head)):
+        return images.image(page.body, media_type, page.url)
     if documents.is_pdf(head):
         text = await documents.pdf_text(page.body)
     elif "html" in page.media_type or (looks_like_html and not page.media_type.startswith("text/")):

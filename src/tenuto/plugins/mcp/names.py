@@ -7,7 +7,7 @@ from collections.abc import Container
 from tenuto.core.arguments import parse_call
 from tenuto.core.messages import ToolCall
 
-FIND, CALL = "find_tools", "call_tool"
+FIND, CALL = "find_mcp_tools", "call_mcp_tool"
 """The two tools that stand in for all the others, when those are too many to declare."""
 LONGEST = 64
 _PREFIX = 24
@@ -28,7 +28,7 @@ def tool_name(server: str, tool: str, taken: Container[str]) -> str:
 
 
 def real_call(call: ToolCall) -> ToolCall:
-    """The call that a `call_tool` stands for, so that hooks and traces know a tool by one name."""
+    """The call that a `call_mcp_tool` stands for, so that hooks and traces know a tool by one name."""
     name, arguments = call.arguments.get("name"), call.arguments.get("arguments")
     if call.name != CALL or not isinstance(name, str):
         return call

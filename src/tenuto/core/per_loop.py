@@ -1,4 +1,4 @@
-"""State that belongs to one event loop, held by a model that outlives it."""
+"""State that belongs to one event loop, held by an object that outlives it."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,0 +1,211 @@
+"""One connection to one server. It has a task of its own, since the SDK must leave the task that entered it."""
+
+import asyncio
+import contextvars
+import importlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from tenuto.core.errors import TenutoError
+from tenuto.core.limits import REPLY_BYTES
+from tenuto.core.secrets import without_password
+from tenuto.core.tasks import cancel, in_thread, race
+from tenuto.core.text import one_line
+from tenuto.plugins.mcp.listing import Listing
+from tenuto.plugins.mcp.process import ServerProcess
+from tenuto.plugins.mcp.server import McpServer
+from tenuto.safety.addresses import is_plainly_private
+
+TO_CLOSE = 3.0
+REST = 60.0
+"""Seconds for which a server that timed out at its start isn't tried again, so that no run waits for it."""
+
+
+class Lost(Exception):
+    """The connection is gone. The message says why."""
+
+
+class Expired(Lost):
+    """The server has forgotten our session, and did not run the call."""
+
+
+class Connection:
+    def __init__(self, server: McpServer, folder: Path | None) -> None:
+        self.server, self.listing = server, Listing()
+        self.complaints: list[str] = []
+        """What a run should tell the user. Each goes on from "The MCP server 'NAME'"."""
+        self.failure = ""
+        self.was_ready = False
+        self.told = False
+        """The user has heard of the failure."""
+        self._folder, self._loop = folder, asyncio.get_running_loop()
+        self._client: Any = None
+        self._process: ServerProcess | None = None
+        self._http_status = 0
+        self._rest_until = 0.0
+        self._settled, self._failed, self._leaving = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        # It outlasts the run that opened it, so it must not keep that run's context variables.
+        self._task = self._loop.create_task(self._hold(), context=contextvars.Context())
+
+    @property
+    def spent(self) -> bool:
+        """Whether a new connection should take its place."""
+        return bool(self.failure) and self._loop.time() >= self._rest_until
+
+    @property
+    def closed(self) -> bool:
+        return self._task.done()
+
+    async def ready(self) -> None:
+        await self._settled.wait()
+        if self.failure:
+            raise Lost(self.failure)
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> Any:
+        """Raises Lost, or the SDK's MCPError for an error that the server sent."""
+        await self.ready()
+        from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+        try:
+            return await race(self._client.call_tool(name, arguments), self._until_lost(), grace=0.05)
+        except SessionNotFoundError:
+            self._fail("its session has expired")
+            self.told = True
+            self._leaving.set()
+            raise Expired(self.failure) from None
+        except ConnectionClosedError as error:
+            if not self._process:  # Over HTTP each call has its own stream, and the others may be well.
+                raise Lost(self._described(error)) from None
+            self._leaving.set()
+            return await self._until_lost()
+
+    async def aclose(self) -> None:
+        starting = not self._settled.is_set()
+        self._fail("the agent was closed")
+        self._leaving.set()
+        if not starting:
+            await asyncio.wait([self._task], timeout=TO_CLOSE)
+        await cancel([self._task], TO_CLOSE)
+
+    async def _until_lost(self) -> None:
+        await self._failed.wait()
+        raise Lost(self.failure)
+
+    async def _hold(self) -> None:
+        try:
+            # The older handshake comes first: some servers exit or stay silent when probed for the newer.
+            if await self._connect("legacy"):
+                await self._connect("auto")
+        except Exception as error:
+            self._fail(self._described(error))
+        finally:
+            self._fail("the connection was closed")
+
+    async def _connect(self, mode: str) -> bool:
+        """Hold the connection until it ends. True if the server wants the other handshake."""
+        if self.server.command:
+            self._process = ServerProcess(self.server, self._folder, self.complaints.append)
+        try:
+            await in_thread(importlib.import_module, "mcp.client.client")
+            return await self._converse(mode)
+        finally:
+            if self._process:
+                await self._process.end()
+
+    async def _converse(self, mode: str) -> bool:
+        from mcp import Client
+        from mcp.shared.exceptions import ConnectionClosedError, MCPError
+        from mcp_types import Implementation
+
+        self._leaving.clear()
+        client = Client(
+            self._process.transport(self._leaving.set) if self._process else self._http(),
+            mode=mode,
+            client_info=Implementation(name="tenuto", version="1"),
+            middleware=[self.listing.sift],
+            validate_tool_results=False,
+            cache=None,
+        )
+        timer, greeted = self._loop.call_later(self.server.startup_timeout, self._time_out), False
+        try:
+            async with client:
+                greeted = True
+                await self.listing.read(client)
+                timer.cancel()
+                self._client, self.was_ready = client, True
+                self._settled.set()
+                await self._leaving.wait()
+                if self._process and not self.failure:
+                    self._fail(await self._process.fate())
+        except Exception as error:
+            timer.cancel()
+            cause = _first(error)
+            if self._process and isinstance(cause, ConnectionClosedError):
+                self._fail(await self._process.fate())
+            elif isinstance(cause, MCPError) and mode == "legacy" and not greeted and not self.failure:
+                return True
+            else:
+                self._fail(self._described(cause))
+        finally:
+            timer.cancel()
+        return False
+
+    @asynccontextmanager
+    async def _http(self) -> AsyncIterator[Any]:
+        import httpx2
+        from mcp.client.streamable_http import streamable_http_client
+
+        async def note_status(response: httpx2.Response) -> None:
+            if response.request.method == "POST":
+                self._http_status = response.status_code
+
+        assert self.server.url
+        local = is_plainly_private(urlsplit(self.server.url).hostname or "")
+        async with (
+            httpx2.AsyncClient(
+                headers={name: value.strip() for name, value in self.server.headers.items()},
+                timeout=httpx2.Timeout(None, connect=self.server.startup_timeout),
+                trust_env=not local,
+                event_hooks={"response": [note_status]},
+            ) as http,
+            streamable_http_client(
+                self.server.url,
+                http_client=http,
+                max_sse_event_size=REPLY_BYTES,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams
+
+    def _time_out(self) -> None:
+        self._rest_until = self._loop.time() + REST
+        limit = self.server.startup_timeout
+        self._fail(
+            f"it didn't answer within {limit:g} seconds. If it needs longer, raise its startup_timeout"
+        )
+        self._task.cancel()
+
+    def _fail(self, why: str) -> None:
+        if not self.failure:
+            words = self._process.last_words() if self._process else ""
+            self.failure = f"{why.rstrip('.')}." + (f" Its standard error ends: {words}" if words else "")
+        self._settled.set()
+        self._failed.set()
+
+    def _described(self, error: BaseException) -> str:
+        if isinstance(error, TenutoError):
+            return one_line(without_password(str(error)), 300)
+        cause = error.__cause__ or error
+        text = f"{type(cause).__name__}: {cause}".removeprefix("MCPError: ").removesuffix(": ")
+        if cause is error and self._http_status >= 400:
+            cure = "Check its headers" if self._http_status in (401, 403) else "Check its url"
+            text = f"HTTP {self._http_status}, {text}. {cure}"
+        # A URL's path can be a key too.
+        return one_line(without_password(text.replace(self.server.url or "\0", "its url")), 300)
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

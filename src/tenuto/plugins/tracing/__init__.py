@@ -1,0 +1,1 @@
+"""OpenTelemetry spans, made from a run's events."""
