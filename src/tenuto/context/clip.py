@@ -3,7 +3,7 @@
 from tenuto.context.estimate import text_tokens
 from tenuto.core.limits import RESULT_CHARS
 
-LEAST_CHARS = 240
+LEAST_CHARS = 160
 
 
 def clip(text: str, tokens: int, saved_at: str, unseen: int = 0) -> tuple[str, int]:

@@ -66,6 +66,8 @@ class Gauge:
         """The provider's count over our guess. Never below 1, since new text may be unlike the old."""
         self._setup: SetupChanged | None = None
         self._fixed = REQUEST_TOKENS
+        self._measured: dict[int, tuple[Message, int]] = {}
+        """By identity. Most messages outlive a rewrite."""
         self._restart()
 
     def _restart(self) -> None:
@@ -109,14 +111,19 @@ class Gauge:
 
     def _update(self) -> None:
         state = self._state
+        known: dict[int, tuple[Message, int]] = {}
         if state.epoch != self._epoch:
+            known, self._measured = self._measured, {}
             self._restart()
         if state.setup is not self._setup and state.setup:
             self._setup = state.setup
             tools = sum(MESSAGE_TOKENS + text_tokens(encode(tool)) for tool in state.setup.tools)
             self._fixed = REQUEST_TOKENS + text_tokens(state.setup.system) + tools
         for message in state.messages[len(self._ends) - 1 :]:
-            size = message_tokens(message)
+            _, size = self._measured[id(message)] = known.get(id(message)) or (
+                message,
+                message_tokens(message),
+            )
             self._ends.append(self._ends[-1] + size)
             self._lasting += size if is_lasting(message, state.summary) else 0
         if state.counted and state.counted is not self._counted:

@@ -17,7 +17,7 @@ CLOSING_OUTPUT = (64, 4_000)
 STEP_OUTPUT = 256
 """A step with less room than this for its output would likely be cut off."""
 WELL_USED = 0.8
-"""Until this share is spent, one more step is worth a closing answer from half of the history."""
+"""Until this share is spent, one more step is worth halving the room kept for what follows."""
 _ONE_A_TOKEN = Prices(1e6, 1e6)
 
 
@@ -65,15 +65,15 @@ class Cap:
         """The output cap that a step can afford, as one of so many `agents`. 0 if it can't start."""
         closing = self.closing_output(size)
         likely = self.prices.cost(Usage(size.tokens, cache_read_tokens=size.cached))
-        well_used = self.spent + likely >= self.limit * WELL_USED
-        history = size.tokens if well_used else (size.tokens + size.least) // 2
+        history, least = size.tokens, min(max(STEP_OUTPUT, size.last_output), closing)
+        if self.spent + likely < self.limit * WELL_USED:
+            history, closing, least = (history + size.least) // 2, closing // 2, max(least // 2, 1)
         output = min(
             # If the cache misses, a closing answer from the shortest history must still fit.
             self.output_within(left - self.worst(size.least, closing), size.tokens),
             # Otherwise a proper one must, and it reads this step's output too.
             int((left - likely - self.worst(history, closing)) / sum(self._rates(size.tokens))),
         )
-        least = min(max(STEP_OUTPUT, size.last_output), closing)
         return min(max(output // agents, least), size.output) if output >= least else 0
 
     def amount(self, value: float) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tenuto.context.cuts import shortened
 from tenuto.context.estimate import message_tokens
-from tenuto.core.errors import ModelError
+from tenuto.core.errors import ModelError, TenutoError
 from tenuto.core.events import ContextRewritten, Purpose, ReplyReceived, RequestFailed, RequestStarted
 from tenuto.core.limits import REPLY_BYTES
 from tenuto.core.messages import AssistantMessage
@@ -61,10 +61,12 @@ async def send(
             text = encodable(echo.text()) if sent and plan.purpose != "summary" else ""
             _record_cut(run, plan, echo, "The request was stopped.", sent, text if text.strip() else "")
             raise
-        except Exception as error:
-            billed = error.billed if isinstance(error, ModelError) else sent
-            _record_cut(run, plan, echo, without_password(encodable(str(error))), billed)
+        except TenutoError as error:
+            _record_cut(run, plan, echo, str(error), isinstance(error, ModelError) and error.billed)
             raise
+        except Exception as error:
+            _record_cut(run, plan, echo, repr(error), sent)
+            raise ModelError(f"{route.model.name} raised {error!r}.", "permanent") from error
         return _store(run, plan, reply, tidy(reply), echo)
 
 
@@ -79,7 +81,7 @@ def _build(run: ActiveRun, plan: Plan) -> Request:
         tools=state.setup.tools,
         max_output_tokens=plan.output,
         notice=plan.notice,
-        past_notices=state.past_notices if usual else {},
+        past_notices=dict(state.past_notices) if binds and usual else {},
         text_only=plan.purpose != "step",
         reasoning=run.options.reasoning if plan.route is run.route else None,
         clear_results=binds and run.options.compaction.mask,
@@ -106,6 +108,7 @@ def _started(run: ActiveRun, plan: Plan, request: Request) -> RequestStarted:
 def _record_cut(run: ActiveRun, plan: Plan, echo: Echo, error: str, billed: bool, text: str = "") -> None:
     if not run.state.request:
         return None
+    error = without_password(encodable(error))
     if not billed:
         return run.record(RequestFailed(error))
     usage = Usage(plan.tokens, output_tokens=min(echo.output_tokens(), plan.output))

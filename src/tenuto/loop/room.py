@@ -18,7 +18,7 @@ from tenuto.loop.window import fixed_tokens, learn_window, require_fit
 
 SUMMARY_BACKOFF = 5
 """Iterations until a failed summary is tried again. It doubles with each failure."""
-COMFORTABLE = 0.5
+COMFORTABLE = 0.65
 """A mask stands in for a summary if it leaves the room no fuller than this."""
 
 

@@ -1,0 +1,97 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from tenuto import Budget, ModelError, Prices, Usage, WarningRaised
+from tenuto.testing import ScriptedModel, call, reply
+from tests.support.runs import busy, play
+
+PRICES = Prices(3, 15, 0.3, 3.75)
+
+
+class Caching(ScriptedModel):
+    """Bills as a provider with a prefix cache does."""
+
+    async def complete(self, request):
+        answer = await super().complete(request)
+        usage, read = answer.usage, request.memo.get("cached", 0)
+        request.memo["cached"] = usage.input_tokens - 100
+        cached = replace(usage, cache_read_tokens=read, cache_write_tokens=usage.input_tokens - read)
+        return replace(answer, usage=cached)
+
+
+@pytest.mark.parametrize("cap", [8_000, 20_000, 100_000, 1_000_000])
+def test_many_small_steps_use_most_of_a_token_cap(cap):
+    result = play(busy(times=5), budget=Budget(None, tokens=cap)).result
+    assert (result.stop_reason, result.answer) == ("token_capped", "best so far")
+    assert 0.8 * cap <= result.usage.total_tokens <= cap
+
+
+@pytest.mark.parametrize("kind", [ScriptedModel, Caching])
+@pytest.mark.parametrize("cap", [0.15, 0.5, 2])
+def test_many_small_steps_use_most_of_a_cost_cap(kind, cap):
+    result = play(kind(busy(times=20), prices=PRICES), budget=Budget(None, cost_usd=cap)).result
+    assert (result.stop_reason, result.answer, result.cost_complete) == ("cost_capped", "best so far", True)
+    assert 0.8 * cap <= result.cost_usd <= cap
+
+
+@pytest.mark.parametrize(
+    ("percent", "word"),
+    [(49, None), (51, "Plan"), (69, "Plan"), (71, "Consolidate"), (89, "Consolidate"), (91, "Answer")],
+)
+def test_notices_come_as_for_iterations_after_the_reserve(percent, word):
+    first = replace(reply("", call("echo", text="a")), cost_usd=percent / 100 * 0.96 * 1.5)
+    played = play(ScriptedModel([first, "ok"], prices=PRICES), budget=Budget(cost_usd=1.5))
+    notice = played.requests[1].notice
+    assert word in notice if word else notice is None
+
+
+def test_a_cap_too_small_for_one_request_says_so_and_spends_nothing():
+    played = play(busy(), budget=Budget(tokens=50))
+    assert (played.result.stop_reason, played.requests) == ("token_capped", [])
+    assert "cap of 50 tokens" in played.result.answer
+
+
+def test_a_cost_cap_says_at_the_start_that_it_cannot_count_an_unpriced_model():
+    played = play([reply("ok", usage=Usage(9_000_000))], budget=Budget(cost_usd=0.01))
+    assert played.result.ok and played.result.cost_usd is None
+    assert "no known price" in played.of(WarningRaised)[0].text
+
+
+def test_results_shrink_so_that_the_closing_answer_can_read_them():
+    wide = [call("echo", text=f"word{n} ", times=4_000) for n in range(5)]
+    played = play(lambda r: "best" if r.text_only else wide, budget=Budget(tokens=6_000))
+    assert played.result.answer == "best" and played.result.usage.total_tokens <= 6_000
+    assert "word4" in played.requests[-1].messages[-1].content
+
+
+def test_cut_attempts_count():
+    played = play(lambda r: ModelError("cut", billed=True), "word " * 2_000, budget=Budget(tokens=9_000))
+    assert played.result.stop_reason == "token_capped" and 4_000 < played.result.usage.total_tokens <= 9_000
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(10), *(pytest.param(n, marks=pytest.mark.slow) for n in range(10, 80))]
+)
+def test_no_script_passes_a_cap_or_ends_without_an_answer(seed):
+    rng = random.Random(seed)
+
+    def any_call():
+        if rng.random() < 0.25:
+            return call("spawn_subagent", task="part", background=rng.random() < 0.5)
+        return call("echo", text=f"{rng.random()} 字", times=rng.choice([1, 40, 3_000]))
+
+    def script(request):
+        if rng.random() < 0.05:
+            return ModelError("cut", billed=True)
+        if request.text_only or rng.random() < 0.2:
+            return "word " * rng.choice([1, min(request.max_output_tokens, 3_000)])
+        return [any_call() for _ in range(rng.choice([1, 1, 3, 20]))]
+
+    tokens, cost = rng.choice([(None, 10 ** rng.uniform(-2.5, 0)), (int(10 ** rng.uniform(2.5, 5.3)), None)])
+    kind = rng.choice([ScriptedModel, Caching])
+    model = kind(script, prices=PRICES, latency=1, context_window=rng.choice([8_000, 128_000]))
+    result = play(model, subagents=True, budget=Budget(40, cost, tokens)).result
+    assert result.stop_reason != "failed" and result.answer
+    assert result.usage.total_tokens <= tokens if tokens else (result.cost_usd or 0) <= cost
