@@ -145,6 +145,16 @@ def test_a_secret_in_an_address_is_not_stored_and_must_be_given_again(url, monke
     assert load_settings({}, stored=stored).base_url == url
 
 
+def test_a_key_in_a_command_or_a_rule_is_not_stored_and_the_rule_is_not_lost(monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "tok-0123456789")
+    flags = {"check": "verify tok-0123456789", "deny": ("grep", "shell(deploy tok-0123456789)")}
+    stored = metadata(load_settings(flags))
+    assert "tok-0123456789" not in json.dumps(stored)
+    with pytest.raises(SettingsError, match="Pass --deny again"):
+        load_settings({"check": "true"}, stored=stored)
+    assert load_settings(flags, stored=stored).deny == flags["deny"]
+
+
 @pytest.mark.parametrize("line", ["", "model = 'old:one'\n"])
 def test_saving_a_model_keeps_the_rest_of_the_config(config, line):
     config.write_text(f"# mine\n{line}[models.a]\ninput_price = 1\n")

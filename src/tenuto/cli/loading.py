@@ -17,6 +17,7 @@ from tenuto.cli.settings import SPECS, Settings, flag, meant_for_another_model, 
 from tenuto.cli.stored import restored
 from tenuto.cli.untrusted import split_untrusted
 from tenuto.core.errors import SettingsError
+from tenuto.core.secrets import remember_from
 
 WORKSPACE_CONFIG, MCP_JSON = "tenuto.toml", ".mcp.json"
 Layer = Mapping[str, Any]
@@ -24,6 +25,7 @@ Layer = Mapping[str, Any]
 
 def load_settings(flags: Layer, *, stored: Layer | None = None) -> Settings:
     """`flags` holds the flags that were given, by setting. `stored` is a run's metadata, to resume it."""
+    remember_from(os.environ)  # Before a setting that quotes a key is shown or stored.
     given = _parsed({name: (flag(name), value) for name, value in flags.items()})
     environment = _parsed({name: (variable(name), value) for name, value in _variables().items()})
     workspace = find_workspace(flags.get("workspace") or (stored or {}).get("workspace"))

@@ -48,18 +48,24 @@ def restored(stored: Mapping[str, Any], configured: Settings, given: Mapping[str
     for name, value in kept.items():
         if name not in SPECS or not SPECS[name].stored:
             continue
-        if isinstance(value, str) and REDACTED in value and name not in given:
-            if _storable(getattr(configured, name)) != value:
-                raise SettingsError(
-                    f"The run's {name} held a secret, which isn't stored. Pass {flag(name)} again."
-                )
-            value = getattr(configured, name)
+        if REDACTED in str(value):
+            value = _with_secret(name, value, [given.get(name), getattr(configured, name)], name in given)
         try:
             layer[name] = None if value is None else SPECS[name].parse(value)
         except ValueError as error:
             if name not in given:
                 raise SettingsError(f"The run's stored {name} must be {error}. Pass {flag(name)}.") from None
     return layer
+
+
+def _with_secret(name: str, value: Any, sources: list[Any], replaced: bool) -> Any:
+    if isinstance(value, list):
+        items = [item for source in sources for item in source or ()]
+        return [_with_secret(name, item, items, False) if REDACTED in str(item) else item for item in value]
+    found = next((source for source in sources if _storable(source) == value), None)
+    if found is None and not replaced:
+        raise SettingsError(f"The run's {name} held a secret, which isn't stored. Pass {flag(name)} again.")
+    return found
 
 
 def _storable(value: object) -> object:

@@ -35,13 +35,16 @@ def _harmless(key: str, value: Any, present: Settings) -> bool:
 
 
 def _same_endpoint(model: str | None, present: Settings) -> bool:
-    if model is None or provider(model) == "local":  # It would download a file and start an engine on it.
-        return False
-    if present.model or present.base_url:
-        return provider(model) == provider(present.model or "openai-chat")
+    mine = present.model or ("openai-chat" if present.base_url else _default_model())
+    if provider(model) == "local":  # Another would be downloaded, and an engine started on it.
+        return model == mine
+    return model is not None and provider(model) == provider(mine) != ""
+
+
+def _default_model() -> str | None:
     from tenuto.models.registry import default_model
 
     try:
-        return provider(model) == provider(default_model(os.environ))
+        return default_model(os.environ)
     except SettingsError:
-        return False
+        return None

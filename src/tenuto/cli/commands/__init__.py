@@ -1,1 +1,1 @@
-"""One file a command. Each has a click `command`, which `tenuto.cli.main` loads by name."""
+"""One file a command. Each has a click `command`, which `tenuto.cli.group` loads by name."""
