@@ -1,0 +1,118 @@
+"""Taking up what the user sends, in order: a command, steering for the live run, or a new message."""
+
+import asyncio
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tenuto.cli.values import suggestion
+from tenuto.core.errors import TenutoError
+from tenuto.core.secrets import without_password
+from tenuto.terminal import commands, reports
+from tenuto.terminal.choosing import settle_model
+from tenuto.terminal.desk import Desk
+from tenuto.terminal.help import COMMANDS, as_command
+from tenuto.terminal.lines import paragraphs
+from tenuto.terminal.session import Session
+from tenuto.terminal.theme import BOLD, STRONG
+from tenuto.terminal.turns import composed, converse, steer
+
+_AT_ANY_TIME = {"/help": reports.show_help, "/cost": reports.show_cost, "/context": reports.show_context}
+_BETWEEN_RUNS = {
+    "/model": commands.change_model,
+    "/compact": commands.compact,
+    "/undo": commands.undo_changes,
+    "/clear": commands.clear,
+    "/resume": commands.resume,
+}
+
+
+async def serve(desk: Desk, continue_last: bool) -> None:
+    """Until it is cancelled. A run that is live then is interrupted, and its end recorded."""
+    session = desk.session = Session(desk)
+    try:
+        await _attend(session, _start(session, continue_last))
+        while True:
+            while desk.inbox:
+                await _attend(session, _take_up(session, desk.inbox.popleft()))
+            desk.news.clear()
+            await desk.news.wait()
+    finally:
+        if desk.job:
+            session.run.interrupt() if session.run else desk.job.cancel()
+            await asyncio.wait([desk.job])
+        await session.aclose()
+
+
+async def _attend(session: Session, work: Coroutine[Any, Any, None]) -> None:
+    """Do one job, and meanwhile pass on what needn't wait for it."""
+    desk = session.desk
+    job = desk.job = asyncio.create_task(work)
+    job.add_done_callback(lambda _: desk.news.set())
+    while not job.done():
+        desk.news.clear()
+        await _during_run(session)
+        await desk.news.wait()
+    desk.job = None
+    session.transcript.begin("")
+    desk.view.changed()
+    if job.cancelled():
+        return desk.view.note("Interrupted.")
+    with _reported(session):
+        return job.result()
+
+
+async def _during_run(session: Session) -> None:
+    inbox = session.desk.inbox
+    for typed in list(inbox):
+        if not session.run or typed not in inbox:
+            return
+        name = (as_command(typed) or [""])[0]
+        if name in _BETWEEN_RUNS:
+            continue
+        place = inbox.index(typed)
+        del inbox[place]
+        with _reported(session, typed):
+            if name:
+                await _take_up(session, typed)
+            elif place or not steer(session, typed):  # A message never overtakes what was sent before it.
+                inbox.insert(place, typed)
+
+
+async def _start(session: Session, continue_last: bool) -> None:
+    with _reported(session):
+        await settle_model(session)
+    if name := session.settings.conversation:
+        session.conversation = name
+        if found := await session.store.find(name):
+            await commands.reopen(session, found)
+    elif continue_last and (known := await commands.of_this_folder(session)):
+        await commands.reopen(session, known[0])
+    elif continue_last:
+        session.view.note("This folder has no earlier conversation, so this is a new one.")
+
+
+async def _take_up(session: Session, typed: str) -> None:
+    if command := as_command(typed):
+        name, argument = command
+        if not (handler := (_AT_ANY_TIME | _BETWEEN_RUNS).get(name)):
+            raise TenutoError(
+                f"There is no command {name}.{suggestion(name, COMMANDS) or ' /help lists them.'}"
+            )
+        session.view.show(paragraphs((STRONG, "› "), BOLD, typed, session.view.width()))
+        return await handler(session, argument)
+    with _reported(session, typed):
+        if not session.agent and not await settle_model(session):
+            raise TenutoError("No model is chosen, so nothing was sent. /model chooses one.")
+        await converse(session, *composed(session, typed))
+    return None
+
+
+@contextmanager
+def _reported(session: Session, typed: str = "") -> Iterator[None]:
+    """An error that the user can act on is shown, and the message that met it goes back to the prompt."""
+    try:
+        yield
+    except TenutoError as error:
+        session.view.error(without_password(str(error)))
+        session.view.draft += "" if as_command(typed) else typed

@@ -1,0 +1,58 @@
+"""A question that takes the prompt's place: a list to pick from, or a line of text."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from tenuto.terminal.lines import Line, clipped
+from tenuto.terminal.theme import BOLD, DIM, PLAIN, STRONG
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    label: str
+    key: str = ""
+    """A letter that picks it, as its number does."""
+    detail: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Question:
+    title: str
+    choices: Sequence[Choice] = ()
+    """With none, the answer is typed."""
+    body: Callable[[int], list[Line]] | None = None
+    """What must be read first, at a given width. It is never cut short."""
+    unbidden: bool = False
+    """The user didn't call it up, so keys that are already on their way are not meant for it."""
+    passing: bool = False
+    """A new message dismisses it."""
+    selected: int = 0
+    shown_at: float | None = None
+    armed: bool = False
+    announced: bool = False
+    answer: asyncio.Future[int | str | None] = field(default_factory=asyncio.Future)
+
+    def settle(self, answer: int | str | None) -> None:
+        if not self.answer.done():
+            self.answer.set_result(answer)
+
+    def move(self, step: int) -> None:
+        self.selected = (self.selected + step) % len(self.choices)
+
+    def index_of(self, key: str) -> int | None:
+        named = (i for i, choice in enumerate(self.choices) if key.lower() in (str(i + 1), choice.key))
+        return next(named, None)
+
+    def lines(self, width: int, rows: int, active: bool) -> list[Line]:
+        """The title, and the choices around the selected one."""
+        room = max(min(rows - 1, 10), 1)
+        first = max(min(self.selected - room // 2, len(self.choices) - room), 0)
+        more = f"  {self.selected + 1} of {len(self.choices)}" if len(self.choices) > room else ""
+        shown: list[Line] = [[(BOLD, f"  {self.title}"), (DIM, more)]]
+        for index, choice in list(enumerate(self.choices))[first : first + room]:
+            chosen = active and index == self.selected
+            style = STRONG if chosen else PLAIN if active else DIM
+            detail = (f" ({choice.key})" if choice.key else "") + (f"  {choice.detail}" * bool(choice.detail))
+            shown.append([(style, f"{'›' if chosen else ' '} {index + 1}. {choice.label}"), (DIM, detail)])
+        return [clipped(line, width) for line in shown]

@@ -1,0 +1,96 @@
+"""A message, from the prompt to the end of its run and the offer to go on."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tenuto.core.budget import Budget
+from tenuto.core.errors import TenutoError
+from tenuto.core.messages import Image
+from tenuto.core.result import Result
+from tenuto.run import check_text
+from tenuto.terminal.mentions import attachments
+from tenuto.terminal.question import Choice, Question
+from tenuto.terminal.session import Session
+from tenuto.terminal.status import amount, clock, money
+
+_CAPS = {"iteration_limited": "iterations", "cost_capped": "cost_usd", "token_capped": "tokens"}
+
+
+def composed(session: Session, typed: str) -> tuple[str, list[Image]]:
+    """Files are looked for in what was typed, and not in a long paste."""
+    workspace = session.settings.workspace
+    found = attachments(typed, workspace, session.policy.path_denials("read_file", workspace))
+    text = session.desk.expand(typed) + found.text
+    check_text(text, "message")
+    for remark in found.remarks:
+        session.view.note(remark)
+    return text, found.images
+
+
+async def converse(session: Session, prompt: str | None, images: Sequence[Image] = ()) -> None:
+    """With no prompt, the last run is resumed."""
+    result = await _follow(session, prompt, images)
+    while not session.desk.inbox and (offer := _offer(session, result)):
+        label, budget = offer
+        if not await agreed_to_go_on(session, label):
+            return
+        result = await _follow(session, None, budget=budget)
+
+
+async def agreed_to_go_on(session: Session, label: str) -> bool:
+    choices = [Choice(label), Choice("Stop here")]
+    return await session.view.ask(Question("Go on?", choices, unbidden=True, passing=True)) == 0
+
+
+async def _follow(
+    session: Session, prompt: str | None, images: Sequence[Image] = (), budget: Budget | None = None
+) -> Result:
+    assert session.agent
+    session.transcript.begin("Starting")
+    starting = session.agent.start(prompt, conversation=session.conversation, images=images, budget=budget)
+    async with starting as run:
+        session.run, session.conversation = run, run.conversation
+        session.desk.news.set()
+        try:
+            async for event in run:
+                session.apply(event)
+                if event.seq:  # Lets keys in, and frames out, while a backlog of events is read.
+                    await asyncio.sleep(0)
+            result = await run.result()
+        finally:
+            session.run = None
+    session.view.call_back("Tenuto has finished" if result.ok else "Tenuto has stopped")
+    return result
+
+
+def steer(session: Session, typed: str) -> bool:
+    """False if it must wait, as a message of its own: steering carries no images, and a run may just end."""
+    assert session.run
+    text, images = composed(session, typed)
+    try:
+        if not images:
+            session.run.steer(text)
+    except TenutoError:
+        return False
+    return not images
+
+
+def _offer(session: Session, result: Result) -> tuple[str, Budget | None] | None:
+    """Each cap that fired is raised by as much as it first allowed."""
+    first, budget, more = session.settings.budget, session.desk.meter.budget, []
+    for field in (_CAPS[reason] for reason in result.limits_hit if reason in _CAPS):
+        step = getattr(first, field) or getattr(budget, field)
+        budget = replace(budget, **{field: getattr(budget, field) + step})
+        more.append(
+            money(step) if field == "cost_usd" else f"{amount(step)} {field.removesuffix('s' * (step == 1))}"
+        )
+    if result.stop_reason == "duration_capped" and (seconds := budget.duration or budget.timeout):
+        more.append(clock(seconds))
+    if more and result.stop_reason != "interrupted":
+        return f"Go on, for another {' and '.join(more)}", budget
+    if result.stop_reason in ("stalled", "timed_out") or (
+        result.error_kind == "outage" and result.iterations
+    ):
+        return "Try again from here", None
+    return None
