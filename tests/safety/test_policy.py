@@ -40,11 +40,14 @@ def test_each_level_adds_its_tools_and_none_reaches_outside(work, level, decisio
 
 def test_path_rules_open_and_close_places(work):
     (work / "alias").symlink_to("src/keys")
+    (work / ".env").symlink_to("settings")
     allow = ["edit_file(src/*)", f"read_file({work.parent}/notes/*)"]
-    tools = workspace_tools(work, allow=allow, deny=["write_file(src/keys)", "read_file(*.pem)"])
+    tools = workspace_tools(
+        work, allow=allow, deny=["write_file(src/keys)", "read_file(*.pem)", "grep(.env)"]
+    )
     writes = {"src/a/b.py": "allow", "src/../b.py": "ask", "src/keys/k": "deny", "alias/k": "deny"}
     assert {path: judge(tools, "write_file", path=path, content="").decision for path in writes} == writes
-    reads = {"../notes/a": "allow", "../other": "ask", "a/b.pem": "deny"}
+    reads = {"../notes/a": "allow", "../other": "ask", "a/b.pem": "deny", ".env": "deny"}
     assert {path: judge(tools, "grep", path=path, pattern="x").decision for path in reads} == reads
 
 

@@ -36,7 +36,7 @@ def test_writes_reach_only_the_workspace_a_private_tmp_and_configured_folders(wo
     commands = ["echo 1 > a; echo 2 > $TMPDIR/kept", "cat a /tmp/kept", "touch ../other/a", "touch link/a"]
     _, kept, *blocked = run(work, *commands)
     assert kept.content == "1\n2\n" and not os.listdir(work.parent / "other")
-    assert all(c.state == "error" and "sandbox" in c.content and "`writable`" in c.content for c in blocked)
+    assert all(c.state == "error" and "`sandbox_writable`" in c.content for c in blocked)
     assert run(work, "touch ../other/a && test ! -e /tmp/kept", writable=["../other"])[0].state == "ok"
     assert (work.parent / "other/a").exists()
 

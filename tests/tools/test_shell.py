@@ -72,12 +72,12 @@ def test_endless_output_is_bounded_in_memory_and_on_disk(tmp_path, monkeypatch):
 
 def test_a_child_left_behind_does_not_hold_the_call_and_lives_until_the_run_ends(tools):
     lingering = "(until [ -e go ]; do sleep 0.02; done; touch alive; sleep 60) & echo started"
-    daemon = "setsid sleep 60 >/dev/null 2>&1 &"
+    daemon, bare = "setsid sleep 60 >/dev/null 2>&1 &", "env -i sleep 60 &"
     check = "touch go; until [ -e alive ]; do sleep 0.02; done"
-    outcome = play(tools, shell(lingering), shell(daemon), shell(check, timeout=20))
-    assert [c.state for c in outcome.calls] == ["ok"] * 3 and outcome.calls[0].content == "started\n"
+    outcome = play(tools, shell(lingering), shell(daemon), shell(bare), shell(check, timeout=20))
+    assert [c.state for c in outcome.calls] == ["ok"] * 4 and outcome.calls[0].content == "started\n"
     started, ended = (sorted(e.pid for e in outcome.of_type(f"process_{k}")) for k in ("started", "ended"))
-    assert len(started) == 3 and started == ended
+    assert len(started) == 4 and started == ended
 
 
 def test_a_background_job_is_waited_for_and_gives_only_new_output(tools):
@@ -100,6 +100,12 @@ def test_a_background_job_can_be_stopped_or_given_a_time_limit(tools):
     outcome = play(tools, jobs, shell("kill %1"), call("wait", job="2"))
     assert outcome.calls[2].content == "[Job 1 was stopped]"
     assert "Job 2 timed out" in outcome.calls[3].content
+
+
+def test_a_background_job_may_clean_up_when_the_run_ends(tools, tmp_path):
+    job = shell("trap 'echo > cleaned; exit' TERM; touch up; sleep 60 & wait", background=True)
+    play(tools, job, shell("until [ -e up ]; do sleep 0.02; done"))
+    assert (tmp_path / "cleaned").exists()
 
 
 def test_an_interrupt_ends_commands_that_ignore_it(tools, tmp_path):

@@ -1,4 +1,7 @@
 import gzip
+import shutil
+import ssl
+import subprocess
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,8 +16,9 @@ from tests.support.tool_calls import caller, play
 
 
 class Site(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        self.socket = tls.wrap_socket(self.socket, server_side=True) if tls else self.socket
         self.pages, self.hits, self.closing = {}, [], threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.rule = f"web_fetch(127.0.0.1:{self.server_port})"
@@ -118,6 +122,27 @@ def test_a_name_is_looked_up_once_and_judged_by_its_address(tmp_path, sites, mon
     assert "private address" in caller(tmp_path, permissions="all")("web_fetch", url=url).content
     assert caller(tmp_path, allow=["web_fetch(wiki.test)"])("web_fetch", url=url).content == "inner"
     assert site.hits == [f"wiki.test:{site.server_port}"] and asked.count("wiki.test") == 2
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_a_certificate_is_checked_against_the_name_and_not_the_address(tmp_path, monkeypatch):
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert"
+    named = "-subj /CN=localhost -addext subjectAltName=DNS:localhost"
+    subprocess.run(f"{make} {named}".split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    monkeypatch.setattr(
+        "tenuto.tools.download._tls", lambda: ssl.create_default_context(cafile=tmp_path / "cert")
+    )
+    with Site(tls) as site:
+        site.pages["/"] = (200, {}, b"secure")
+        monkeypatch.setattr("socket.getaddrinfo", lambda *_, **__: [(2, 1, 6, "", site.server_address)])
+        use = caller(tmp_path, allow=["web_fetch(localhost)", site.rule])
+        named, numbered = (
+            use("web_fetch", url=f"https://{host}:{site.server_port}/") for host in ("localhost", "127.0.0.1")
+        )
+        site.shutdown()
+    assert named.content == "secure" and "certificate" in numbered.content
 
 
 def test_addresses_are_classified_without_connecting():

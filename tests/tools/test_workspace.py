@@ -84,6 +84,11 @@ def test_rules_name_other_tools_too(tmp_path):
     assert [c.state for c in outcome.calls] == ["ok", "declined", "declined"]
 
 
+def test_a_rule_with_a_misspelt_tool_is_pointed_out(tmp_path):
+    warnings = play(workspace_tools(tmp_path, deny=["Bash", "notes_delete"])).of_type("warning")
+    assert [w.text.split(".")[0] for w in warnings if "rule" in w.text] == ["The rule Bash names no tool"]
+
+
 def test_a_person_sees_the_diff_and_can_raise_the_level_during_a_run(tmp_path):
     (tmp_path / "a").write_text("one\ntwo\n")
     tools, asked = workspace_tools(tmp_path), []

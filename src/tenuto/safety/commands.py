@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -20,7 +21,7 @@ from tenuto.core.tool import Runtime
 from tenuto.safety import processes
 from tenuto.safety.capture import Capture
 
-HURRIED_GRACE = 0.05
+HURRIED_GRACE = 0.025
 """Seconds between TERM and KILL when the run is being stopped."""
 _LAST_OUTPUT = 0.1
 """Seconds to wait for the end of the output once the command has exited, since a child may hold the pipe."""
@@ -51,13 +52,14 @@ class Process:
         output: Capture,
         errors: Capture | None = None,
         env: Mapping[str, str] | None = None,
-        stdin: str = os.devnull,
+        stdin: int | None = None,
         runtime: Runtime | None = None,
     ) -> None:
         marker = processes.new_marker()
         self._runtime, self._loop, self._over = runtime, asyncio.get_running_loop(), False
         self._child = subprocess.Popen(
-            ["/bin/sh", "-c", _GATE, "sh", stdin, *argv],
+            ["/bin/sh", "-c", _GATE, "sh", os.devnull if stdin is None else f"/dev/fd/{stdin}", *argv],
+            pass_fds=() if stdin is None else (stdin,),
             bufsize=0,
             cwd=cwd,
             env=child_environment({**(env or {}), marker: "1"}),
@@ -67,7 +69,7 @@ class Process:
             start_new_session=True,
         )
         self.pid = self._child.pid
-        self._identity = processes.identity(self.pid, marker) or f"gone {marker}"
+        self._known_as = self.pid, processes.identity(self.pid, marker) or f"gone {marker}"
         self.exited = in_thread(self._child.wait)
         self._drained = self._loop.create_future()
         self._pipes: dict[IO[bytes], Capture] = {}
@@ -86,7 +88,7 @@ class Process:
         assert self._child.stdin
         with self._child.stdin as gate:
             if self._runtime:
-                self._runtime.record(ProcessStarted(pid=self.pid, identity=self._identity))
+                self._runtime.record(ProcessStarted(*self._known_as))
                 await self._runtime.flush()
             with suppress(BrokenPipeError):
                 gate.write(b"\n")
@@ -101,7 +103,7 @@ class Process:
 
     async def lingers(self) -> bool:
         """Whether any of its processes is still running. If not, it is over."""
-        if not self._over and not await in_thread(processes.members, self.pid, self._identity):
+        if not self._over and not await in_thread(partial(processes.members, recent=True), *self._known_as):
             self._finish()
         return not self._over
 
@@ -109,12 +111,14 @@ class Process:
         if self._over:
             return
         try:
-            await in_thread(processes.end_leftovers, {self.pid: self._identity}, grace)
+            await in_thread(partial(processes.end_leftovers, recent=True), dict([self._known_as]), grace)
             await asyncio.wait([self.exited], timeout=grace)
-        finally:
-            if self.status is None:
+        except asyncio.CancelledError:
+            # The thread may not get to its KILL before we exit.
+            if self.status is None or processes.identity(self.pid) is None:
                 with suppress(OSError):
                     os.killpg(self.pid, signal.SIGKILL)
+            raise
         self._finish()
 
     def _finish(self) -> None:
@@ -180,16 +184,16 @@ async def run_command(
         runtime: The run in which to record the process, so that a resume can end it.
     """
     output, errors = Capture(limit), Capture(limit)
-    with tempfile.NamedTemporaryFile(prefix="tenuto-input-") as given:
+    with tempfile.TemporaryFile() as given:
         given.write(stdin)
-        given.flush()
+        given.seek(0)
         process = Process(
             shell_argv(command) if isinstance(command, str) else command,
             cwd=cwd,
             output=output,
             errors=None if merge else errors,
             env=env,
-            stdin=given.name,
+            stdin=given.fileno(),
             runtime=runtime,
         )
         try:

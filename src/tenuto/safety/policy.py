@@ -1,7 +1,8 @@
 """What may run without asking: a level, and rules that allow or deny. A deny always wins."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -14,6 +15,8 @@ from tenuto.safety.rules import READERS, WRITERS, Rule, exact_rule, host_and_por
 Level = Literal["read", "edit", "all"]
 LEVELS: tuple[Level, ...] = ("read", "edit", "all")
 _NEEDS: dict[str, Level] = {"write_file": "edit", "edit_file": "edit", "shell": "all", "web_fetch": "all"}
+_BUILT_IN = (*READERS, *_NEEDS, "wait", "todo", "ask_user", "spawn_subagent")
+_LOOKALIKES = {"bash", "sh", "read", "write", "edit", "fetch", *(name.replace("_", "") for name in _BUILT_IN)}
 
 
 class Policy:
@@ -64,7 +67,8 @@ class Policy:
             return by_name
         if rule := self.path_denial(tool, path, workspace):
             return _denied(rule)
-        if any(_covers(rule, path, workspace) for rule in _patterns(self.allow, *_kin(tool))):
+        allowed = (_absolute(rule.pattern or "", workspace) for rule in _patterns(self.allow, *_kin(tool)))
+        if any(wildcard_match(pattern, str(path)) for pattern in allowed):
             return ALLOWED
         inside = path.is_relative_to(workspace)
         exact = str(exact_rule(tool, str(path.relative_to(workspace) if inside else path)))
@@ -73,15 +77,23 @@ class Policy:
         return by_name if by_name.decision == "allow" else replace(by_name, rule=exact)
 
     def path_denial(self, tool: str, path: Path, workspace: Path) -> Rule | None:
-        """A rule on a path holds for all the tools that read, or for both that write."""
+        return self.path_denials(tool, workspace)(str(path))
+
+    def path_denials(self, tool: str, workspace: Path) -> Callable[[str], Rule | None]:
+        """Finds the rule that denies a path. It holds for all the tools that read, or both that write."""
+        patterns: dict[str, Rule] = {}
         for rule in _patterns(self.deny, *_kin(tool)):
             # As in .gitignore, a bare name is denied at any depth, and a folder with all that is in it.
-            for place in (path, *path.parents):
-                if _covers(rule, place, workspace) or (
-                    workspace in place.parents and wildcard_match(rule.pattern or "", place.name)
-                ):
-                    return rule
-        return None
+            text = (rule.pattern or "").rstrip("/") or "/"
+            forms = [_absolute(text, workspace), os.path.realpath(_absolute(text, workspace))]
+            forms += [] if "/" in text else [_absolute(f"*/{text}", workspace)]
+            patterns |= {pattern: rule for form in forms for pattern in (form, os.path.join(form, "*"))}
+        return lambda path: next((rule for p, rule in patterns.items() if wildcard_match(p, path)), None)
+
+    def misspelt(self, tools: Collection[str]) -> list[Rule]:
+        """The rules that name no tool here, and come close to a built-in one."""
+        rules = [rule for rule in (*self.allow, *self.deny) if rule.tool not in (*tools, *_BUILT_IN)]
+        return [rule for rule in rules if re.sub("[-_]", "", rule.tool.lower()) in _LOOKALIKES]
 
     def judge_command(self, command: str) -> Permission:
         by_name = self.judge("shell", "all")
@@ -144,10 +156,9 @@ def _denied(rule: Rule) -> Permission:
     return Permission("deny", f"the rule --deny '{one_line(str(rule))}' forbids it")
 
 
-def _covers(rule: Rule, path: Path, workspace: Path) -> bool:
-    pattern = os.path.expanduser(rule.pattern or "").replace("**/", "*")
-    pattern = os.path.normpath(os.path.join(str(workspace).replace("*", r"\*"), pattern))
-    return wildcard_match(pattern, str(path))
+def _absolute(pattern: str, workspace: Path) -> str:
+    pattern = os.path.expanduser(pattern).replace("**/", "*")
+    return os.path.normpath(os.path.join(str(workspace).replace("*", r"\*"), pattern))
 
 
 def _reaches(rule: Rule, host: str, port: int, *, subdomains: bool = False) -> bool:

@@ -10,11 +10,12 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 GRACE = 0.5
 """Seconds between TERM and KILL."""
-POLL = 0.01
+POLL = 0.005
 _MARKER = "_TENUTO_JOB_"
 _LINUX = sys.platform == "linux"
 
@@ -29,24 +30,27 @@ def identity(pid: int, marker: str = "") -> str | None:
     return started and f"{started} {marker}".strip()
 
 
-def members(pid: int, known_as: str) -> list[int]:
-    """The live processes of the command that `pid` led."""
+def members(pid: int, known_as: str, recent: bool = False) -> list[int]:
+    """The live processes of the command that `pid` led.
+
+    A group with no leader and no marker could be a stranger's. It counts only if the command is `recent`.
+    """
     started, _, marker = known_as.partition(" ")
     everyone = dict(_groups())
     marked = {other for other in everyone if marker.startswith(_MARKER) and _carries(other, marker)}
-    group = {other for other, leader in everyone.items() if leader == pid}
-    if _started(pid) == started:
+    group = {other for other, its_group in everyone.items() if its_group == pid}
+    if (leader := _started(pid)) == started:
         marked |= group | {pid}
-    elif group & marked:
+    elif group & marked or (recent and not leader):
         marked |= group
     return [other for other in marked if other != os.getpid() and _started(other)]
 
 
-def end_leftovers(processes: Mapping[int, str], grace: float = GRACE) -> None:
+def end_leftovers(processes: Mapping[int, str], grace: float = GRACE, recent: bool = False) -> None:
     """End these commands, given by pid and identity, with all that they started. It blocks."""
 
     def find() -> dict[int, str | None]:
-        return {other: _started(other) for item in processes.items() for other in members(*item)}
+        return {other: _started(other) for item in processes.items() for other in members(*item, recent)}
 
     def end(victims: dict[int, str | None], number: int, patience: float) -> dict[int, str | None]:
         for pid in victims:
@@ -73,8 +77,7 @@ def _started(pid: int) -> str | None:
         # Ticks since boot, which unlike psutil's start time don't move when the clock is set.
         try:
             fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-            boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-            return None if fields[0] in (b"Z", b"X") else f"{boot}/{int(fields[19])}"
+            return None if fields[0] in (b"Z", b"X") else f"{_boot()}/{int(fields[19])}"
         except (OSError, IndexError):
             return None
     import psutil
@@ -84,6 +87,14 @@ def _started(pid: int) -> str | None:
         return None if process.status() == psutil.STATUS_ZOMBIE else f"{process.create_time():.3f}"
     except (psutil.Error, ValueError):
         return None
+
+
+@cache
+def _boot() -> str:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return ""
 
 
 def _groups() -> Iterator[tuple[int, int]]:

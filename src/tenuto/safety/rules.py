@@ -1,9 +1,11 @@
 """A permission rule: `NAME`, or `NAME(pattern)` with a command, a host or a path as the pattern."""
 
+import glob
 import re
 import shlex
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from tenuto.core.errors import SettingsError
 from tenuto.core.text import one_line
@@ -39,8 +41,13 @@ def exact_rule(tool: str, subject: str) -> Rule:
 
 def wildcard_match(pattern: str, text: str) -> bool:
     r"""`*` stands for any text, and `\*` for a star. Nothing else is special."""
-    pieces = (re.sub(r"[*?[]", r"[\g<0>]", piece.replace(r"\*", "*")) for piece in _WILDCARD.split(pattern))
-    return fnmatchcase(text, "*".join(pieces))
+    return fnmatchcase(text, _as_glob(pattern))
+
+
+@lru_cache(maxsize=1024)
+def _as_glob(pattern: str) -> str:
+    pieces = (piece.replace(r"\*", "*") for piece in _WILDCARD.split(pattern))
+    return "*".join(map(glob.escape, pieces))
 
 
 def host_and_port(pattern: str) -> tuple[str, int | None]:

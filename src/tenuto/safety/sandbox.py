@@ -62,8 +62,8 @@ class Sandbox:
         if _WRITE_BLOCKED.search(output) or seatbelt_blocked:
             notes.append(
                 "The sandbox blocks writes outside the workspace and $TMPDIR, and to git's hooks and config "
-                "and tenuto.toml. The user can add a folder to the setting `writable`, or pass "
-                "--sandbox off."
+                "and tenuto.toml. The user can add a folder to the setting `sandbox_writable`, "
+                "or pass --sandbox off."
             )
         if not self.network and (_NETWORK_BLOCKED.search(output) or seatbelt_blocked):
             notes.append(
@@ -80,7 +80,7 @@ class Sandbox:
                 return str(place)
         for name in re.findall(r"(?<![\w/.])/(?:tmp|run|var/run)/[\w.-]+", text)[:20]:
             if os.path.exists(name) and not self.workspace.is_relative_to(name):
-                return name
+                return str(name)
         return None
 
 

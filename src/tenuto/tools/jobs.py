@@ -10,19 +10,20 @@ from pathlib import Path
 
 from tenuto.core.errors import ToolError
 from tenuto.core.events import WarningRaised
+from tenuto.core.limits import RESULT_CHARS
 from tenuto.core.tasks import in_thread
 from tenuto.core.text import one_line
 from tenuto.core.tool import Runtime, ToolOutput
 from tenuto.safety.capture import Capture
-from tenuto.safety.commands import HURRIED_GRACE, Process, shell_argv
+from tenuto.safety.commands import Process, shell_argv
 from tenuto.safety.places import real
 from tenuto.safety.private_network import PrivateNetwork
 from tenuto.safety.sandbox import Sandbox, why_unavailable
 from tenuto.safety.tripwire import Tripwire
 
 MOST_JOBS = 32
-_NOTE_CHARS = 700
-_CLEANUP_SECONDS = 0.05
+_KEPT_BYTES = 2 * RESULT_CHARS
+"""More than a result can show, so that the only gap the model sees is the one that says where the rest is."""
 _UNATTENDED = {
     "TERM": "dumb",
     "NO_COLOR": "1",
@@ -77,7 +78,7 @@ class Jobs:
 
     async def start(self, runtime: Runtime, sandbox: Sandbox, command: str) -> Job:
         argv, tripwire = shell_argv(command), None
-        output = Capture(max(_NOTE_CHARS, runtime.result_chars - _NOTE_CHARS), spill=True)
+        output = Capture(_KEPT_BYTES, spill=True)
         confined = await check_sandbox(runtime, sandbox)
         try:
             if confined:
@@ -112,22 +113,26 @@ class Jobs:
             + (f"The jobs are {known}." if known else "A job ends with its run, so start it again.")
         )
 
-    async def close(self, runtime: Runtime) -> None:
+    async def close(self, runtime: Runtime, grace: float) -> None:
         self.closed = True
         for job in self.background.values():
             if job.timer:
                 job.timer.cancel()
         try:
-            await asyncio.gather(*(job.process.end(HURRIED_GRACE) for job in self.live))
+            await asyncio.gather(*(job.process.end(grace) for job in self.live))
         finally:
             for job in {*self.live, *self.background.values()}:
                 job.output.discard()
-        for tripwire in (job.tripwire for job in self.live if job.tripwire):
-            for note in await in_thread(tripwire.check):
+            tidying = [in_thread(self._tidy, self.temporary)] if self.temporary else []
+        if tripwires := [job.tripwire for job in self.live if job.tripwire]:
+            for note in await in_thread(lambda: [note for wire in tripwires for note in wire.check()]):
                 runtime.record(WarningRaised(text=note))
-        if self.temporary:
-            tidying = [in_thread(self.network.close), in_thread(shutil.rmtree, self.temporary, True)]
-            await asyncio.wait(tidying, timeout=_CLEANUP_SECONDS)
+        if tidying:
+            await asyncio.wait(tidying, timeout=grace)
+
+    def _tidy(self, temporary: Path) -> None:
+        shutil.rmtree(temporary, ignore_errors=True)
+        self.network.close()
 
 
 def jobs_of(runtime: Runtime) -> Jobs:

@@ -96,8 +96,5 @@ class Paths:
     def veil(self, start: Path) -> Callable[[str], bool]:
         """Tells what a search from `start` must pass over: hidden places, and paths that a rule denies."""
         hidden = {str(place) for place in places.hidden(self.workspace) if start in place.parents}
-        if not any(rule.pattern for rule in self.policy.deny if rule.tool not in ("shell", "web_fetch")):
-            return hidden.__contains__
-        return lambda path: (
-            path in hidden or bool(self.policy.path_denial("grep", Path(path), self.workspace))
-        )
+        denial = self.policy.path_denials("grep", self.workspace)
+        return lambda path: path in hidden or denial(path) is not None

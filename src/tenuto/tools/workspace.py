@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from tenuto.core.errors import SettingsError
+from tenuto.core.events import WarningRaised
 from tenuto.core.messages import ToolCall
 from tenuto.core.tool import Runtime, Tool, ToolContext, Wiring
+from tenuto.safety.commands import HURRIED_GRACE
 from tenuto.safety.places import real
 from tenuto.safety.policy import Policy
+from tenuto.safety.processes import GRACE
 from tenuto.safety.sandbox import Sandbox
 from tenuto.tools import prompt
 from tenuto.tools.ask_user import Asker
@@ -84,12 +87,17 @@ class WorkspacePlugin:
         if text not in wiring.instructions:
             wiring.instructions.insert(0, text)
         self._apply_rules(wiring)
+        for rule in self.policy.misspelt({tool.name for tool in wiring.tools}):
+            names = ", ".join(tool.name for tool in wiring.tools)
+            runtime.record(WarningRaised(f"The rule {rule} names no tool. The tools are {names}."))
         if self.policy.may_run("shell") and "shell" in self._own(wiring.tools):
             await check_sandbox(runtime, self.sandbox)
+        grace = HURRIED_GRACE
         try:
             yield
+            grace = GRACE
         finally:
-            await jobs_of(runtime).close(runtime)
+            await jobs_of(runtime).close(runtime, grace)
 
     def _own(self, tools: list[Tool]) -> set[str]:
         return {tool.name for tool in tools if tool.plugin is self}
