@@ -130,7 +130,7 @@ def test_a_terminal_gets_progress_and_markdown_but_none_of_the_models_escape_cod
             " ".join([*COMMAND, "run", *server.flags, "go"]), env=os.environ | {"TERM": "xterm"}
         )
     assert b"read_file a" in screen
-    assert b"\x1b[1mbold" in screen
+    assert b"1mbold" in screen
     assert b"List<String>" in screen
     assert b"\x1b]" not in screen
     assert b"\x1b[2J" not in screen

@@ -1,6 +1,7 @@
 """Standard output of a headless run: the answer, or one line of JSON."""
 
 import contextlib
+import io
 import json
 import os
 
@@ -17,23 +18,18 @@ def rendered(result: Result, *, as_json: bool) -> str:
         return json.dumps(result.to_dict()["output"], indent=2 if os.isatty(1) else None) + "\n"
     if not result.answer.strip():
         return ""
-    if os.isatty(1) and len(result.answer) <= _LONGEST_RENDERED:
+    if os.isatty(1) and os.environ.get("TERM") != "dumb" and len(result.answer) <= _LONGEST_RENDERED:
         with contextlib.suppress(Exception):  # Better plain than lost.
             return _markdown(printable(result.answer))
     return clean(result.answer).removesuffix("\n") + "\n"  # A pipe often ends at a terminal too.
 
 
 def _markdown(text: str) -> str:
-    from markdown_it import MarkdownIt
-    from rich.console import Console
-    from rich.markdown import Markdown
+    """As the terminal app would show it."""
+    from tenuto.terminal.markdown import render
+    from tenuto.terminal.output import FrameOutput
 
-    markdown = Markdown("", hyperlinks=False)
-    # rich drops whatever looks like HTML, such as the brackets of List<String>.
-    markdown.parsed = (
-        MarkdownIt(options_update={"html": False}).enable(["strikethrough", "table"]).parse(text)
-    )
-    console = Console(force_terminal=True)
-    with console.capture() as capture:
-        console.print(markdown)
-    return capture.get()
+    output = FrameOutput(page := io.StringIO())
+    output.print_lines(render(text, os.get_terminal_size(1).columns or 80))
+    output.flush()
+    return page.getvalue()
