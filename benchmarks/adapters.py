@@ -33,7 +33,7 @@ async def serve():
 
     call = Answer(1, "", [("call_1", "read", {"path": "a"})], "", False)
     body = {"model": "test", "messages": []}
-    replies = {name: "".join(sum(api.stream(call, body), [])) for name, api in APIS.items()}
+    replies = {name: "".join(map("".join, api.stream(call, body))) for name, api in APIS.items()}
     content, ending = APIS["chat"].stream(Answer(1, "word word ", [], "", False), body)
     replies |= {"deltas": content[1] * DELTAS + "".join(ending), "slow": replies["chat"]}
 

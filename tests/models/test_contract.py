@@ -30,11 +30,8 @@ TASK = UserMessage("Add.")
 every_api = pytest.mark.parametrize("api", APIS)
 
 
-QUICK = (*APIS, "mistral")
-
-
 @pytest.fixture(
-    params=[pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in DIALECTS]
+    params=[pytest.param(name, marks=() if name in APIS else pytest.mark.slow) for name in DIALECTS]
 )
 def server(request):
     api, model = DIALECTS[request.param]
@@ -194,18 +191,6 @@ def test_a_reply_of_the_wrong_shape_is_a_fault(api):
 def test_the_output_cap_is_reported(api):
     with StandIn(api, [{"text": "Once upon", "finish": "length"}]) as server:
         assert ask(model_for(server), [TASK]).finish == "length"
-
-
-@pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
-@pytest.mark.parametrize("stream", [True, False])
-@pytest.mark.parametrize("kept", ['{"a": "half', ""])
-def test_arguments_cut_by_the_cap_are_not_repaired_and_go_back_as_valid_json(api, stream, kept):
-    with StandIn(api, [{**calls(("add", {"a": 1}), ("add", kept)), "finish": "length"}, "Ok."]) as server:
-        model = model_for(server)
-        reply = ask(model, [TASK], stream=stream)
-        whole, cut = reply.message.tool_calls
-        assert (whole.problem, cut.arguments) == (None, {}) and "smaller pieces" in cut.problem
-        assert ask(model, [TASK, *answered(reply)]).message.content == "Ok."
 
 
 @every_api

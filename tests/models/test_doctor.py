@@ -29,6 +29,7 @@ def test_an_unknown_window_and_price_are_warnings_with_a_cure():
     assert status == 0 and "--context-window" in lines["window"] and "input_price" in lines["price"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "env", "status", "check", "cure"),
     [

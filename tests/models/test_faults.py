@@ -138,3 +138,9 @@ def test_retry_after_can_be_a_date(fault):
 def test_a_message_is_one_short_line_of_plain_text(fault):
     message = str(fault(400, error("\x1b[31mbad\n\ud800" + "x" * 100_000)))
     assert message.isprintable() and len(message) < 600 and "HTTP 400: bad" in message
+
+
+def test_an_error_that_never_ends_is_not_read_to_its_end():
+    endless = {"status": 500, "body": [b"x" * 100_000] * 10, "fault": "stall"}
+    with StandIn("chat", [endless]) as server, pytest.raises(ModelError, match="HTTP 500"):
+        ask(model_for(server), [UserMessage("Hi.")])

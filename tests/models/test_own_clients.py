@@ -13,6 +13,7 @@ from tenuto.models.registry import make_model
 from tests.models.asking import NOTICE, answered, ask, closing, describe, request
 from tests.support.stand_ins import KEY, StandIn, calls
 
+pytestmark = pytest.mark.slow
 TASK = UserMessage("Add.")
 SCRIPT = [calls(("add", {"a": 1})), "Two."]
 

@@ -50,6 +50,7 @@ def reported_tokens(api, body):
     return given and (given, usage.get("total_tokens") or usage["totalTokenCount"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("api", "how_many"), [("chat", 67), ("responses", 10), ("anthropic", 8), ("gemini", 13)]
 )

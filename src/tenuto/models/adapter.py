@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -112,7 +113,7 @@ class Adapter(ABC):
     async def _connected(self) -> Transport:
         if self._transport is None:
             async with self._connecting.get():
-                self._transport = self._transport or await in_thread(self.connect)
+                self._transport = self._transport or await in_thread(_without_collections, self.connect)
                 self.url = self._transport.url
         return self._transport
 
@@ -240,6 +241,17 @@ def known_effort(request: Request) -> str | None:
             f"Unknown reasoning effort {one_line(effort, 40)!r}. Use one of {choices}.", "settings"
         )
     return effort
+
+
+def _without_collections(connect: Callable[[], Transport]) -> Transport:
+    """An SDK's import makes many objects and no garbage. Searching them takes a quarter of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return connect()
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 async def _document(response: httpx2.Response) -> object:

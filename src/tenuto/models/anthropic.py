@@ -11,7 +11,7 @@ from urllib.parse import quote
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, Image, Message, ToolCall, ToolResult
 from tenuto.core.model import Request
-from tenuto.models.adapter import Adapter, Post
+from tenuto.models.adapter import Adapter, Post, known_effort
 from tenuto.models.anthropic_reply import AnthropicAssembly
 from tenuto.models.assembly import Json, count
 from tenuto.models.catalog import Facts
@@ -85,7 +85,7 @@ class AnthropicModel(Adapter):
             fields["tools"] = _tools(request)
             if request.text_only:
                 fields["tool_choice"] = {"type": "none"}
-        thinking = self._claude.thinking(request.reasoning, request.max_output_tokens)
+        thinking = self._claude.thinking(known_effort(request), request.max_output_tokens)
         if thinking and (not self._claude.thinks_by_budget or self._began_by_thinking(request.messages)):
             fields |= thinking
         if request.clear_results:

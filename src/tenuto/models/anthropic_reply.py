@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from tenuto.core.model import DeltaKind, Finish, Reply
 from tenuto.core.usage import Usage
-from tenuto.models.assembly import Assembly, Json, count, counted
+from tenuto.models.assembly import Assembly, Json, count, counted, make_call
 
 _FINISHES: dict[str, Finish] = {
     "max_tokens": "length",
@@ -78,9 +78,7 @@ class AnthropicAssembly(Assembly):
             if block["type"] == "tool_use":
                 given = block.pop("input", None)
                 arguments = block.pop("partial_json", "") or given
-                calls.append(
-                    self.call(block.pop("id", ""), block.pop("name"), arguments, last=block is blocks[-1])
-                )
+                calls.append(make_call(block.pop("id", ""), block.pop("name"), arguments))
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         reasoning = "\n\n".join(block["thinking"] for block in blocks if block.get("thinking"))
         # Thinking that the output cap cut off has no signature, and would be refused.

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from tenuto.core.arguments import CUT_OFF, parse_call, storable
+from tenuto.core.arguments import parse_call, storable
 from tenuto.core.limits import REPLY_BYTES
 from tenuto.core.messages import Artifact, AssistantMessage, Native, ToolCall
 from tenuto.core.model import DeltaKind, Finish, Reply
@@ -49,14 +49,6 @@ class Assembly(ABC):
             self.deltas.append((kind, piece))
         return piece
 
-    def call(self, call_id: object, name: object, arguments: object, *, last: bool) -> ToolCall:
-        call = parse_call(str(call_id or ""), str(name or ""), arguments)
-        # Only JSON text that parses proves that the cap fell after the arguments.
-        closed = isinstance(arguments, str) and arguments.strip() and not call.problem
-        if last and self.finish == "length" and not closed:
-            return ToolCall(call.id, call.name, {}, CUT_OFF)
-        return call
-
     def add_file(self, data: str, media_type: str) -> None:
         self.begun = True
         self.artifacts.append(Artifact(base64.b64decode(data), encodable(media_type)))
@@ -68,6 +60,11 @@ class Assembly(ABC):
         return AssistantMessage(
             encodable(text), tuple(calls), encodable(reasoning), tuple(self.artifacts), kept
         )
+
+
+def make_call(call_id: object, name: object, arguments: object) -> ToolCall:
+    """The loop names a call whose id is missing."""
+    return parse_call(str(call_id or ""), str(name or ""), arguments)
 
 
 def count(counts: object, *path: str) -> int:

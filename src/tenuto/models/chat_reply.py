@@ -5,7 +5,7 @@ from typing import Any
 
 from tenuto.core.model import Finish, Reply
 from tenuto.core.usage import Usage
-from tenuto.models.assembly import Assembly, Json, amount, count, counted
+from tenuto.models.assembly import Assembly, Json, amount, count, counted, make_call
 from tenuto.models.faults import ErrorFrame
 from tenuto.models.frames import decode
 
@@ -148,10 +148,7 @@ class ChatAssembly(Assembly):
                 _merge(last, key, value)
 
     def reply(self) -> Reply:
-        calls = [
-            self.call(call.id, call.name, "".join(call.pieces) or call.parsed, last=call is self._calls[-1])
-            for call in self._calls
-        ]
+        calls = [make_call(call.id, call.name, "".join(call.pieces) or call.parsed) for call in self._calls]
         native: Json = {}
         if fields := _joined(
             {**self._extra, **({"reasoning_details": self._details} if self._details else {})}

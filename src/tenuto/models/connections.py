@@ -15,6 +15,7 @@ from tenuto.models.settings import is_loopback
 
 # The loop has its own timers for a reply. Only the handshake is timed here.
 TIMEOUT = httpx2.Timeout(None, connect=10.0)
+_ERROR_BYTES = 200_000
 _ONE_CONNECTION = httpx2.Limits(max_connections=1, keepalive_expiry=30.0)
 
 
@@ -46,7 +47,8 @@ class Connections(httpx2.AsyncBaseTransport):
         idle = self._idle.get()
         connection = idle.pop() if idle else self._open()
         response = await connection.handle_async_request(request)
-        response.stream = _Lent(cast(httpx2.AsyncByteStream, response.stream), connection, idle)
+        body = cast(httpx2.AsyncByteStream, response.stream)
+        response.stream = (_Lent if response.is_success else _LentError)(body, connection, idle)
         return response
 
     async def aclose(self) -> None:
@@ -76,6 +78,17 @@ class _Lent(httpx2.AsyncByteStream):
     async def aclose(self) -> None:
         await self._body.aclose()
         self._idle.append(self._connection)
+
+
+class _LentError(_Lent):
+    """The SDKs read an error's body to its end, however far that is."""
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        left = _ERROR_BYTES
+        async for chunk in self._body:
+            yield chunk
+            if (left := left - len(chunk)) <= 0:
+                return
 
 
 def _proxy_for(url: str) -> str | None:

@@ -78,8 +78,8 @@ def classify(endpoint: Endpoint, status: int, body: object, headers: Mapping[str
     error = _innermost(body)
     # The whole body counts, since gateways quote the upstream error in fields of their own.
     text = str(body)[:20_000]
-    if status == 200 and str(code := error.get("code")).isdecimal() and 400 <= int(str(code)) < 600:
-        status = int(str(code))
+    if status == 200 and re.fullmatch(r"[45]\d\d", code := str(error.get("code"))):
+        status = int(code)
     wait = _retry_after(headers, text)
     kind, cure = _diagnose(endpoint, status, text, headers)
     said = one_line(without_password(str(error.get("message") or error.get("detail") or body or "")), 400)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from tenuto.core.messages import AssistantMessage, Image, Notice, ToolResult
 from tenuto.core.model import Request
-from tenuto.models.adapter import Adapter, Post
+from tenuto.models.adapter import Adapter, Post, known_effort
 from tenuto.models.assembly import Json, count
 from tenuto.models.catalog import Facts
 from tenuto.models.gemini_reply import GeminiAssembly, text_of
@@ -57,8 +57,8 @@ class GeminiModel(Adapter):
 
     def write(self, request: Request, stream: bool) -> Post:
         config: Json = {"maxOutputTokens": request.max_output_tokens}
-        if request.reasoning:
-            config["thinkingConfig"] = self._thinking(request.reasoning)
+        if effort := known_effort(request):
+            config["thinkingConfig"] = self._thinking(effort)
         fields: Json = {"generationConfig": config}
         if request.system:
             fields["systemInstruction"] = {"parts": [{"text": request.system}]}

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from tenuto.core.model import Finish, Reply
 from tenuto.core.usage import Usage
-from tenuto.models.assembly import Assembly, Json, count, counted
+from tenuto.models.assembly import Assembly, Json, count, counted, make_call
 from tenuto.models.faults import ErrorFrame
 
 # Any other reason is one of Gemini's many filters.
@@ -61,8 +61,7 @@ class GeminiAssembly(Assembly):
             parts += [{"text": "".join(part["text"] for part in run)}] if plain else run
         for part in parts:
             if (call := part.get("functionCall")) is not None:
-                # A call arrives whole or not at all, so the output cap never cuts one.
-                calls.append(self.call(call.get("id"), call.pop("name"), call.pop("args", None), last=False))
+                calls.append(make_call(call.get("id"), call.pop("name"), call.pop("args", None)))
         message = self.message(text_of(parts), calls, "".join(self._thoughts), parts)
         return Reply(message, _usage(self._usage), self.finish or "stop")
 

@@ -10,8 +10,8 @@ from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, Message, ToolCall
 from tenuto.core.model import ModelInfo, Reply, Request
 from tenuto.core.usage import Usage
-from tenuto.models.adapter import Adapter, Post
-from tenuto.models.assembly import Assembly, Json, count, counted
+from tenuto.models.adapter import Adapter, Post, known_effort
+from tenuto.models.assembly import Assembly, Json, count, counted, make_call
 from tenuto.models.chat import function_tools
 from tenuto.models.history import Format, Turn, as_base64, encode, images_of, request_body
 from tenuto.models.providers import Provider
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _USUAL_WINDOW = 32_768
 """Ollama allocates the whole window at once, and a model's longest rarely fits in memory."""
 _MODELFILE_WINDOW = re.compile(r"^num_ctx\s+(\d{1,9})", re.MULTILINE)
-_LEVELS = {"minimal": "low", "low": "low", "medium": "medium"}
+_LEVELS = {"none": "low", "minimal": "low", "low": "low", "medium": "medium"}
 
 
 class OllamaModel(Adapter):
@@ -81,10 +81,9 @@ class OllamaModel(Adapter):
         # Ollama has no tool_choice.
         if request.tools and not request.text_only:
             fields["tools"] = function_tools(request)
-        if request.reasoning and "gpt-oss" in self.model:
-            fields["think"] = "low" if request.reasoning == "none" else _LEVELS.get(request.reasoning, "high")
-        elif request.reasoning:
-            fields["think"] = request.reasoning != "none"
+        if effort := known_effort(request):
+            # gpt-oss takes only a level, and the other models only a switch.
+            fields["think"] = _LEVELS.get(effort, "high") if "gpt-oss" in self.model else effort != "none"
         system = [{"role": "system", "content": request.system}] if request.system else []
         fields |= self.provider.extra_body
         return Post("/api/chat", request_body(request, self._format, fields, "messages", system))
@@ -127,7 +126,7 @@ class _OllamaAssembly(Assembly):
         for call in message.get("tool_calls") or ():
             name, arguments = call["function"]["name"], call["function"].get("arguments")
             self.emit("call", str(arguments))
-            self._calls.append(self.call(call.get("id"), name, arguments, last=False))
+            self._calls.append(make_call(call.get("id"), name, arguments))
         if frame.get("done"):
             self.ended, self.finish = True, "length" if frame.get("done_reason") == "length" else "stop"
             given, made = count(frame, "prompt_eval_count"), count(frame, "eval_count")

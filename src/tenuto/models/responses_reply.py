@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tenuto.core.model import DeltaKind, Reply
 from tenuto.core.usage import Usage
-from tenuto.models.assembly import Assembly, Json, amount, count, counted
+from tenuto.models.assembly import Assembly, Json, amount, count, counted, make_call
 from tenuto.models.faults import ErrorFrame
 
 _DELTAS: dict[object, DeltaKind] = {
@@ -58,7 +58,7 @@ class ResponsesAssembly(Assembly):
             if item["type"] == "function_call":
                 item.pop("status", None)
                 call_id, arguments = item.pop("call_id", ""), item.pop("arguments", "")
-                calls.append(self.call(call_id, item.pop("name"), arguments, last=item is self._items[-1]))
+                calls.append(make_call(call_id, item.pop("name"), arguments))
             elif item["type"] == "reasoning":
                 thoughts += [part["text"] for part in item.get("summary") or item.get("content") or ()]
             elif item["type"] == "image_generation_call" and item.get("result"):

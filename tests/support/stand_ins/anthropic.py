@@ -4,7 +4,6 @@ import re
 
 from tests.support.stand_ins.common import (
     CACHED,
-    INPUT,
     OUTPUT,
     as_text,
     events,
@@ -94,7 +93,11 @@ def whole(answer, body):
     for call_id, name, arguments in answer.calls:
         given = {} if isinstance(arguments, str) else arguments
         content.append({"type": "tool_use", "id": call_id, "name": name, "input": given})
-    usage = {"input_tokens": INPUT - CACHED, "cache_read_input_tokens": CACHED, "output_tokens": OUTPUT}
+    usage = {
+        "input_tokens": answer.tokens - CACHED,
+        "cache_read_input_tokens": CACHED,
+        "output_tokens": OUTPUT,
+    }
     stop = "max_tokens" if answer.cut else "tool_use" if answer.calls else "end_turn"
     message = {
         "type": "message",

@@ -4,7 +4,6 @@ import re
 
 from tests.support.stand_ins.common import (
     CACHED,
-    INPUT,
     OUTPUT,
     as_text,
     events,
@@ -17,11 +16,14 @@ from tests.support.stand_ins.common import (
 PROVIDER, MODEL, ROOT, HISTORY = "openai-chat", "test", "/v1", "messages"
 PATH = r"(/v1|/openai/deployments/[^/]+)/chat/completions(\?.*)?"
 MID_STREAM_ERROR = events([{"error": {"message": "Provider disconnected", "code": 502}}])[0]
-_USAGE = {
-    "prompt_tokens": INPUT,
-    "completion_tokens": OUTPUT,
-    "prompt_tokens_details": {"cached_tokens": CACHED},
-}
+
+
+def _usage(answer):
+    return {
+        "prompt_tokens": answer.tokens,
+        "completion_tokens": OUTPUT,
+        "prompt_tokens_details": {"cached_tokens": CACHED},
+    }
 
 
 def check(body, headers, issued):
@@ -75,7 +77,7 @@ def whole(answer, body):
             call["extra_content"] = _signature(call_id)
         message.setdefault("tool_calls", []).append(call)
     finish = "length" if answer.cut else "tool_calls" if answer.calls else "stop"
-    return {"choices": [{"index": 0, "message": message, "finish_reason": finish}], "usage": _USAGE}
+    return {"choices": [{"index": 0, "message": message, "finish_reason": finish}], "usage": _usage(answer)}
 
 
 def stream(answer, body):
@@ -90,7 +92,7 @@ def stream(answer, body):
             deltas.append({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     ending = [
         {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
-        {"choices": [], "usage": _USAGE},
+        {"choices": [], "usage": _usage(answer)},
     ]
     content = events({"choices": [{"index": 0, "delta": delta}]} for delta in deltas)
     return content, [*events(ending), "data: [DONE]\n\n"]

@@ -24,6 +24,7 @@ class Answer:
     calls: list
     thinking: str
     cut: bool
+    tokens: int = INPUT
 
 
 def sign(*values):

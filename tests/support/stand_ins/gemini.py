@@ -1,16 +1,19 @@
 """Gemini 3's generateContent. Where it would answer a mismatch with an empty reply, this one refuses."""
 
-from tests.support.stand_ins.common import CACHED, INPUT, OUTPUT, events, halves, require, sign
+from tests.support.stand_ins.common import CACHED, OUTPUT, events, halves, require, sign
 
 PROVIDER, MODEL, ROOT, HISTORY = "gemini", "gemini-3.5-flash", "", "contents"
 PATH = r"/v1(beta1?)?/(.+/publishers/google/)?models/[^/]+:(streamGenerateContent\?alt=sse|generateContent)"
 MID_STREAM_ERROR = events([{"error": {"code": 503, "message": "Overloaded", "status": "UNAVAILABLE"}}])[0]
-_USAGE = {
-    "promptTokenCount": INPUT,
-    "cachedContentTokenCount": CACHED,
-    "candidatesTokenCount": OUTPUT - 10,
-    "thoughtsTokenCount": 10,
-}
+
+
+def _usage(answer):
+    return {
+        "promptTokenCount": answer.tokens,
+        "cachedContentTokenCount": CACHED,
+        "candidatesTokenCount": OUTPUT - 10,
+        "thoughtsTokenCount": 10,
+    }
 
 
 def check(body, headers, issued):
@@ -49,17 +52,21 @@ def _parts(answer, split):
     return parts + (made or [{"text": "", "thoughtSignature": sign(answer.text)}])
 
 
-def _frame(parts, **candidate):
+def _frame(answer, parts, **candidate):
     return {
         "candidates": [{"content": {"role": "model", "parts": parts}, **candidate}],
-        "usageMetadata": _USAGE,
+        "usageMetadata": _usage(answer),
     }
 
 
 def whole(answer, body):
-    return _frame(_parts(answer, lambda text: [text]), finishReason="MAX_TOKENS" if answer.cut else "STOP")
+    return _frame(
+        answer, _parts(answer, lambda text: [text]), finishReason="MAX_TOKENS" if answer.cut else "STOP"
+    )
 
 
 def stream(answer, body):
-    last = _frame([{"text": ""}], finishReason="MAX_TOKENS" if answer.cut else "STOP")
-    return events([_frame([part]) for part in _parts(answer, halves)], "\r\n\r\n"), events([last], "\r\n\r\n")
+    last = _frame(answer, [{"text": ""}], finishReason="MAX_TOKENS" if answer.cut else "STOP")
+    return events([_frame(answer, [part]) for part in _parts(answer, halves)], "\r\n\r\n"), events(
+        [last], "\r\n\r\n"
+    )

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.stand_ins.common import INPUT, OUTPUT, halves, require
+from tests.support.stand_ins.common import OUTPUT, halves, require
 
 PROVIDER, MODEL, ROOT, HISTORY = "ollama", "qwen3:8b", "", "messages"
 PATH = r"/api/chat"
@@ -33,7 +33,7 @@ def check(body, headers, issued):
 def whole(answer, body):
     made = [{"id": id, "function": {"name": name, "arguments": given}} for id, name, given in answer.calls]
     message = {"role": "assistant", "content": answer.text, "thinking": answer.thinking, "tool_calls": made}
-    counts = {"prompt_eval_count": INPUT, "eval_count": OUTPUT}
+    counts = {"prompt_eval_count": answer.tokens, "eval_count": OUTPUT}
     return {"message": message, "done": True, "done_reason": "length" if answer.cut else "stop", **counts}
 
 

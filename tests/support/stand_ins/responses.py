@@ -2,7 +2,6 @@
 
 from tests.support.stand_ins.common import (
     CACHED,
-    INPUT,
     OUTPUT,
     as_text,
     events,
@@ -68,7 +67,7 @@ def whole(answer, body):
         "error": None,
         "output": output,
         "usage": {
-            "input_tokens": INPUT,
+            "input_tokens": answer.tokens,
             "input_tokens_details": {"cached_tokens": CACHED},
             "output_tokens": OUTPUT,
         },

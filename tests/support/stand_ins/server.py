@@ -4,7 +4,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.stand_ins import anthropic, chat, gemini, ollama, responses
-from tests.support.stand_ins.common import Answer, Refused
+from tests.support.stand_ins.common import INPUT, Answer, Refused
 
 APIS = {"chat": chat, "responses": responses, "anthropic": anthropic, "gemini": gemini, "ollama": ollama}
 KEY = "stand-in-key-0123456789"
@@ -19,12 +19,14 @@ class StandIn:
       status, body, headers       sent as they are; a body is JSON, text, or a list of chunks of bytes
       fault                       after the content: "cut", "unfinished", "error" or "stall"
     `documents` maps any other path to the JSON that it serves. A refused request takes no reply from the
-    script: it gets a 400, and its reason is added to `refusals`.
+    script: it gets a 400, and its reason is added to `refusals`. Token counts are fixed, unless `counts`
+    asks for a quarter of each request's bytes.
     """
 
-    def __init__(self, api, script, *, model=None, documents=None, strict=True):
+    def __init__(self, api, script, *, model=None, documents=None, strict=True, counts=False):
         self.api, self.script, self.documents, self.strict = APIS[api], script, documents or {}, strict
         self.requests, self.headers, self.paths, self.refusals, self.peers = [], [], [], [], set()
+        self.counts = counts
         self._issued, self._lock, self.closing = set(), threading.Lock(), threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.owner = self
@@ -62,7 +64,8 @@ class StandIn:
         self._issued.update(ids)
         made = [(id, *pair) for id, pair in zip(ids, pairs, strict=True)]
         thinking = reply.get("thinking", f"Thought {number}.")
-        return reply, Answer(number, reply.get("text", ""), made, thinking, reply.get("finish") == "length")
+        cut, tokens = reply.get("finish") == "length", len(json.dumps(body)) // 4 if self.counts else INPUT
+        return reply, Answer(number, reply.get("text", ""), made, thinking, cut, tokens)
 
 
 class _Server(ThreadingHTTPServer):

@@ -1,0 +1,251 @@
+"""Failures that other harnesses have met in the field, through the real loop, journal and adapters."""
+
+import asyncio
+import json
+from dataclasses import replace
+
+import pytest
+
+from tenuto import Agent, Budget, tool
+from tenuto.core import events as ev
+from tenuto.loop import retry
+from tenuto.models.providers import PROVIDERS
+from tests.models.asking import model_for
+from tests.models.test_faults import OVERFLOWS, error, quota
+from tests.support.stand_ins import APIS, StandIn, calls
+from tests.support.stand_ins.common import without
+
+every_api = pytest.mark.parametrize(
+    "api", [pytest.param(api, marks=() if api == "anthropic" else pytest.mark.slow) for api in APIS]
+)
+
+
+@pytest.fixture(autouse=True)
+def short_backoff(monkeypatch):
+    """Real sockets rule out the virtual clock."""
+    monkeypatch.setattr(retry, "FIRST_WAIT", 0.001)
+
+
+@tool(read_only=True)
+async def read(n: int, size: int = 1) -> str:
+    """Read a page."""
+    return f"page {n} " * size
+
+
+def reads(*numbers, size=1):
+    return [calls(("read", {"n": n, "size": size})) for n in numbers]
+
+
+def run(server, conversation=None, *, stop_at=None, **options):
+    async def go():
+        async with (
+            Agent(server.model, **{"tools": [read], **server.settings, **options}) as agent,
+            agent.start("Read the book.", conversation=conversation) as running,
+        ):
+            events = []
+            async for event in running:
+                events.append(event)
+                if stop_at and isinstance(event, stop_at):
+                    running.interrupt()
+            return await running.result(), events
+
+    return asyncio.run(go())
+
+
+def of(events, kind):
+    return [event for event in events if isinstance(event, kind)]
+
+
+@every_api
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_run_under_pressure_closes_and_goes_on_after_a_reload_with_its_reasoning(api, stream):
+    with StandIn(api, [*reads(1, 2, 3, 4), "So far.", *reads(5), "The end."]) as server:
+        first, _ = run(server, "book", budget=Budget(iterations=4), stream=stream, reasoning="high")
+        second, events = run(server, "book", stream=stream, reasoning="high")
+    assert (first.stop_reason, first.answer, second.answer) == ("iteration_limited", "So far.", "The end.")
+    assert server.refusals == [] and of(events, ev.ContextRewritten) == []
+    assert "iterations left" in json.dumps(server.history(2))
+    assert not any("iterations left" in message.content for message in second.messages)
+    sent = json.dumps(server.history())
+    assert sent.count('"sig') >= 6 if api == "gemini" else all(f"Thought {n}." in sent for n in range(1, 7))
+
+
+@every_api
+@pytest.mark.parametrize("fault", ["cut", "unfinished", "error", "stall"])
+def test_a_broken_or_silent_stream_is_retried_and_its_text_is_shown_once(monkeypatch, api, fault):
+    name = APIS[api].PROVIDER
+    if fault == "stall":
+        monkeypatch.setitem(PROVIDERS, name, replace(PROVIDERS[name], gap_timeout=0.3))
+    with StandIn(api, [{"text": "Once upon", "fault": fault}, "Once upon a time."]) as server:
+        result, events = run(server)
+    assert result.answer == "".join(delta.text for delta in of(events, ev.TextDelta)) == "Once upon a time."
+    assert of(events, ev.RetryScheduled) and of(events, ev.RequestFailed)[0].usage.input_tokens > 0
+
+
+def test_an_interrupt_ends_a_silent_stream_and_keeps_its_text():
+    with StandIn("chat", [{"text": "O", "fault": "stall"}]) as server:
+        result, _ = run(server, stop_at=ev.TextDelta)
+    assert (result.stop_reason, result.answer) == ("interrupted", "O")
+
+
+def test_geminis_limit_for_a_minute_is_waited_out_as_told():
+    with StandIn("gemini", [{"status": 429, "body": quota("RequestsPerMinute")}]) as server:
+        _, events = run(server, stop_at=ev.RetryScheduled)
+    assert 5 < of(events, ev.RetryScheduled)[0].seconds <= 13 and len(server.requests) == 1
+
+
+def test_calls_that_share_an_index_and_an_id_each_get_their_result():
+    function = [{"name": "read", "arguments": json.dumps({"n": n})} for n in (1, 2)]
+    deltas = [{"tool_calls": [{"index": 0, "id": "", "function": one}]} for one in function]
+    frames = [{"choices": [{"delta": delta, "finish_reason": "stop"}]} for delta in deltas]
+    body = "".join(f"data: {json.dumps(frame)}\n\n" for frame in frames)
+    with StandIn("chat", [{"status": 200, "body": body}, "Done."]) as server:
+        assert run(server)[0].ok
+    assert [message["content"] for message in server.history()[-2:]] == ["page 1 ", "page 2 "]
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
+@pytest.mark.parametrize(("stream", "kept"), [(True, '{"n": 1, "size": 1'), (False, "")])
+def test_a_call_cut_by_the_output_cap_is_never_run(api, stream, kept):
+    with StandIn(api, [{**calls(("read", kept)), "finish": "length"}, "Ok."]) as server:
+        assert run(server, stream=stream)[0].ok
+    assert "smaller pieces" in str(server.history()) and "page 1" not in str(server.history())
+
+
+def test_refused_thinking_is_dropped_once_and_stays_dropped():
+    unbound = {"status": 400, "body": error("The block is bound to a different conversation.")}
+    with StandIn("anthropic", [*reads(1), unbound, *reads(2), "Done."]) as server:
+        result, events = run(server, "book")
+        assert result.ok and run(server, "book")[0].ok
+    assert [event.kind for event in of(events, ev.ContextRewritten) if not event.by_server] == ["reasoning"]
+    assert "Thought 1." not in str(server.history()) and "Thought 3." in str(server.history())
+    assert server.refusals == []
+
+
+def test_a_model_that_binds_under_another_name_is_refused_only_once():
+    with StandIn("anthropic", [*reads(*range(7)), "Done."], model="anthropic:alias") as server:
+        result, _ = run(server, budget=Budget(iterations=8))
+    assert result.answer == "Done." and len(server.refusals) == 1
+
+
+def test_changed_tools_and_a_summary_leave_no_unbound_thinking():
+    def script(body):
+        number = len(server.requests)
+        return "Summary." if "tool_choice" in body or number in (2, 20) else reads(number, size=250)[0]
+
+    def other() -> None:
+        """Another tool."""
+
+    with StandIn("anthropic", script, counts=True) as server:
+        assert run(server, "book", context_window=8000)[0].ok
+        result, events = run(server, "book", context_window=8000, tools=[read, other])
+    rewrites = of(events, ev.ContextRewritten)
+    assert result.ok and server.refusals == [] and "summary" in [event.kind for event in rewrites]
+    assert any(event.by_server for event in rewrites)
+
+
+@pytest.mark.parametrize(
+    "model", ["openai-chat:gemini-3.5-flash", "mistral:mistral-small", "deepseek:deepseek-v4"]
+)
+def test_a_compatible_servers_own_rules_hold_under_notices(model):
+    with StandIn(
+        "chat", [{**step, "thinking": ""} for step in reads(1, 2, 3)] + ["Done."], model=model
+    ) as server:
+        result, _ = run(server, budget=Budget(iterations=3))
+    assert result.answer == "Done." and server.refusals == []
+
+
+@pytest.mark.parametrize(
+    ("api", "model", "marker"),
+    [
+        ("anthropic", None, "cache_control"),
+        ("anthropic", "anthropic:claude-haiku-4-5", "cache_control"),
+        ("responses", None, "prompt_cache_breakpoint"),
+        ("chat", "openai-chat:gpt-5.6-sol", "prompt_cache_breakpoint"),
+        ("chat", "openrouter:anthropic/claude-sonnet-5.5", "cache_control"),
+    ],
+)
+def test_each_request_marks_where_the_last_was_cached_ahead_of_the_notice_even_after_a_wide_batch(
+    api, model, marker
+):
+    def cached_prefixes(history):
+        blocks = [block for item in history for block in parts_of(item)]
+        return [without(blocks[: n + 1], marker) for n, block in enumerate(blocks) if marker in block]
+
+    def parts_of(item):
+        parts = item.get("content") or item.get("output")
+        return parts if isinstance(parts, list) else [item]
+
+    wide = calls(*(("read", {"n": n}) for n in range(100, 130)))
+    with StandIn(api, [*reads(1, 2), wide, *reads(3), "Done."], model=model) as server:
+        assert run(server, budget=Budget(iterations=5))[0].answer == "Done."
+    marked = [cached_prefixes(server.history(n)) for n in range(5)]
+    for n in range(4):
+        assert marked[n][-1] in marked[n + 1]
+    assert "page 3" in str(marked[4][-1][-1]) and "runtime-notice" not in str(marked[4][-1][-1])
+    assert "runtime-notice" in str(server.history()[-1])
+
+
+def test_ollama_keeps_the_task_past_its_default_window():
+    with StandIn("ollama", [*reads(1, 2, 3, size=1000), "Done."]) as server:
+        assert run(server)[0].ok
+    assert len(json.dumps(server.history())) > 4 * 4096 and "Read the book." in str(server.history())
+
+
+def test_a_fixed_prompt_that_does_not_fit_ollamas_window_is_never_sent():
+    shown = {"/api/show": {"model_info": {"general.architecture": "q", "q.context_length": 2048}}}
+    with StandIn("ollama", ["Hi."], documents=shown) as server:
+        result, _ = run(server, instructions="Be very brief. " * 2000)
+    assert result.stop_reason == "failed" and "window" in result.error and server.requests == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
+        ("anthropic", error("prompt is too long: 9000 tokens > 6000 maximum")),
+        (
+            "gemini",
+            error("The input token count (9000) exceeds the maximum number of tokens allowed (6000)."),
+        ),
+        ("chat", OVERFLOWS["groq"][1]),
+        ("responses", OVERFLOWS["responses"][1]),
+        ("ollama", OVERFLOWS["ollama"][1]),
+    ],
+)
+def test_a_run_shrinks_and_goes_on_after_an_overflow(api, body):
+    steps, overflows = [*reads(*range(12), size=400), "Done."], []
+
+    def script(request):
+        if len(json.dumps(request)) > 24_000:
+            overflows.append(request)
+            return {"status": 400, "body": body}
+        text_only = "tools" not in request or "tool_choice" in request or "toolConfig" in request
+        return "Summary." if text_only else steps.pop(0)
+
+    with StandIn(api, script, counts=True) as server:
+        result, _ = run(server, context_window=100_000)
+    assert (result.answer, server.refusals) == ("Done.", []) and overflows
+    assert "Read the book." in str(server.history())
+
+
+def test_a_fallback_on_another_provider_takes_over_the_history(monkeypatch):
+    monkeypatch.setattr(retry, "FALLBACK_AFTER", 0.0)
+    with (
+        StandIn("anthropic", [*reads(1), {"status": 529}]) as down,
+        StandIn("gemini", [*reads(2), "Done."]) as other,
+    ):
+        result, events = run(down, fallback_model=model_for(other))
+    assert result.answer == "Done." and of(events, ev.ModelSwitched) and "page 1" in str(other.history())
+
+
+def test_one_agent_serves_many_runs_at_once_and_a_new_event_loop_each_time():
+    async def many():
+        async with agent:
+            return await asyncio.gather(*(agent.run("Hi.") for _ in range(40)))
+
+    with StandIn("chat", ["Hello."]) as server:
+        agent = Agent(server.model, **server.settings)
+        results = [agent.run_sync("Hi."), *asyncio.run(many()), agent.run_sync("Hi.")]
+    assert [result.answer for result in results] == ["Hello."] * 42
+    assert server.paths.count("/v1/models") == 1
