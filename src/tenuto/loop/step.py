@@ -36,6 +36,9 @@ async def take_step(run: ActiveRun, notices: Notices) -> None:
             echo.settle("")
             enforce(run, "repetition", on_repetition(state))
         except ModelError as error:
+            if error.kind == "reasoning":
+                # The refusal may have taught the adapter that this model binds its reasoning.
+                run.route.info = await run.route.model.describe(lambda _: None)
             if _mend(run, plan, error, retries):
                 continue
             fallback = None if run.options.fallback_model is run.route.model else run.options.fallback_model
