@@ -95,6 +95,13 @@ def test_the_commands_of_one_run_reach_each_others_servers(work):
 
 
 @sandboxed
+def test_a_silent_block_is_explained_and_a_quoted_error_is_not(work):
+    (work / "log").write_text("Connection refused\n")
+    listing, log = run(work, "ls ~/.ssh", "cat log")
+    assert "sandbox hides" in listing.content and log.content == "Connection refused\n"
+
+
+@sandboxed
 def test_a_command_cannot_see_our_process(work):
     assert run(work, f"grep -s pytest /proc/{os.getpid()}/cmdline")[0].state == "error"
 

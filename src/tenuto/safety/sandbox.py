@@ -13,6 +13,7 @@ from tenuto.core.errors import SettingsError
 from tenuto.core.text import one_line
 from tenuto.safety import bubblewrap, places, seatbelt
 from tenuto.safety.private_network import PrivateNetwork
+from tenuto.safety.read_only import is_read_only
 
 _MACOS = sys.platform == "darwin"
 MODES = ("auto", "on", "off")
@@ -24,6 +25,8 @@ _NETWORK_BLOCKED = re.compile(
     r"|ECONNREFUSED|dns error|no such host",
     re.IGNORECASE,
 )
+_DOWNLOADS = re.compile(r"\b(?:curl|wget|nc|ping)\s")
+_EXPLAINED_PATHS = 50
 _NOT_THERE = re.compile(r"No such file|nonexistent|Permission denied|not permitted|unable to open")
 
 
@@ -55,9 +58,13 @@ class Sandbox:
         )
         return seatbelt.wrap(argv, layout) if _MACOS else bubblewrap.wrap(argv, layout, private)
 
-    def explain(self, command: str, output: str) -> list[str]:
+    def explain(self, command: str, output: str, failed: bool) -> list[str]:
         """Notes on the failures in `output` that the sandbox may have caused."""
         notes = []
+        if not failed and is_read_only(command):
+            # A file that it showed may quote any error.
+            output = ""
+        quiet_download = failed and _DOWNLOADS.search(command)
         seatbelt_blocked = _MACOS and _SEATBELT_BLOCKED.search(output)
         if _WRITE_BLOCKED.search(output) or seatbelt_blocked:
             notes.append(
@@ -65,20 +72,24 @@ class Sandbox:
                 "and tenuto.toml. The user can add a folder to the setting `sandbox_writable`, "
                 "or pass --sandbox off."
             )
-        if not self.network and (_NETWORK_BLOCKED.search(output) or seatbelt_blocked):
+        if not self.network and (_NETWORK_BLOCKED.search(output) or seatbelt_blocked or quiet_download):
             notes.append(
                 "The sandbox blocks the network, also to servers on this machine outside it. "
                 "The user can allow it with --network."
             )
-        if _NOT_THERE.search(output) and (place := self._hidden_place(f"{command}\n{output}")):
+        if place := self._hidden_place(command, output):
             notes.append(f"The sandbox hides {place}. The user can show it with --sandbox off.")
         return notes
 
-    def _hidden_place(self, text: str) -> str | None:
-        for place in places.hidden(self.workspace):
-            if os.path.exists(place) and (str(place) in text or f"{place.name}/" in text):
-                return str(place)
-        for name in re.findall(r"(?<![\w/.])/(?:tmp|run|var/run)/[\w.-]+", text)[:20]:
+    def _hidden_place(self, command: str, output: str) -> str | None:
+        """A hidden folder just looks empty, so naming one is enough."""
+        missing = output if _NOT_THERE.search(output) else ""
+        text = re.sub(r"~(?=/)|\$\{?HOME\b\}?", lambda _: os.path.expanduser("~"), f"{command}\n{missing}")
+        hidden = [place for place in places.hidden(self.workspace) if os.path.exists(place)]
+        for name in [word for word in re.findall(r"[\w./@+-]+", text) if "/" in word][:_EXPLAINED_PATHS]:
+            if places.within(Path(os.path.normpath(self.workspace / name)), hidden, self.workspace):
+                return str(name)
+        for name in re.findall(r"(?<![\w/.])/(?:tmp|run|var/run)/[\w.-]+", missing)[:_EXPLAINED_PATHS]:
             if os.path.exists(name) and not self.workspace.is_relative_to(name):
                 return str(name)
         return None

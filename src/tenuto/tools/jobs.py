@@ -62,7 +62,12 @@ class Job:
         """The output since the last report, then what the sandbox has to say, then `footer`."""
         blocked = await in_thread(self.tripwire.check) if self.tripwire else []
         text, spill = self.output.take()
-        notes = [*(self.sandbox.explain(self.command, text) if self.sandbox else ()), *blocked, footer]
+        failed = bool(self.process.status)
+        notes = [
+            *(self.sandbox.explain(self.command, text, failed) if self.sandbox else ()),
+            *blocked,
+            footer,
+        ]
         ending = "\n".join(f"[{note}]" for note in notes if note)
         text += ending if text.endswith("\n") or not (text and ending) else f"\n{ending}"
         return ToolOutput(text or "[No output]", is_error or bool(blocked), spill=spill, timed_out=timed_out)
@@ -125,7 +130,7 @@ class Jobs:
                 job.output.discard()
             tidying = [in_thread(self._tidy, self.temporary)] if self.temporary else []
         if tripwires := [job.tripwire for job in self.live if job.tripwire]:
-            for note in await in_thread(lambda: [note for wire in tripwires for note in wire.check()]):
+            for note in await in_thread(lambda: [found for wire in tripwires for found in wire.check()]):
                 runtime.record(WarningRaised(text=note))
         if tidying:
             await asyncio.wait(tidying, timeout=grace)
