@@ -1,5 +1,6 @@
 import asyncio
 import os
+import random
 import shutil
 import subprocess
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tenuto import Agent, tool
-from tenuto.core.errors import SettingsError
+from tenuto.core.errors import ConversationBusy, SettingsError
 from tenuto.core.events import CheckpointSaved, WarningRaised
 from tenuto.journal.opening import open_journal
 from tenuto.safety.checkpoints import scan
@@ -19,7 +20,7 @@ from tenuto.safety.checkpoints.undo import caveats, undo
 from tenuto.testing import ScriptedModel, call
 from tenuto.tools.workspace import workspace_tools
 from tests.journal.contract import read
-from tests.support.cli import tenuto
+from tests.support.cli import tenuto, wait_until
 
 
 @pytest.fixture
@@ -122,6 +123,7 @@ def test_it_puts_back_what_file_tools_and_the_shell_did(folder):
         ("mkdir ../outside; echo theirs > ../outside/main.py", "rm -r src; ln -s ../outside src"),
         ("mkdir -p kept/empty gone/empty", "echo x > kept/empty/file; rm -r gone"),
         ("true", "echo eno > a.txt"),
+        ("touch -t 202001010000 a.txt", "echo eno > a.txt; touch -t 202001010000 a.txt"),
         ("printf 'a\\0\\377' > bin; : > nothing", "echo x >> bin; rm nothing; mkfifo p; rm p"),
         (
             r"""touch -- $'new\nline' $'bad\xff' ':(top)x' '*' '-rf' '"q" é' 'a\b' 'git~1' ' '""",
@@ -143,7 +145,8 @@ def test_the_users_repositories_and_settings_play_no_part(folder, tmp_path, monk
         folder,
         r"""git init -q; printf 'x\r\ny\r\n' > crlf.txt; git add .; git commit -qm first
         echo stashed > a.txt; git stash -q; echo staged > b.txt; git add b.txt
-        git init -q nested; echo inner > nested/file; git init -q nested/deeper; echo deep > nested/deeper/file
+        git init -q nested; echo inner > nested/file
+        git init -q nested/deeper; echo deep > nested/deeper/file
         printf '* text=auto eol=lf filter=trap ident\n' > .gitattributes; echo '*.txt' > .git/info/exclude
         git config filter.trap.clean 'touch trapped; cat'; git config core.fsmonitor 'touch trapped'
         cp .git/config ../gitconfig""",
@@ -284,6 +287,7 @@ def test_pruning_one_conversation_keeps_the_checkpoints_of_the_others(folder):
         undone()
 
 
+@pytest.mark.slow
 def test_the_command_shows_the_diff_and_asks(folder):
     run(folder, "printf 'evil \\033[2J\\n' > a.txt; echo run >> b.txt")
     sh(folder, "echo user >> b.txt")
@@ -296,6 +300,7 @@ def test_the_command_shows_the_diff_and_asks(folder):
     assert "-evil \n+one\nConflict, left alone: b.txt" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_prune_command_deletes_only_what_it_was_asked_to(folder, isolated_home):
     for name in "cd":
         run(folder, "echo x >> a.txt", conversation=name)
@@ -305,3 +310,62 @@ def test_the_prune_command_deletes_only_what_it_was_asked_to(folder, isolated_ho
     assert [c.id for c in with_journal(lambda journal: journal.conversations())] == ["d"]
     assert "Deleted 1 conversation." in tenuto("prune", "--older-than", "1ms", "--yes").stdout
     assert not list(Path(isolated_home).glob("checkpoints/*/*/objects"))
+
+
+def test_a_sub_agent_s_changes_and_those_of_an_interrupted_step_are_put_back(folder):
+    def model(request):
+        if request.messages[0].content == "Go":
+            hang = call("shell", command="echo parent >> a.txt; touch ../began; sleep 60")
+            return call("spawn_subagent", task="Child") if len(request.messages) == 1 else hang
+        return call("shell", command="rm b.txt") if len(request.messages) == 1 else "Done"
+
+    async def main():
+        tools = workspace_tools(folder, permissions="all", sandbox="off")
+        agent = Agent(ScriptedModel(model), tools=tools, subagents=True)
+        async with agent, agent.start("Go", conversation="c") as live:
+            await asyncio.to_thread(wait_until, (folder.parent / "began").exists)
+            with pytest.raises(ConversationBusy):
+                await asyncio.to_thread(undone)
+            live.interrupt()
+            return await live.result()
+
+    before, result = state_of(folder), asyncio.run(main())
+    assert (result.stop_reason, result.files_changed) == ("interrupted", ["a.txt", "b.txt"])
+    undone()
+    assert state_of(folder) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(25))
+def test_random_changes_are_undone_step_by_step(folder, seed):
+    chance = random.Random(seed)
+    moves = [
+        *("echo {n} > {a}", "echo {n} >> {a}", "mkdir -p {a}", "rm -rf {a}", "mv {a} {b}", "cp -RPp {a} {b}"),
+        *(
+            "rm -rf {a}; mkdir -p {a}; echo {n} > {a}/x",
+            "rm -rf {a}; echo {n} > {a}",
+            "ln -s missing/{n} {a}",
+        ),
+        "test -f {a} && chmod 6{n}0 {a}",
+    ]
+
+    def step():
+        def path():
+            return "/".join(chance.choices("xyz", k=chance.randint(1, 3)))
+
+        chosen = [
+            move.format(a=path(), b=path(), n=chance.randrange(8)) for move in chance.choices(moves, k=6)
+        ]
+        return f"set +e; exec 2>/dev/null; {'; '.join(chosen)}; true"
+
+    sh(folder, step())
+    steps = [step() for _ in range(4)]
+    shutil.copytree(folder, twin := folder.with_name("twin"), symlinks=True)
+    states = []
+    for command in steps:
+        states.append(state_of(twin))
+        sh(twin, command)
+    run(folder, *steps)
+    for number in (2, 1, 0):
+        assert undone(to=number).conflicts == {}
+        assert state_of(folder) == states[number]

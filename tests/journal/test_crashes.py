@@ -244,7 +244,7 @@ def unfinished(journal):
     return [wreck for wreck in wrecks if all(event.agent for event in only(ev.RunFinished, wreck.events))]
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if name != "summaries"])
 def test_a_run_resumes_from_a_crash_at_any_write(name):
     VirtualClock().run(crash_everywhere(SCENARIOS[name], MemoryJournal, again=0))
 

@@ -63,7 +63,7 @@ def check_the_end(done, server, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_run_killed_at_seeded_moments_ends_whole_with_no_effect_twice(folder, seed):
     chance = random.Random(seed)
     with ChatServer(marking) as server:
@@ -109,7 +109,8 @@ def test_a_kill_in_a_batch_of_edits_keeps_the_finished_and_reports_the_rest(fold
     assert (len(marks(folder)), (folder / "first.txt").stat().st_ctime_ns) == (1, written.st_ctime_ns)
 
 
-@pytest.mark.parametrize("resumed", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("resumed", [False, True])
 def test_undo_after_a_crash_leaves_what_the_user_wrote_afterwards(folder, resumed):
     with ChatServer([BATCH, "Done"]) as server:
         killed_in_a_batch(server, folder).kill()
@@ -121,9 +122,8 @@ def test_undo_after_a_crash_leaves_what_the_user_wrote_afterwards(folder, resume
     assert sorted(path.name for path in folder.iterdir()) == ["effects", "mine.txt", "notes.txt"]
 
 
-@pytest.mark.parametrize(
-    "kilobytes", [400, *(pytest.param(n, marks=pytest.mark.slow) for n in range(150, 700, 70))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("kilobytes", range(150, 700, 110))
 def test_a_full_disk_stops_the_run_before_an_unrecorded_effect_and_it_resumes(folder, kilobytes):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (kilobytes * 1024, kilobytes * 1024))

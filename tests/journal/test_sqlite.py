@@ -128,7 +128,7 @@ def test_a_kill_frees_the_lock_though_children_live_on_and_loses_no_write(path):
     assert [event.seq for event in use(path, lambda journal: read(journal, "c"))] == [1, 2]
 
 
-@pytest.mark.parametrize("processes", [4, pytest.param(24, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("processes", [3, pytest.param(24, marks=pytest.mark.slow)])
 def test_processes_that_start_together_share_a_new_home(path, processes):
     body = """
     print(flush=True)

@@ -4,7 +4,6 @@ A commit that doesn't wait for the disk takes less time than a hand-off to a thr
 All that can wait goes to a thread: another process's lock, the sync, and folding the log into the file.
 """
 
-import asyncio
 import fcntl
 import os
 import sqlite3
@@ -16,9 +15,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from tenuto.core.tasks import in_thread
 from tenuto.journal import database
 from tenuto.journal.database import LOG_BYTES
+from tenuto.journal.jobs import SharedJob
 
 T = TypeVar("T")
 
@@ -32,8 +31,8 @@ class Connection:
         self._db = database.connect(path, patience=0)
         self._lock = threading.Lock()
         self._commits = self._synced = 0
-        self._jobs: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Future[None]] = {}
-        self._folder: threading.Thread | None = None
+        self._pausing, self._syncing = SharedJob[None](), SharedJob[None]()
+        self._folding: threading.Thread | None = None
         self._fold_at = LOG_BYTES
 
     async def transact(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> T:
@@ -46,18 +45,18 @@ class Connection:
                 except sqlite3.OperationalError as error:
                     if not database.is_busy(error) or time.monotonic() > deadline:
                         raise
-                await self._share(_pause)
+                await self._pausing.join(_pause)
 
     async def sync(self) -> None:
         """Make every commit so far survive a power cut. Those who ask together share one sync."""
         wanted = self._commits
         with database.explained(self._path, "write"):
             while self._synced < wanted:
-                await self._share(self._sync_log)
+                await self._syncing.join(self._sync_log)
 
     def close(self) -> None:
-        if self._folder:
-            self._folder.join()
+        if self._folding:
+            self._folding.join()
         self._db.close()
 
     def _attempt(self, work: Callable[[sqlite3.Connection], T], write: bool) -> T:
@@ -69,17 +68,6 @@ class Connection:
                 self._commits += 1
                 self._fold_if_due()
             return result
-
-    async def _share(self, job: Callable[[], None]) -> None:
-        key = (asyncio.get_running_loop(), job.__name__)
-        future = self._jobs.get(key)
-        if future is None or future.done():
-            future = self._jobs[key] = in_thread(job)
-        try:
-            await asyncio.shield(future)
-        finally:
-            if self._jobs.get(key) is future:
-                del self._jobs[key]
 
     def _sync_log(self) -> None:
         # A commit is whole once the log is on disk. SQLite keeps no lock on that file for our close to drop.
@@ -96,9 +84,11 @@ class Connection:
 
     def _fold_if_due(self) -> None:
         with suppress(OSError):
-            if os.stat(self._log).st_size > self._fold_at and not (self._folder and self._folder.is_alive()):
-                self._folder = threading.Thread(target=self._fold, name="tenuto-journal", daemon=True)
-                self._folder.start()
+            if os.stat(self._log).st_size > self._fold_at and not (
+                self._folding and self._folding.is_alive()
+            ):
+                self._folding = threading.Thread(target=self._fold, name="tenuto-journal", daemon=True)
+                self._folding.start()
 
     def _fold(self) -> None:
         # A fold that fails loses nothing. It is tried again when the log has grown as much again.

@@ -114,11 +114,11 @@ def _has_tables(db: sqlite3.Connection, path: Path) -> bool:
     return True
 
 
-def prepare(path: Path) -> None:
+def prepare(path: Path, *, check: bool) -> None:
     """Make sure that there is a sound journal to write to. What is there already is only read."""
     with reading(path) as db:
         exists = db is not None
-        if db and path.stat().st_size <= _CHECKED_UP_TO:
+        if db and check and path.stat().st_size <= _CHECKED_UP_TO:
             (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
             if verdict != "ok":
                 raise damaged(path, verdict.splitlines()[-1])

@@ -15,6 +15,7 @@ from tenuto.core.tasks import in_thread
 from tenuto.core.text import encodable
 from tenuto.journal import database, queries
 from tenuto.journal.database import as_key
+from tenuto.journal.jobs import SharedJob
 from tenuto.journal.store import Conversation
 from tenuto.journal.writer import Desk, SqliteWriter, delete_outputs
 
@@ -30,6 +31,8 @@ class SqliteJournal:
         self._pid = os.getpid()
         self._desk: Desk | None = None
         self._users = 0
+        self._checked = False
+        self._setting_desk = SharedJob[None]()
         self._counting = threading.Lock()
         self._changing_desk = threading.Lock()
 
@@ -118,7 +121,9 @@ class SqliteJournal:
             self._reset()
         self._count(1)
         try:
-            yield self._desk or await in_thread(self._set_desk)
+            while not (desk := self._desk):
+                await self._setting_desk.join(self._set_desk)
+            yield desk
         finally:
             self._count(-1)
 
@@ -126,10 +131,11 @@ class SqliteJournal:
         with self._counting:
             self._users += change
 
-    def _set_desk(self) -> Desk:
+    def _set_desk(self) -> None:
         with self._changing_desk:
-            self._desk = self._desk or Desk(self.path)
-            return self._desk
+            if not self._desk:
+                database.prepare(self.path, check=not self._checked)
+                self._desk, self._checked = Desk(self.path), True
 
     def _clear_desk(self) -> None:
         with self._changing_desk:

@@ -28,8 +28,6 @@ class Desk:
     """The connection, lock and doorbell of all who write through one journal object. Making one blocks."""
 
     def __init__(self, path: Path) -> None:
-        database.prepare(path)
-        self.path = path
         self.owners = database.beside(path, "owners")
         owners.sweep(self.owners)
         with database.explained(path, "write"):

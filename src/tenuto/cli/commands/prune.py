@@ -8,7 +8,7 @@ from tenuto.cli.consent import agreed, yes_option
 from tenuto.cli.conversations import opened, resolve
 from tenuto.cli.options import pass_settings
 from tenuto.cli.settings import Settings
-from tenuto.core.errors import SettingsError
+from tenuto.core.errors import JournalError, SettingsError
 from tenuto.core.tasks import in_thread, run_to_end
 from tenuto.core.text import one_line
 from tenuto.journal.store import Conversation, Store, busy
@@ -44,10 +44,7 @@ def command(
             if chosen and not yes and not agreed(f"Delete {_counted(len(chosen))} for good?"):
                 click.echo("Nothing was deleted.")
                 return 1
-            gone = await store.prune(conversation.id for conversation in chosen)
-            staying = [conversation.id for conversation in await store.conversations()]
-        # Checkpoints that this journal doesn't know may be another journal's, so only age removes them.
-        await in_thread(prune_checkpoints, gone, staying, time.time() - values.duration(_DEFAULT_AGE))
+            gone = await _delete(store, [conversation.id for conversation in chosen])
         hint = "" if chosen or everything else f" None is older than {age}; see --older-than and --all."
         click.echo(f"Deleted {_counted(len(gone))}.{hint}")
         return 0
@@ -64,6 +61,20 @@ async def _choose(store: Store, names: tuple[str, ...], before: float) -> list[C
     if live := [each.id for each in named if each.status == "live"]:
         raise busy(live[0])
     return named
+
+
+async def _delete(store: Store, names: list[str]) -> list[str]:
+    known = [conversation.id for conversation in await store.conversations()]
+    # Checkpoints that this journal doesn't know may be another journal's, so only age removes them.
+    stale = time.time() - values.duration(_DEFAULT_AGE)
+    try:
+        gone = await store.prune(names)
+    except JournalError:
+        # On a full disk, deleting rows needs the room that the checkpoints give back.
+        await in_thread(prune_checkpoints, names, known, stale)
+        gone = await store.prune(names)
+    await in_thread(prune_checkpoints, gone, known, stale)
+    return gone
 
 
 def _counted(count: int) -> str:

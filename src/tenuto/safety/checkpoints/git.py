@@ -4,8 +4,9 @@ import fcntl
 import os
 import shutil
 import subprocess
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
@@ -15,6 +16,8 @@ from tenuto.core.errors import TenutoError
 from tenuto.core.text import one_line
 
 FORMAT = 1
+PATIENCE = 60.0
+"""Seconds to wait for a store, whose holder may be suspended."""
 _LAYOUT = {
     "config": (
         "[core]\nrepositoryformatversion = 0\nfilemode = true\nprotectNTFS = false\nprotectHFS = false\n"
@@ -120,7 +123,7 @@ def locked(store: Path, workspace: Path) -> Iterator[Git]:
         for folder in reversed(store.parents[:3]):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(store.with_suffix(".lock"), "ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            _take_turn(lock.fileno())
             try:
                 _lay_out(store)
                 (store / "index.lock").unlink(missing_ok=True)
@@ -129,6 +132,17 @@ def locked(store: Path, workspace: Path) -> Iterator[Git]:
                 fcntl.flock(lock, fcntl.LOCK_UN)
     except OSError as error:
         raise CheckpointError(f"{error.strerror}: {error.filename or store}") from error
+
+
+def _take_turn(lock: int) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.01)
+    raise CheckpointError(
+        f"Another process has held this workspace's checkpoints for {PATIENCE:.0f} seconds."
+    )
 
 
 def _lay_out(store: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -42,12 +43,14 @@ def steps_after(checkpoints: Sequence[CheckpointSaved], step: int) -> list[tuple
 def make_plan(git: Git, spans: Sequence[tuple[str, str]], now: str) -> Plan:
     histories: dict[str, list[Change]] = {}
     made: dict[str, bool] = {}
+    # One span mostly starts where the last one ended.
+    folders_at, note_at = lru_cache(2)(partial(folders, git)), lru_cache(2)(partial(read_note, git))
     for before, after in spans:
         if before != after:
             for path, change in changes(git, before, after).items():
                 histories.setdefault(path, []).append(change)
-            were, are = folders(git, before), folders(git, after)
-            hidden = {*read_note(git, before).ignored, *read_note(git, after).ignored}
+            were, are = folders_at(before), folders_at(after)
+            hidden = {*note_at(before).ignored, *note_at(after).ignored}
             made = {path: path in are for path in were ^ are if not within(path, hidden)} | made
 
     present, note = files(git, now), read_note(git, now)

@@ -2,7 +2,8 @@
 
 import os
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tenuto.core.limits import MB
@@ -24,7 +25,7 @@ class Scan:
     large: dict[str, str] = field(default_factory=dict)
 
 
-def scan(git: Git, private: Collection[str]) -> Scan:
+def scan(git: Git, private: Collection[str], recent: Mapping[str, int]) -> Scan:
     """Git compares what it knows. New folders are walked here, since git won't enter a nested repository."""
     with git.start("diff-files", "-z", "--name-status") as known:
         unknown = [path.rstrip("/") for path in split(git("ls-files", "-z", "--others", "--directory"))]
@@ -35,6 +36,12 @@ def scan(git: Git, private: Collection[str]) -> Scan:
             found.gone.append(path)
             if _is_folder(git, path):
                 unknown.append(path)
+    for path in recent.keys() - fields[1::2]:
+        with suppress(OSError):
+            changed = os.lstat(f"{git.workspace}/{path}").st_ctime_ns != recent[path]
+            # Git reads it again only if it has left the index.
+            if changed and _is_folder(git, path.rpartition("/")[0]) and _sort(git, path, found):
+                found.gone.append(path)
     found.folders = {folder for folder in ancestors(found.gone) if _is_folder(git, folder)}
     while unknown := [path for path in unknown if path not in private]:
         unknown = _walk_one_level(git, unknown, found)

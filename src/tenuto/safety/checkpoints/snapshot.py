@@ -5,7 +5,6 @@ import os
 import stat
 import time
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -37,8 +36,8 @@ class _Cache:
 
     tree: str = ""
     modes: dict[str, int] = field(default_factory=dict)
-    recent: list[str] = field(default_factory=list)
-    """Git compares times to the second, so it would miss a chmod of these."""
+    recent: dict[str, int] = field(default_factory=dict)
+    """The exact times of files that changed just now. Git compares whole seconds, so it can miss more."""
     private: list[str] = field(default_factory=list)
     """Left out for one run, so left out for all who share the index."""
 
@@ -85,20 +84,18 @@ def _own_files() -> list[Path]:
 def _save(git: Git, conversation: str, private: set[str]) -> str:
     cache, began = _load_cache(git), time.time()
     cache.private = sorted(private.union(cache.private))
-    found = scan(git, cache.private)
-    looked_at = dict(found.files)
-    for path in set(cache.recent).difference(found.files, found.gone):
-        with suppress(OSError):
-            looked_at[path] = os.lstat(f"{git.workspace}/{path}")
-    for path in (*found.gone, *looked_at):
+    found = scan(git, cache.private, cache.recent)
+    for path in (*found.gone, *found.files):
         cache.modes.pop(path, None)
-    for path, info in looked_at.items():
+    for path, info in found.files.items():
         if stat.S_ISREG(info.st_mode) and stat.S_IMODE(info.st_mode) not in (0o644, 0o755):
             cache.modes[path] = stat.S_IMODE(info.st_mode)
-    cache.recent = [path for path, info in looked_at.items() if info.st_ctime >= int(began - 0.05)]
     if found.files or found.gone or not cache.tree:
         _save_cache(git, replace(cache, tree=""))
         cache.tree = _write_tree(git, found)
+    times = {path: cache.recent[path] for path in cache.recent.keys() - found.gone}
+    times |= {path: info.st_ctime_ns for path, info in found.files.items()}
+    cache.recent = {path: ns for path, ns in times.items() if ns / 1e9 >= int(began - 0.05)}
     _save_cache(git, cache)
     note = Note(sorted(found.ignored), found.large, cache.modes, sorted(found.folders))
     return _commit(git, conversation, cache.tree, note)
