@@ -30,7 +30,7 @@ class Repository:
         secret = places.within(real, places.hidden(self.workspace), self.workspace)
         if secret or not real.is_relative_to(self.folders[0]):
             raise TenutoError(f"{path} leads outside the repository, or to credentials.")
-        if self._policy and (rule := self._policy.path_denial("read_file", real, self.workspace)):
+        if self._policy and (rule := self._policy.path_denials("read_file", self.workspace)(str(real))):
             raise TenutoError(f"The rule --deny '{rule}' forbids reading {path}.")
         return read_text(path)
 

@@ -63,14 +63,16 @@ def _dialect(schema: Any, python_patterns: bool) -> Any:
         raise BadSchema((), "a schema must be an object")
     if isinstance(schema, dict) and not isinstance(schema.get("$schema", ""), str):
         raise BadSchema(("$schema",), "it must be text")
-    errors = []
-    for dialect in dict.fromkeys(validator_for(schema, d) for d in (Draft202012Validator, Draft7Validator)):
+    errors: list[Any] = []
+    dialects: list[Any] = [validator_for(schema, usual) for usual in (Draft202012Validator, Draft7Validator)]
+    for dialect in dict.fromkeys(dialects):
         try:
             dialect.check_schema(schema, dialect.FORMAT_CHECKER if python_patterns else None)
             return dialect
         except SchemaError as error:
-            errors.append(best_match([error]))
-    raise BadSchema(list(errors[0].absolute_path), _short(errors[0].message))
+            errors.append(error)
+    fault = best_match(errors[:1])
+    raise BadSchema(list(fault.absolute_path), _short(fault.message))
 
 
 def _check_references(schema: Any) -> None:

@@ -1,4 +1,4 @@
-"""One connection to one server. It has a task of its own, since the SDK must leave the task that entered it."""
+"""One connection to one server. It has its own task, since the SDK must be left where it was entered."""
 
 import asyncio
 import contextvars

@@ -40,7 +40,7 @@ class Listed:
     def parameters(self) -> dict[str, Any]:
         """The schema as providers take it: one object at the top. The server still checks the real one."""
         schema = {k: v for k, v in self.schema.items() if k not in (*_COMBINERS, "not", "enum", "$schema")}
-        properties = {}
+        properties: dict[str, Any] = {}
         for part in (part for key in _COMBINERS for part in self.schema.get(key, ())):
             properties.update(part.get("properties", {}) if isinstance(part, dict) else {})
         completed: dict[str, Any] = _with_items(schema | {"properties": properties | schema["properties"]})

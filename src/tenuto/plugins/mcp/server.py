@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import pairwise
 from urllib.parse import parse_qsl, urlsplit
 
 from tenuto.core.budget import require_positive
@@ -43,7 +44,7 @@ class McpServer:
         except ValueError as error:
             raise SettingsError(f"The MCP server '{self.name}' can't be used. {error}") from None
         words = [os.fspath(word) for word in self.args]
-        flags = [*zip(words, words[1:], strict=False), *(word.split("=", 1) for word in words if "=" in word)]
+        flags = [*pairwise(words), *(word.split("=", 1) for word in words if "=" in word)]
         query = parse_qsl(urlsplit(self.url or "").query)
         named = [(name, value) for name, value in flags if name.startswith("--")]
         remember_named([*self.env.items(), *self.headers.items(), *query, *named])

@@ -70,7 +70,7 @@ class Spans:
     def _begin_agent(self, event: _Beginning) -> None:
         path, _, call_id = event.agent.rpartition("/")
         above = self._agents.get(path) if event.agent else None
-        parent = above and above.tools.get(call_id, above.span)
+        parent = above.tools.get(call_id, above.span) if above else None
         name = "subagent" if event.agent else "tenuto"
         facts = {**_model(event.model), "gen_ai.agent.name": name}
         if not isinstance(event, ev.RequestStarted):
@@ -89,7 +89,7 @@ class Spans:
         self._end(agent.span, event, (event.error_kind or event.stop_reason) if failed else None, event.error)
 
     def _begin_request(self, agent: _Agent, event: ev.RequestStarted) -> None:
-        facts = _model(event.model) | {
+        facts: dict[str, Any] = _model(event.model) | {
             "gen_ai.request.max_tokens": event.max_output_tokens,
             "tenuto.purpose": event.purpose,
             "tenuto.iteration": event.iteration,
