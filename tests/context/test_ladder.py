@@ -65,6 +65,12 @@ def test_one_huge_result_or_forty_large_ones_never_overflow(calls):
     assert second - first <= (1_700 if calls == 1 else 4_000 + calls * 60)
 
 
+def test_a_step_too_long_for_the_window_still_shows_its_last_results():
+    wide = [call("echo", text=f"result {n} ", times=30) for n in range(40)]
+    played = play(Strict([wide, "ok"], 2_048), compaction=Compaction(summarise_at=None))
+    assert played.result.ok and "result 39" in played.requests[1].messages[-1].content
+
+
 def test_clipped_text_can_be_searched_and_paged_without_file_tools():
     whole = "".join(f"line {n} 字\n" for n in range(9_000, 14_000))
     pages = []

@@ -103,6 +103,10 @@ class Gauge:
     def scaled(self, guess: int) -> int:
         return ceil(guess * self._ratio)
 
+    def guessed(self, tokens: float) -> int:
+        """The provider's tokens, as `text_tokens` would count them."""
+        return int(tokens / self._ratio)
+
     def _uncounted(self, notice: str | None) -> int:
         self._update()
         # Reasoning that we can't read may still be sent back, and counted.

@@ -27,12 +27,14 @@ class Allowance:
 
     def __init__(self, run: ActiveRun, calls: int) -> None:
         self._run, self._calls = run, calls
-        self._most, self._room = (_guessed(run, run.route.window * s) for s in (RESULT_SHARE, BATCH_SHARE))
+        self._most, self._room = (
+            run.gauge.guessed(run.route.window * s) for s in (RESULT_SHARE, BATCH_SHARE)
+        )
         purse = run.tree.purse
         for cap in purse.caps(run.info.prices):
             size = next_size(run)
             fits = cap.input_within(purse.left(run.path, cap), cap.closing_output(size), size.tokens)
-            self._room = min(self._room, _guessed(run, (fits - size.tokens) / (1 + DOUBT)))
+            self._room = min(self._room, run.gauge.guessed((fits - size.tokens) / (1 + DOUBT)))
         run.result_chars = max(min(self._each() * CHARS_A_TOKEN, RESULT_CHARS), 200)
 
     def admit(self, call_id: str, output: ToolOutput) -> tuple[str, int]:
@@ -66,12 +68,7 @@ def safe_text(text: str) -> str:
 def stored_text(run: ActiveRun, text: str, among: int = 1) -> str:
     """Outside text for a stored notice, within the room of a result."""
     share = min(RESULT_SHARE, BATCH_SHARE / among)
-    return clip(redact(clean(text)), _guessed(run, run.route.window * share), HISTORY)[0]
-
-
-def _guessed(run: ActiveRun, tokens: float) -> int:
-    """The provider's tokens as `text_tokens` counts them."""
-    return int(tokens * 1_000 / run.gauge.scaled(1_000))
+    return clip(redact(clean(text)), run.gauge.guessed(run.route.window * share), HISTORY)[0]
 
 
 def _take_spill(path: Path | None) -> BinaryIO | None:
