@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from tenuto.core.errors import ModelError
-from tenuto.core.messages import UserMessage
+from tenuto.core.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
 from tests.models.asking import ask, model_for
 from tests.support.stand_ins import StandIn
 
@@ -144,3 +144,36 @@ def test_an_error_that_never_ends_is_not_read_to_its_end():
     endless = {"status": 500, "body": [b"x" * 100_000] * 10, "fault": "stall"}
     with StandIn("chat", [endless]) as server, pytest.raises(ModelError, match="HTTP 500"):
         ask(model_for(server), [UserMessage("Hi.")])
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (400, "unknown variant `image_url`, expected `text`"),
+        (404, "No endpoints found that support image input"),
+        (500, "image input is not supported - hint: you may need to provide the mmproj"),
+    ],
+)
+def test_a_refused_image_in_a_result_is_left_out_of_that_conversation_alone(status, message):
+    def outcome(history, conversation):
+        try:
+            return ask(model, history, conversation=conversation, memo=memo).message.content
+        except ModelError as raised:
+            return raised.kind
+
+    def script(body):
+        return {"status": status, "body": error(message)} if "image_url" in str(body) else "Ok."
+
+    call, images, memo = ToolCall("c", "add", {}), (Image(b"png"),), {}
+    history = [
+        UserMessage("Hi."),
+        AssistantMessage("", (call,)),
+        ToolResult("a.png", "c", "add", images=images),
+    ]
+    history += [AssistantMessage("A picture."), UserMessage("And?")]
+    with StandIn("chat", script) as server:
+        model = model_for(server)
+        assert [outcome(history, "a"), outcome(history, "a")] == ["passing", "Ok."]
+        assert "left out" in str(server.history())
+        assert outcome(history, "b") == "passing"
+        assert outcome([UserMessage("Look.", images)], "a") in ("permanent", "settings")

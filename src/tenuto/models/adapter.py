@@ -23,6 +23,7 @@ from tenuto.models.catalog import Facts, chosen_prices, look_up
 from tenuto.models.faults import Endpoint, ErrorFrame, classify
 from tenuto.models.frames import Frames, decode
 from tenuto.models.providers import Provider
+from tenuto.models.refused_images import RefusedImages
 from tenuto.models.settings import ModelSettings, shown_url
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Adapter(ABC):
         self.url = settings.base_url or provider.base_url
         self._transport: Transport | None = None
         self._info: ModelInfo | None = None
+        self._refused_images = RefusedImages()
         self._preparing = PerLoop(asyncio.Lock)
         self._connecting = PerLoop(asyncio.Lock)
 
@@ -148,11 +150,14 @@ class Adapter(ABC):
 
     async def _exchange(self, request: Request, on_delta: OnDelta | None) -> Reply:
         transport = await self._connected()
+        request = self._refused_images.applied(request)
         post = self.write(request, on_delta is not None)
         try:
             response = await transport.send(post.path, post.body, post.headers)
             if not response.is_success:
-                raise self._refusal(response.status_code, await _document(response), response.headers)
+                body = await _document(response)
+                fault = self._refusal(response.status_code, body, response.headers)
+                raise self._refused_images.learn(request, body, fault)
         except TenutoError:
             raise
         except Exception as error:

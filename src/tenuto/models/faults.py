@@ -48,7 +48,8 @@ _UNKNOWN_MODEL = _any_of(
 _NO_TOOLS = _any_of(r"does not support tools|enable-auto-tool-choice|requires --jinja|support tool use")
 _TEMPLATE = _any_of(
     r"jinja|raise_exception|chat template|no user query found|system message must be at the beginning",
-    r"roles must alternate|failed to parse tool call arguments|image input is not supported",
+    r"roles must alternate|failed to parse tool call arguments",
+    r"image input is not supported|missing data required for image",
 )
 # The model wrote something that the server couldn't parse. Another sample will differ.
 _BAD_SAMPLE = _any_of(r"tool_use_failed|output_parse_failed|error parsing tool call")
