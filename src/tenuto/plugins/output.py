@@ -19,6 +19,7 @@ REFUSED = "Your answer can't be used. {}\nAnswer again, with only the JSON."
 MOST_CANDIDATES = 20
 _FENCE = re.compile(r"^[ \t]*(?:```+|~~~+)[^\n]*$", re.MULTILINE)
 _OPENING = re.compile(r"[{\[]")
+_LIKE_JSON = re.compile(r'\{\s*["}]|\[\s*(?:[-\d"{\[\]]|true|false|null)')
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
 
 
@@ -27,6 +28,7 @@ class TypedOutput:
         """`wanted` is a JSON Schema, or a type that pydantic validates."""
         schema, self._validate = _by_schema(wanted) if isinstance(wanted, Mapping) else _by_type(wanted)
         self._instruction = INSTRUCTION.format(json.dumps(schema, ensure_ascii=False))
+        self._wants_text = schema.get("type") == "string" or "enum" in schema
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
@@ -41,10 +43,9 @@ class TypedOutput:
         try:
             return self._value(_the_json_in(text, self._fits))
         except ValueError:
-            # Where text is wanted, models leave the quotes out.
-            with suppress(ValueError):
-                return self._value(json.dumps(text))
-            raise
+            if not self._wants_text:
+                raise
+        return self._value(json.dumps(text))  # Models leave the quotes out.
 
     async def _review(self, answer: str) -> str | None:
         try:
@@ -120,7 +121,8 @@ def _the_json_in(text: str, fits: Callable[[str], bool]) -> str:
     if _is_json(text):
         return text
     fenced = [block.strip() for block in _FENCE.split(text)[1::2]]
-    found = [block for block in fenced if _is_json(block) or _OPENING.match(block)] or _bracketed(text)
+    found = [block for block in fenced if _is_json(block) or _LIKE_JSON.match(block)]
+    found = found or [part for part in _bracketed(text) if _LIKE_JSON.match(part)]
     candidates = sorted(dict.fromkeys(found), key=len, reverse=True)[:MOST_CANDIDATES]
     fitting = [each for each in candidates if fits(each)]
     if len({json.dumps(_decoded(each), sort_keys=True) for each in fitting}) > 1:

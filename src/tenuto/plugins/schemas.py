@@ -56,7 +56,6 @@ def _short(message: str) -> str:
 
 def _dialect(schema: Any, python_patterns: bool) -> Any:
     from jsonschema import Draft7Validator, Draft202012Validator, SchemaError
-    from jsonschema.exceptions import best_match
     from jsonschema.validators import validator_for
 
     if not isinstance(schema, dict | bool):
@@ -71,8 +70,7 @@ def _dialect(schema: Any, python_patterns: bool) -> Any:
             return dialect
         except SchemaError as error:
             errors.append(error)
-    fault = best_match(errors[:1])
-    raise BadSchema(list(fault.absolute_path), _short(fault.message))
+    raise BadSchema(list(errors[0].absolute_path), _short(errors[0].message))
 
 
 def _check_references(schema: Any) -> None:
