@@ -8,7 +8,7 @@ from typing import Any
 
 from tenuto.core import events as ev
 from tenuto.core.messages import Image
-from tenuto.report.story import Call, Story, Turn, tell
+from tenuto.report.story import Attempt, Call, Story, Turn, tell
 
 SCHEMA_VERSION = "ATIF-v1.8"
 Json = dict[str, Any]
@@ -56,7 +56,7 @@ def _definition(name: str, description: str, parameters: object) -> Json:
     }
 
 
-def _step(entry: Turn | ev.Event) -> Json | None:
+def _step(entry: Turn | Attempt | ev.Event) -> Json | None:
     match entry:
         case Turn(reply=reply) if reply.purpose == "summary":
             return _said("system", reply, reply.message.content, purpose="summary", usage=asdict(reply.usage))
@@ -73,8 +73,8 @@ def _step(entry: Turn | ev.Event) -> Json | None:
             return _said("system", entry, entry.text, event=entry.type, guard=entry.guard)
         case ev.NoticeAdded():
             return _said("system", entry, entry.text, event=entry.type, cause=entry.cause)
-        case ev.RequestFailed() if entry.kept_text:
-            return _said("agent", entry, entry.kept_text, purpose="interrupted")
+        case Attempt(failed=failed) if failed.kept_text:
+            return _said("agent", failed, failed.kept_text, purpose="interrupted")
         case ev.ContextRewritten():
             text = f"Context {entry.kind}: {entry.tokens_before} to {entry.tokens_after} tokens."
             return _said("system", entry, text, event=entry.type, kind=entry.kind)

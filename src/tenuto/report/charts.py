@@ -4,6 +4,7 @@ Shapes are stretched to the page's width. Text is placed by percentages, so that
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -34,11 +35,11 @@ def charts(story: Story) -> Markup:
     steps = story.steps
     if not steps:
         return tag("p.muted", "The model gave no reply, so there is nothing to draw.")
-    marks = list(_marks(story))
-    kinds = {mark.kind for _, mark in marks}
+    marks = _marks(story)
+    kinds = {mark.kind for found in marks.values() for mark in found}
     keys = [tag("span", tag(f"b.{kind}", s), text) for kind, (s, text) in CHARTED.items() if kind in kinds]
     if any(map(_has_notice, steps)):
-        keys.append(tag("span", tag("b.swatch"), "request with a notice"))
+        keys.append(tag("span", tag("b.swatch"), "requests with a notice"))
     figures = (_chart(series, steps, marks) for series in _series(story))
     return tag("div.card", figures, tag("div.legend", keys, tag("span.muted", "Click a step to read it.")))
 
@@ -66,7 +67,7 @@ def _series(story: Story) -> Iterator[_Series]:
     if spend.cost_usd:
         costs = [each.cost_usd or 0.0 for each in spent]
         remark = f"{money(spend.cost_usd, not spend.unpriced)} in all"
-        yield _Series("spend", "Spend", remark, costs, lambda cost: f"${cost:g}", money)
+        yield _Series("spend", "Spend", remark, costs, _dollar_tick, money)
     else:
         remark = (
             f"{_tokens(spend.usage.total_tokens)} in all, {'unpriced' if spend.unpriced else 'at no cost'}"
@@ -76,25 +77,30 @@ def _series(story: Story) -> Iterator[_Series]:
     yield _Series("cache", "Cache hits", "share of each request's input", hits, percent, percent, 1.0)
 
 
+def _dollar_tick(cost: float) -> str:
+    return "$" + re.sub(r"(\.\d)$", r"\g<1>0", f"{cost:,.9f}".rstrip("0").rstrip("."))
+
+
 def _tokens(number: float) -> str:
     return f"{number:,.0f} tokens"
 
 
-def _marks(story: Story) -> Iterator[tuple[int, Mark]]:
-    """Each with the number of the step that it came after."""
-    number = 0
+def _marks(story: Story) -> dict[int, list[Mark]]:
+    """By the number of the step that they came after."""
+    number, marks = 0, dict[int, list[Mark]]()
     for entry in story.entries:
         if isinstance(entry, Turn):
             number += entry.is_step
         elif (mark := mark_of(entry)) and mark.kind in CHARTED and (number or mark.kind != "person"):
-            yield number, mark
+            marks.setdefault(number, []).append(mark)
+    return marks
 
 
 def _has_notice(step: Turn) -> bool:
     return bool(step.request and step.request.notice)
 
 
-def _chart(series: _Series, steps: Sequence[Turn], marks: list[tuple[int, Mark]]) -> Markup:
+def _chart(series: _Series, steps: Sequence[Turn], marks: dict[int, list[Mark]]) -> Markup:
     values, count = series.values, len(series.values)
     levels = ticks(series.top or max(values) or 1.0, 2 if series.top else 4, 1 if series.tick is short else 0)
     top = levels[-1]
@@ -117,7 +123,7 @@ def _chart(series: _Series, steps: Sequence[Turn], marks: list[tuple[int, Mark]]
         shapes,
         dots,
         _targets(series),
-        (_mark(number, mark, count) for number, mark in marks),
+        (_marks_after(number, found, count) for number, found in marks.items()),
         role="img",
         aria_label=f"{series.title} by step: {series.remark}",
     )
@@ -129,7 +135,7 @@ def _bands(steps: Sequence[Turn]) -> Iterator[Markup]:
     for noticed, group in groupby(steps, _has_notice):
         length = len(list(group))
         if noticed:
-            yield tag("rect.band", x=share(start, len(steps)), width=share(length, len(steps)), height="100%")
+            yield tag("rect.band", x=share(start, len(steps)), width=share(length, len(steps)), height=3)
         start += length
 
 
@@ -153,12 +159,14 @@ def _targets(series: _Series) -> Iterator[Markup]:
         yield tag("rect.target", title, x=x, width=width, height="100%", data_step=index + 1)
 
 
-def _mark(number: int, mark: Mark, count: int) -> Markup:
-    x = share(number, count)
-    return tag(
-        f"g.mark.{mark.kind}",
-        tag("title", f"After step {number:,}. {mark.label}: {one_line(mark.text)}"),
-        tag("line", x1=x, x2=x, y2="100%"),
-        tag("text", CHARTED[mark.kind][0], x=x, y=-3),
-        data_step=max(number, 1),
-    )
+def _marks_after(number: int, marks: list[Mark], count: int) -> Iterator[Markup]:
+    """One of each kind, side by side."""
+    x, kinds = share(number, count), {mark.kind: mark for mark in marks}
+    for place, mark in enumerate(kinds.values()):
+        yield tag(
+            f"g.mark.{mark.kind}",
+            tag("title", f"After step {number:,}. {mark.label}: {one_line(mark.text)}"),
+            None if place else tag("line", x1=x, x2=x, y2="100%"),
+            tag("text", CHARTED[mark.kind][0], x=x, y=-4, dx=12 * place),
+            data_step=max(number, 1),
+        )

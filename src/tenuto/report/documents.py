@@ -14,6 +14,8 @@ from tenuto.core.text import decode
 FILE_BYTES = 256 * MB
 """Also once it is unpacked."""
 DOCUMENT_CHARS = 64 * MB
+MOST_BRACKETS = 4_000_000
+"""In a document. An empty list takes two bytes to write, and thirty times that to hold."""
 
 _FILE_TOO_LARGE = f"It is larger than {FILE_BYTES // MB} MB. Split it into smaller files."
 _TOO_LARGE = f"The document is larger than {DOCUMENT_CHARS // MB} MB."
@@ -61,6 +63,9 @@ def _is_by_line(text: str, name: str) -> bool:
 def _values(text: str, line: int) -> Iterator[tuple[int, object] | Malformed]:
     if len(text) > DOCUMENT_CHARS:
         yield Malformed(line, _TOO_LARGE)
+        return
+    if len(text) > MOST_BRACKETS and text.count("[") + text.count("{") > MOST_BRACKETS:
+        yield Malformed(line, f"The document has more than {MOST_BRACKETS:,} opening brackets.")
         return
     first_line, at = line, 0
     while at < len(text):

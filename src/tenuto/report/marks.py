@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from tenuto.core import events as ev
 from tenuto.report.figures import duration
+from tenuto.report.story import Attempt
 
 _REWRITES = {
     "mask": "Old results masked",
@@ -55,8 +56,8 @@ def mark_of(entry: object) -> Mark | None:
             return Mark("retry", f"Retry {entry.attempt} after {duration(entry.seconds)}", entry.error)
         case ev.ModelSwitched():
             return Mark("retry", "Model switched", f"{entry.model}: {entry.error}")
-        case ev.RequestFailed():
-            return Mark("note", "No reply", f"{entry.error}\n\n{entry.kept_text}".strip())
+        case Attempt(failed=failed):
+            return Mark("note", "No reply", f"{failed.error}\n\n{failed.kept_text}".strip())
         case ev.WarningRaised():
             return Mark("note", "Warning", entry.text)
         case ev.ApprovalRequested():

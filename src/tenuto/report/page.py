@@ -78,7 +78,12 @@ def _header(conversation: str, title: str, ending: str, story: Story) -> Markup:
         when = datetime.fromtimestamp(start.time, UTC)
         facts += [tag("span", tag("code", start.model)), tag("span", f"{when:%Y-%m-%d %H:%M} UTC")]
     if (runs := sum(isinstance(entry, ev.RunStarted) for entry in story.entries)) > 1:
-        facts.append(tag("span", f"{runs:,} runs, of which this is the last. The figures cover them all."))
+        facts.append(
+            tag(
+                "span",
+                f"{runs:,} runs, of which this is the last. The figures cover them all; a limit is for one.",
+            )
+        )
     badge = tag(f"span.badge.{_TONES.get(ending, 'partial')}", ending, id="stop-reason")
     return tag("header", tag("div.brand", "Tenuto"), tag("h1", title), tag("div.about", badge, facts))
 
@@ -87,12 +92,14 @@ def _tiles(story: Story, seconds: float) -> Iterator[Markup]:
     spend, usage, family = story.spend, story.spend.usage, list(story.family())
     calls = [call for agent in family for call in agent.calls]
     failed = sum(bool(call.finished and call.finished.state != "ok") for call in calls)
+    # A run that is live, or that crashed, has recorded no time of its own.
+    seconds = max(seconds, sum(entry.seconds for entry in story.entries if isinstance(entry, ev.RunFinished)))
     budget = story.start and story.start.budget
     iterations = sum(turn.reply.purpose == "step" for turn in story.turns)
     limits = (
-        f"{budget.iterations:,} a run allowed" if budget and budget.iterations else "no limit",
-        f"{money(budget.cost_usd)} a run allowed" if budget and budget.cost_usd else "no cap",
-        f"{duration(budget.duration)} a run allowed" if budget and budget.duration else "at work",
+        f"limit {budget.iterations:,}" if budget and budget.iterations else "no limit",
+        f"cap {money(budget.cost_usd)}" if budget and budget.cost_usd else "no cap",
+        f"limit {duration(budget.duration)}" if budget and budget.duration else "no limit",
     )
     helpers = f", {counted(len(family) - 1, 'sub-agent')}" if len(family) > 1 else ""
     for label, value, remark in (

@@ -54,11 +54,20 @@ class Turn:
 
 
 @dataclass(slots=True)
+class Attempt:
+    """A request that gave no reply."""
+
+    request: ev.RequestStarted
+    failed: ev.RequestFailed
+    seconds: float = 0.0
+
+
+@dataclass(slots=True)
 class Story:
     """One agent's part."""
 
     path: str = ""
-    entries: list[Turn | ev.Event] = field(default_factory=list)
+    entries: list[Turn | Attempt | ev.Event] = field(default_factory=list)
     spend: Spend = field(default_factory=Spend)
     """With that of its sub-agents."""
     start: ev.RunStarted | ev.RunResumed | None = None
@@ -89,54 +98,70 @@ class Story:
 
 
 def tell(events: Iterable[ev.Event]) -> Story:
-    stories, calls = {"": Story()}, dict[tuple[str, str], Call]()
-    cut: list[ev.ToolFinished] = []
+    teller = _Teller()
     for event in events:
-        if event.agent not in stories:
+        teller.add(event)
+    return teller.stories[""]
+
+
+class _Teller:
+    def __init__(self) -> None:
+        self.stories = {"": Story()}
+        self._calls: dict[tuple[str, str], Call] = {}
+        self._cut: list[tuple[Call | Attempt, float]] = []
+
+    def add(self, event: ev.Event) -> None:
+        if event.agent not in self.stories:
+            story = self.stories[event.agent] = Story(event.agent)
             parent, _, call_id = event.agent.rpartition("/")
-            stories[event.agent] = Story(event.agent)
-            if call := calls.get((parent, call_id)):
-                call.child = stories[event.agent]
+            if call := self._calls.get((parent, call_id)):
+                call.child = story
         if isinstance(event, ev.ReplyReceived | ev.RequestFailed):
-            for story in filter(None, map(stories.get, _lineage(event.agent))):
+            for story in filter(None, map(self.stories.get, _lineage(event.agent))):
                 story.spend.add(event.usage, event.cost_usd)
-        _add(stories[event.agent], event, calls)
-        if isinstance(event, ev.ToolFinished) and event.state == "interrupted":
-            cut.append(event)
-        elif isinstance(event, ev.RunFinished) and not event.agent:
-            # A run that is closed after a crash has no time, and nobody knows how long its calls ran.
-            for end in cut if event.seconds else ():
-                if (call := calls.get((end.agent, end.call_id))) and call.started:
-                    call.seconds = max(end.time - call.started.time, 0.0)
-            cut = []
-    return stories[""]
+        self._enter(self.stories[event.agent], event)
+        if self._cut:
+            self._time_the_cut(event)
+
+    def _enter(self, story: Story, event: ev.Event) -> None:
+        match event:
+            case ev.RequestStarted():
+                story.request = event
+            case ev.ReplyReceived():
+                calls = [Call(call) for call in event.message.tool_calls]
+                self._calls.update(((story.path, made.call.id), made) for made in calls)
+                story.entries.append(Turn(story.request, event, calls, replace(story.spend)))
+                story.request = None
+            case ev.RequestFailed() if story.request:
+                story.entries.append(attempt := Attempt(story.request, event))
+                self._cut.append((attempt, event.time - story.request.time))
+                story.request = None
+            case ev.ToolStarted() if made := self._calls.get((story.path, event.call_id)):
+                made.started = event
+            case ev.ToolFinished() if made := self._calls.get((story.path, event.call_id)):
+                made.finished, made.seconds = event, event.seconds
+                if made.started and event.state == "interrupted":
+                    self._cut.append((made, event.time - made.started.time))
+            case _:
+                story.entries.append(event)
+                if isinstance(event, ev.RunStarted | ev.RunResumed):
+                    story.start, story.end = event, None
+                elif isinstance(event, ev.RunFinished):
+                    story.end = event
+
+    def _time_the_cut(self, event: ev.Event) -> None:
+        """What a crash cut is closed by the next run, maybe days later, and so its length is unknown."""
+        if isinstance(event, ev.RunFinished) and not event.agent:
+            same_process = event.seconds > 0
+        elif isinstance(event, ev.RequestStarted | ev.RetryScheduled | ev.ToolStarted | ev.RunResumed):
+            same_process = not isinstance(event, ev.RunResumed)
+        else:
+            return
+        for item, seconds in self._cut if same_process else ():
+            item.seconds = max(seconds, 0.0)
+        self._cut.clear()
 
 
 def _lineage(path: str) -> list[str]:
     ids = path.split("/") if path else []
     return ["/".join(ids[:depth]) for depth in range(len(ids) + 1)]
-
-
-def _add(story: Story, event: ev.Event, calls: dict[tuple[str, str], Call]) -> None:
-    match event:
-        case ev.RequestStarted():
-            story.request = event
-        case ev.ReplyReceived():
-            turn = Turn(
-                story.request, event, [Call(call) for call in event.message.tool_calls], replace(story.spend)
-            )
-            calls.update(((story.path, made.call.id), made) for made in turn.calls)
-            story.entries.append(turn)
-            story.request = None
-        case ev.ToolStarted() if made := calls.get((story.path, event.call_id)):
-            made.started = event
-        case ev.ToolFinished() if made := calls.get((story.path, event.call_id)):
-            made.finished, made.seconds = event, event.seconds
-        case _:
-            story.entries.append(event)
-            if isinstance(event, ev.RunStarted | ev.RunResumed):
-                story.start, story.end = event, None
-            elif isinstance(event, ev.RunFinished):
-                story.end = event
-            elif isinstance(event, ev.RequestFailed):
-                story.request = None

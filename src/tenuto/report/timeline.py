@@ -1,6 +1,5 @@
 """When each request and each call ran: a lane for the model, and one for each tool."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,11 +10,13 @@ from tenuto.core.text import one_line
 from tenuto.report.charts import share, ticks
 from tenuto.report.figures import duration
 from tenuto.report.markup import Markup, tag
-from tenuto.report.story import Story, Turn
+from tenuto.report.story import Attempt, Story, Turn
 
 LONGEST_PAUSE = 2.0
 """Seconds with nothing running, as between runs. A longer pause is cut out."""
 MOST_LANES = 14
+_MODEL_LANES = ("the model", "sub-agents' model")
+"""With a space, which no tool's name has."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,11 +47,13 @@ def working_time(spans: list[Span]) -> float:
 
 
 def _spans(story: Story, step: int = 0) -> Iterator[Span]:
-    """A sub-agent's lead to the step that started it."""
-    lane = "sub-agents' model" if story.path else "model"
+    """The spans of a sub-agent lead to the step that started it."""
+    lane = _MODEL_LANES[bool(story.path)]
     for entry in story.entries:
         if isinstance(entry, RetryScheduled) and entry.seconds:
             yield Span("waits to retry", "retry", entry.time, entry.seconds, entry.error, max(step, 1))
+        if isinstance(entry, Attempt):
+            yield Span(lane, "failed", entry.request.time, entry.seconds, entry.failed.error, max(step, 1))
         if not isinstance(entry, Turn):
             continue
         step += entry.is_step and not story.path
@@ -77,12 +80,12 @@ def timeline(spans: list[Span]) -> Markup:
         (
             tag("div.lane", one_line(name, 64), title=name),
             tag("svg.bars", grid, (_bar(span, whole) for span in lane)),
-            tag("div.total", f"{len(lane):,} in {duration(math.fsum(span.seconds for span in lane))}"),
+            tag("div.total", f"{duration(sum(span.seconds for span in lane))} ({len(lane):,})"),
         )
         for name, lane in _lanes(spans)
     ]
     labels = (tag("text.below", duration(t) if t else "0", x=share(t, whole), y=15) for t in times)
-    keys = {"model": "request", "tool": "call", "failed": "call that didn't end well"}
+    keys = {"model": "request", "tool": "call", "failed": "failed or cut"}
     legend = [tag("span", tag(f"b.{kind}", "■"), text) for kind, text in keys.items()]
     return tag(
         "div.card",
@@ -92,11 +95,12 @@ def timeline(spans: list[Span]) -> Markup:
 
 
 def _lanes(spans: list[Span]) -> list[tuple[str, list[Span]]]:
-    grouped = defaultdict[tuple[bool, str], list[Span]](list)
+    grouped = defaultdict[str, list[Span]](list)
     for span in spans:
-        grouped[span.kind != "model", span.lane].append(span)
-    ranked = sorted(grouped, key=lambda key: (key[0], -sum(span.seconds for span in grouped[key])))
-    lanes = [(key[1], grouped[key]) for key in ranked]
+        grouped[span.lane].append(span)
+    lanes = sorted(
+        grouped.items(), key=lambda at: (at[0] not in _MODEL_LANES, -sum(s.seconds for s in at[1]))
+    )
     rest = [span for _, lane in lanes[MOST_LANES:] for span in lane]
     return lanes[:MOST_LANES] + ([("other tools", rest)] if rest else [])
 

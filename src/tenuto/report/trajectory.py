@@ -19,6 +19,7 @@ from tenuto.report.documents import Malformed, read_documents
 __all__ = ["Call", "Malformed", "Step", "Trajectory", "read_trajectories", "trajectory_of"]
 
 MOST_FAULTS = 20
+MOST_STEPS = 200_000
 CALLS_IN_A_STEP = 1_000
 _SOURCES = {"user": "user", "agent": "agent", "assistant": "agent", "system": "system"}
 
@@ -111,7 +112,7 @@ def _items(data: bytes, name: str) -> Iterator[Trajectory | Malformed]:
             except RecursionError:
                 yield Malformed(line, "The document nests too deeply.")
             except ValueError as error:
-                yield Malformed(line, f"It is not an ATIF trajectory: {one_line(str(error)).rstrip('.')}.")
+                yield Malformed(line, f"It can't be read as ATIF. {one_line(str(error)).rstrip('.')}.")
 
 
 def trajectory_of(document: object) -> Trajectory:
@@ -119,6 +120,8 @@ def trajectory_of(document: object) -> Trajectory:
     found = msgspec.convert(document, _Document, strict=False)
     if not found.steps:
         raise ValueError("It has no steps")
+    if len(found.steps) > MOST_STEPS:
+        raise ValueError(f"It has more than {MOST_STEPS:,} steps")
     steps = (_step(step, place) for place, step in enumerate(found.steps, 1) if not step.is_copied_context)
     name = found.trajectory_id if found.session_id is None else encodable(str(found.session_id))
     return Trajectory(name, tuple(steps), found.extra or {})
