@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import logging
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -30,6 +31,10 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 def main(settings: Settings, continue_last: bool) -> None:
     if settings.conversation and continue_last:
         raise SettingsError("--continue and --conversation each name a conversation. Give one of them.")
+    if os.environ.get("TERM") == "dumb":
+        raise SettingsError(
+            'The app needs a terminal that can move its cursor. Here, use: tenuto run "PROMPT".'
+        )
     try:
         number = run_to_end(_run(settings, continue_last, sys.stdout))
     finally:

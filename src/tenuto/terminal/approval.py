@@ -1,6 +1,7 @@
 """The two things that a run asks of a person: an approval, and an answer."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 from tenuto.cli.preferences import save_rule
@@ -25,7 +26,8 @@ _NO = Choice("No, and tell the model why", "n")
 async def approve(view: View, policy: Policy, workspace: Path, request: Approval) -> bool | str:
     choices = [_YES, _ALWAYS, _NO] if request.rule else [_YES, _NO]
     title = f"Allow this {one_line(request.name, 60)} call?"
-    index = await view.ask(Question(title, choices, lambda width: _case(request, width), unbidden=True))
+    case = partial(_case, request)
+    index = await view.ask(Question(title, choices, case, unbidden=True, rings=True, escape="declines"))
     if not isinstance(index, int):
         return False
     if choices[index] is _NO:
@@ -44,7 +46,10 @@ async def answer(view: View, text: str) -> str:
     def body(width: int) -> list[Line]:
         return hanging((CAUTION, "? "), render(printable(text), width - 2))
 
-    return str(await view.ask(Question("The model asks you this.", body=body, unbidden=True)) or "")
+    return str(
+        await view.ask(Question("The model is waiting for your answer.", (), body, unbidden=True, rings=True))
+        or ""
+    )
 
 
 def _case(request: Approval, width: int) -> list[Line]:

@@ -32,7 +32,7 @@ async def settle_model(session: Session) -> bool:
 async def choose_model(session: Session, title: str) -> bool:
     """The first model ever chosen is saved. A later choice lasts until the app ends."""
     view, first, choices = session.view, session.settings.model is None, _choices()
-    while (index := await view.pick(title, choices)) is not None:
+    while (index := await view.pick(title, choices, unbidden=first)) is not None:
         try:
             name, url = await _details(session, choices[index])
             if not name:

@@ -104,7 +104,8 @@ async def _take_up(session: Session, typed: str) -> None:
     with _reported(session, typed):
         if not session.agent and not await settle_model(session):
             raise TenutoError("No model is chosen, so nothing was sent. /model chooses one.")
-        await converse(session, *composed(session, typed))
+        if not await converse(session, *composed(session, typed)):
+            session.view.draft += typed
     return None
 
 

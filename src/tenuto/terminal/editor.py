@@ -42,8 +42,8 @@ class Editor:
             return
         now = time.monotonic()
         question.shown_at = question.shown_at or now
-        if question.unbidden and not question.announced:
-            question.announced = self.view.call_back("Tenuto is waiting for you")
+        if question.rings and self.view.call_back("Tenuto is waiting for you"):
+            question.rings = False
         if question.choices and self.buffer.text:
             question.armed = False
         elif not question.armed and not (question.unbidden and self.buffer.text):

@@ -59,7 +59,7 @@ def compose(frame: Frame, editor: Editor, rows: int, busy: bool) -> None:
     live = [row for line in view.live()[-rows:] for row in folded(line, width)]
     frame.above = [*live, *asked, []][-max(room + 1, 1) :]
     if question and question.choices:
-        frame.placeholder = "Enter picks · Esc dismisses" if active else ""
+        frame.placeholder = f"Enter picks · Esc {question.escape}" if active else ""
     elif question:
         frame.placeholder = "Type your answer" if active else ""
     else:
@@ -134,7 +134,7 @@ class _Parked(HSplit):
             # With only a blank row above it, the real cursor stays, since input methods follow it.
             if y > 1:
                 cell = screen.data_buffer[y][x]
-                if screen.data_buffer[y][0].char == "›" or cell.style.find(DIM) < 0:
+                if screen.data_buffer[y][0].char == "›" or DIM not in cell.style:
                     screen.data_buffer[y][x] = Char(cell.char, "reverse")
                 screen.set_cursor_position(window, Point(0, 0))
                 screen.show_cursor = False

@@ -27,10 +27,12 @@ class Question:
     """The user didn't call it up, so keys that are already on their way are not meant for it."""
     passing: bool = False
     """A new message dismisses it."""
+    rings: bool = False
+    """It is still to call back a user who is away."""
+    escape: str = "dismisses"
     selected: int = 0
     shown_at: float | None = None
     armed: bool = False
-    announced: bool = False
     answer: asyncio.Future[int | str | None] = field(default_factory=asyncio.Future)
 
     def settle(self, answer: int | str | None) -> None:

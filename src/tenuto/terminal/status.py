@@ -49,7 +49,7 @@ def status_lines(meter: Meter, permissions: str, width: int) -> list[Line]:
     lines: list[Line] = []
     for piece in [
         (ACCENT, meter.model or "no model"),
-        (_LEVEL_STYLES[permissions], permissions),
+        (_LEVEL_STYLES[permissions], f"{permissions} access"),
         *_gauges(meter),
     ]:
         if lines and width_of([*lines[-1], _SEPARATOR, piece]) <= width:
@@ -66,7 +66,8 @@ def _gauges(meter: Meter) -> list[Piece]:
     steps = f"step {meter.iterations}" + (f"/{budget.iterations}" if budget.iterations else "")
     gauges = [(_style(fill, 1), f"context {fill:.0%}"), (_style(meter.iterations, budget.iterations), steps)]
     if spend.cost is not None or budget.cost_usd:
-        cost = money(spend.cost or 0.0) + "+" * spend.unpriced
+        unknown = spend.unpriced and spend.cost is None
+        cost = "$?" if unknown else money(spend.cost or 0.0) + "+" * spend.unpriced
         cap = f"/{money(budget.cost_usd)}" if budget.cost_usd else ""
         gauges.append((_style(spend.cost or 0.0, budget.cost_usd), cost + cap))
     if budget.tokens or (spend.unpriced and spend.cost is None):

@@ -30,7 +30,7 @@ class MarkdownStream:
         self._fence: tuple[str, str, Highlighter] | None = None
         """The indent, the marker and the colours of the code that is open."""
         self._code: list[str] = []
-        self._number: int | None = None
+        self._in_list, self._ones = False, 0
         self._blank = self._gap = self._begun = False
         self._done: list[Line] = []
         self._tail: tuple[int, list[Line]] | None = None
@@ -107,17 +107,15 @@ class MarkdownStream:
             self._block, self._gap = header, bool(header or self._blank)
         elif self._blank and self._block:
             self._block.append("")
-        if item and item[1]:
-            # Markdown counts on from the first number, whatever the later ones say.
-            self._number = self._number + 1 if self._number and item[1] == "1" else int(item[1])
-            line = f"{self._number}{line[len(item[1]) :]}" if len(str(self._number)) == len(item[1]) else line
-        elif not fence and line[0] not in " \t":
-            self._number = None
+        if line[0] not in " \t" and not fence:
+            self._in_list, self._ones = bool(item), self._ones + 1 if item and item[1] == "1" else 0
+            # A list may be written as 1, 1, 1, and each item is rendered on its own.
+            line = f"{self._ones}{line[1:]}" if self._ones else line
         self._blank = False
         if fence:
             self._fence = fence[1], fence[2], Highlighter(fence[3])
         else:
-            self._block.append(line if self._block or self._number is None else line.lstrip())
+            self._block.append(line.lstrip() if self._in_list and not self._block else line)
             self._size += len(line) + 1
 
     def _end_code(self) -> None:

@@ -14,6 +14,7 @@ from tenuto.terminal.stream import MarkdownStream
 from tenuto.terminal.theme import BUSY, DIM, PLAIN
 from tenuto.terminal.view import View
 
+STARTING = "Starting"
 _DOING = {"step": "Thinking", "summary": "Summarising", "closing": "Writing a closing answer"}
 _THOUGHT_CHARS = 400
 
@@ -28,6 +29,7 @@ class Transcript:
         self._streamed = self._answered = self._in_list = False
         self._doing, self._since, self._thought = "", 0.0, ""
         self._todo = ""
+        self._told: set[str] = set()
         self.steering: list[str] = []
 
     def apply(self, event: ev.Event) -> None:
@@ -36,6 +38,11 @@ class Transcript:
             self._follow_run(event)
         if isinstance(event, ev.TRANSIENT):
             return
+        if isinstance(event, ev.WarningRaised) and self._doing == STARTING:
+            # Each run repeats what is amiss with the settings, and once is enough.
+            if event.text in self._told:
+                return
+            self._told.add(event.text)
         self._ledger.apply(event)
         owner = event.agent.rpartition("/")[2]
         if lines := note_lines(event, self._ledger.room(owner)):
@@ -97,6 +104,7 @@ class Transcript:
         match event:
             case ev.RunStarted():
                 self._answered, self._todo = False, ""
+                self.begin(STARTING)
                 self._show(message_lines(event.prompt, self._view.width()))
             case ev.Progress():
                 self._thought = event.text

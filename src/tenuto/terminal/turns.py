@@ -13,6 +13,7 @@ from tenuto.terminal.mentions import attachments
 from tenuto.terminal.question import Choice, Question
 from tenuto.terminal.session import Session
 from tenuto.terminal.status import amount, clock, money
+from tenuto.terminal.transcript import STARTING
 
 _CAPS = {"iteration_limited": "iterations", "cost_capped": "cost_usd", "token_capped": "tokens"}
 
@@ -28,14 +29,16 @@ def composed(session: Session, typed: str) -> tuple[str, list[Image]]:
     return text, found.images
 
 
-async def converse(session: Session, prompt: str | None, images: Sequence[Image] = ()) -> None:
-    """With no prompt, the last run is resumed."""
+async def converse(session: Session, prompt: str | None, images: Sequence[Image] = ()) -> bool:
+    """With no prompt, the last run is resumed. False if the run never began, so that nothing was stored."""
     result = await _follow(session, prompt, images)
+    began = result.run_id is not None
     while not session.desk.inbox and (offer := _offer(session, result)):
         label, budget = offer
         if not await agreed_to_go_on(session, label):
-            return
+            break
         result = await _follow(session, None, budget=budget)
+    return began
 
 
 async def agreed_to_go_on(session: Session, label: str) -> bool:
@@ -47,7 +50,7 @@ async def _follow(
     session: Session, prompt: str | None, images: Sequence[Image] = (), budget: Budget | None = None
 ) -> Result:
     assert session.agent
-    session.transcript.begin("Starting")
+    session.transcript.begin(STARTING)
     starting = session.agent.start(prompt, conversation=session.conversation, images=images, budget=budget)
     async with starting as run:
         session.run, session.conversation = run, run.conversation

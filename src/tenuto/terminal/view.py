@@ -72,8 +72,8 @@ class View:
                 self.question = None
                 self.changed()
 
-    async def pick(self, title: str, choices: Sequence[Choice]) -> int | None:
-        answer = await self.ask(Question(title, choices))
+    async def pick(self, title: str, choices: Sequence[Choice], *, unbidden: bool = False) -> int | None:
+        answer = await self.ask(Question(title, choices, unbidden=unbidden))
         return answer if isinstance(answer, int) else None
 
     async def read(self, title: str) -> str:
