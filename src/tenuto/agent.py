@@ -28,7 +28,6 @@ from tenuto.loop.delivery import in_one_piece, streamed
 from tenuto.loop.options import Options, Order
 from tenuto.loop.setup import require_distinct
 from tenuto.models.registry import make_model
-from tenuto.plugins.mcp.server import McpServer
 from tenuto.run import Run, check_text
 from tenuto.tools.decorator import tool
 from tenuto.tools.read_saved import read_saved
@@ -36,6 +35,7 @@ from tenuto.tools.subagent import SPAWN_SUBAGENT
 
 if TYPE_CHECKING:
     from tenuto.plugins.hooks import Hooks
+    from tenuto.plugins.mcp.server import McpServer
     from tenuto.plugins.tracing.plugin import Tracing
 
 _STALL_GUARD, _COMPACTION = StallGuard(), Compaction()
@@ -51,7 +51,7 @@ class Agent:
         self,
         model: str | Model,
         *,
-        tools: Iterable[Tool | McpServer | Callable[..., Any]] = (),
+        tools: Iterable["Tool | McpServer | Callable[..., Any]"] = (),
         instructions: str = "",
         budget: Budget | None = None,
         base_url: str | None = None,
@@ -85,8 +85,8 @@ class Agent:
         _require("instructions", instructions, str)
         _require("budget", budget, Budget)
         offered = _flat(tools)
-        servers = [each for each in offered if isinstance(each, McpServer)]
-        given = [t if isinstance(t, Tool) else _as_tool(t) for t in offered if not isinstance(t, McpServer)]
+        servers = [_as_server(each) for each in offered if not callable(each)]
+        given = [each if isinstance(each, Tool) else tool(each) for each in offered if callable(each)]
         given += [SPAWN_SUBAGENT] if subagents or subagent_model else []
         require_distinct(given)
         endpoint = {"base_url": base_url, "api_key": api_key, "client": client}
@@ -204,7 +204,7 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _add_outside_plugins(self, servers: list[McpServer], hooks: Any, tracing: Any) -> None:
+    def _add_outside_plugins(self, servers: list["McpServer"], hooks: Any, tracing: Any) -> None:
         for name, given in (("hooks", hooks), ("tracing", tracing)):
             if given is not None and not hasattr(given, "attach"):
                 raise SettingsError(
@@ -303,15 +303,17 @@ def _price_settings(prices: Prices | None) -> dict[str, float | None]:
 
 def _flat(tools: Iterable[Any]) -> list[Any]:
     """`tools=[lookup, workspace_tools(path)]` means what it seems to."""
-    if callable(tools) or isinstance(tools, McpServer):
+    if not isinstance(tools, Iterable):
         return [tools]
     return [each for item in tools for each in (item if isinstance(item, list | tuple) else [item])]
 
 
-def _as_tool(function: object) -> Tool:
-    if not callable(function):
-        raise SettingsError(f"A tool must be a function, not {function!r}.")
-    return tool(function)
+def _as_server(offered: object) -> "McpServer":
+    from tenuto.plugins.mcp.server import McpServer
+
+    if not isinstance(offered, McpServer):
+        raise SettingsError(f"A tool must be a function or an McpServer, not {offered!r}.")
+    return offered
 
 
 def _require(what: str, value: object, kind: type) -> None:

@@ -87,19 +87,31 @@ async def send(settings: Settings, name: str, kind: Literal["steer", "stop"], te
 def settings_to_resume(name: str, flags: Mapping[str, Any]) -> Settings:
     """The last run's settings, changed by the flags, with `conversation` set."""
     here = load_settings({key: flags[key] for key in ("journal", "workspace") if key in flags})
-    start = asyncio.run(_last_start(here, name))
-    settings = load_settings(flags, stored=metadata_of(start))
+    start, completed = asyncio.run(_last_start(here, name))
+    stored = metadata_of(start)
+    settings = load_settings(flags, stored=stored)
+    if (
+        completed
+        and "check" in flags
+        and settings.check not in (None, stored.get("settings", {}).get("check"))
+    ):
+        # Such a resume would exit with 0, which must mean that the check passed.
+        raise SettingsError(
+            "The last run is complete, so a new --check wouldn't run. Give it with a new prompt."
+        )
     return replace(settings, journal=here.journal, conversation=start.conversation)
 
 
-async def _last_start(settings: Settings, name: str) -> RunStarted | RunResumed:
+async def _last_start(settings: Settings, name: str) -> tuple[RunStarted | RunResumed, bool]:
+    """Also whether that run completed."""
+    start, completed = None, False
     async with opened(settings) as store:
-        starts = [
-            event
-            async for page in store.read((await resolve(store, name)).id)
-            for event in page
-            if isinstance(event, RunStarted | RunResumed) and not event.agent
-        ]
-    if not starts:
+        async for page in store.read((await resolve(store, name)).id):
+            for event in (event for event in page if not event.agent):
+                if isinstance(event, RunStarted | RunResumed):
+                    start, completed = event, False
+                elif isinstance(event, RunFinished):
+                    completed = event.stop_reason == "completed"
+    if not start:
         raise SettingsError(f"The conversation '{one_line(name, 80)}' has no run to resume.")
-    return starts[-1]
+    return start, completed
