@@ -12,7 +12,7 @@ from tenuto.cli.settings import Settings
 from tenuto.cli.stored import metadata_of
 from tenuto.cli.values import suggestion
 from tenuto.core.errors import SettingsError, TenutoError
-from tenuto.core.events import Event, RunResumed, RunStarted
+from tenuto.core.events import Event, RunFinished, RunResumed, RunStarted
 from tenuto.core.journal import Journal
 from tenuto.core.state import State
 from tenuto.core.text import encodable, one_line
