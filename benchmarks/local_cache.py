@@ -11,26 +11,29 @@ import sys
 from tenuto import Agent, Budget, tool
 from tenuto.core.events import ContextRewritten, ReplyReceived, RequestStarted
 
-PAGES = 8
-INSTRUCTIONS = "Call a tool first. Never ask the user. Answer briefly."
-TASK = f"Read the ship's log with read_page, one page at a time, from 1 to {PAGES}. Then name the last port."
-PORTS = ["Bergen", "Leith", "Dover", "Brest", "Vigo", "Porto", "Cadiz", "Genoa"]
-CASES = {"summary": (2048, Budget(iterations=40)), "pressure": (4096, Budget(iterations=6))}
+INSTRUCTIONS = "Call one tool at a time. Never ask the user. Answer briefly."
+TASK = (
+    "Call read_log for Bergen. Keep calling it for each next port, until a page says that the voyage ended."
+)
+PORTS = ["Bergen", "Leith", "Dover", "Brest", "Vigo", "Porto", "Cadiz"]
+CASES = {"summary": (1536, Budget(iterations=20)), "pressure": (4096, Budget(iterations=5))}
 
 
 @tool(read_only=True)
-def read_page(number: int) -> str:
-    """Read one page of the log."""
-    if not 1 <= number <= PAGES:
-        return f"The pages are 1 to {PAGES}."
-    watches = " ".join(f"At {hour}:00 the wind was {hour + number} knots." for hour in range(0, 24, 4))
-    then = f"Not finished. Call read_page with number {number + 1} now." if number < PAGES else "The end."
-    return f"Page {number}. The ship reached {PORTS[number - 1]}. {watches}\n{then}"
+def read_log(port: str) -> str:
+    """Read the ship's log for one port."""
+    # Only a page names the next port, so the model can't ask for them all in one step.
+    if port not in PORTS:
+        return f"The ship never called at {port}."
+    day = PORTS.index(port) + 1
+    watches = " ".join(f"At {hour}:00 the wind was {hour + day} knots." for hour in range(0, 24, 4))
+    then = f"Not finished. Call read_log for {PORTS[day]} now." if day < len(PORTS) else "The voyage ended."
+    return f"Day {day}, {port}. {watches}\n{then}"
 
 
 async def measure(case: str) -> bool:
     window, budget = CASES[case]
-    agent = Agent("local", tools=[read_page], instructions=INSTRUCTIONS, context_window=window, budget=budget)
+    agent = Agent("local", tools=[read_log], instructions=INSTRUCTIONS, context_window=window, budget=budget)
     print(f"\n{case}: window {window}, {budget.iterations} iterations\npurpose  notice  input  cached  calls")
     noticed = summarised = met = False
     async with agent, agent.start(TASK) as run:

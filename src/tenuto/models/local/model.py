@@ -21,7 +21,9 @@ _WINDOW = 16_384
 _MAX_OUTPUT_TOKENS = 4_096
 _SLOWEST_TOKENS_A_SECOND = 4
 """Nothing arrives while the prompt is read, and a busy CPU reads this slowly. A dead engine shows at once."""
-_SAMPLING = {"temperature": 0.0}
+_SAMPLING = {"temperature": 0.0, "stop": ["\n</tool_call>"]}
+"""One call a reply. Allowed more, SmolLM3 guesses at their arguments and goes on until the output cap.
+The server's `parallel_tool_calls: false` doesn't stop it."""
 _NO_IMAGES = "\n[An image was attached here, but this model can't see images.]"
 
 
