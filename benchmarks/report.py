@@ -3,7 +3,8 @@
     .venv/bin/python benchmarks/report.py [STEPS]
 
 A scripted model reads a different text at each step. "Open" is from the start of the navigation to the first
-frame after the page has loaded; a report of one step, opened by the same browser, is the floor.
+frame after the page has loaded; a report of one step, opened by the same browser, is the floor. "CPU" is
+that of the page's main thread meanwhile, which other load on the machine changes little.
 """
 
 import statistics
@@ -48,9 +49,11 @@ def row(browser, folder, steps, chars):
     command = [sys.executable, "-m", "tenuto", "export", name, "--format", "html", "--journal", folder]
     exporting = timed(lambda: page.write_bytes(subprocess.check_output(command)))
     opening = [timed(lambda: browser.open(page)) for _ in range(ROUNDS)]
+    metrics = browser.send("Performance.getMetrics")["metrics"]
+    cpu = next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
     assert browser.run(f"document.getElementById('step-{steps}') !== null")
     searching = timed(lambda: (browser.type("#search", "source file"), browser.painted()))
-    times = (exporting, statistics.median(opening), max(opening), searching)
+    times = (exporting, statistics.median(opening), max(opening), cpu, searching)
     cells = (
         f"{steps:,}",
         f"{chars:,}",
@@ -61,9 +64,10 @@ def row(browser, folder, steps, chars):
 
 
 def main(steps):
-    print("| Steps | Characters a result | Page | Export | Open, median | Open, slowest | Search |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Steps | Characters a result | Page | Export | Open, median | Open, slowest | CPU | Search |")
+    print("|---|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, Browser() as browser:
+        browser.send("Performance.enable", timeDomain="threadTicks")
         for size in ((1, 2_000), (steps, 2_000), (steps, 20_000)):
             print(row(browser, Path(folder), *size), flush=True)
 

@@ -15,9 +15,11 @@ from tenuto.report.marks import CHARTED, Mark, mark_of
 from tenuto.report.markup import Markup, tag
 from tenuto.report.story import Story, Turn
 
-MOST_TARGETS = 500
-"""Places to point at in a chart. Beyond that they would be thinner than a pixel or two."""
+MOST_TARGETS = 250
+"""Places to point at in a chart. Beyond that they would be too thin to hit."""
 MOST_DOTS = 40
+MOST_LINES = 12
+"""With more marks than this, only the guards' get a line through the chart."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +125,7 @@ def _chart(series: _Series, steps: Sequence[Turn], marks: dict[int, list[Mark]])
         shapes,
         dots,
         _targets(series),
-        (_marks_after(number, found, count) for number, found in marks.items()),
+        (_marks_after(number, found, count, len(marks) > MOST_LINES) for number, found in marks.items()),
         role="img",
         aria_label=f"{series.title} by step: {series.remark}",
     )
@@ -135,7 +137,8 @@ def _bands(steps: Sequence[Turn]) -> Iterator[Markup]:
     for noticed, group in groupby(steps, _has_notice):
         length = len(list(group))
         if noticed:
-            yield tag("rect.band", x=share(start, len(steps)), width=share(length, len(steps)), height=3)
+            x, width = share(start, len(steps)), share(length, len(steps))
+            yield tag("rect.band", x=x, y="100%", width=width, height=3)
         start += length
 
 
@@ -159,14 +162,15 @@ def _targets(series: _Series) -> Iterator[Markup]:
         yield tag("rect.target", title, x=x, width=width, height="100%", data_step=index + 1)
 
 
-def _marks_after(number: int, marks: list[Mark], count: int) -> Iterator[Markup]:
+def _marks_after(number: int, marks: list[Mark], count: int, crowded: bool) -> Iterator[Markup]:
     """One of each kind, side by side."""
     x, kinds = share(number, count), {mark.kind: mark for mark in marks}
     for place, mark in enumerate(kinds.values()):
+        lined = mark.kind in ("nudge", "stop") or not (crowded or place)
         yield tag(
             f"g.mark.{mark.kind}",
             tag("title", f"After step {number:,}. {mark.label}: {one_line(mark.text)}"),
-            None if place else tag("line", x1=x, x2=x, y2="100%"),
-            tag("text", CHARTED[mark.kind][0], x=x, y=-4, dx=12 * place),
+            tag("line", x1=x, x2=x, y2="100%") if lined else None,
+            tag("text", CHARTED[mark.kind][0], x=x, y=-4, dx=place * (-12 if number > count * 0.9 else 12)),
             data_step=max(number, 1),
         )

@@ -104,7 +104,7 @@ def _tiles(story: Story, seconds: float) -> Iterator[Markup]:
     helpers = f", {counted(len(family) - 1, 'sub-agent')}" if len(family) > 1 else ""
     for label, value, remark in (
         ("Iterations", f"{iterations:,}", limits[0]),
-        ("Spend", money(spend.cost_usd, not spend.unpriced), limits[1]),
+        ("Priced spend" if spend.unpriced and spend.cost_usd else "Spend", money(spend.cost_usd), limits[1]),
         ("Time", duration(seconds), limits[2]),
         (
             "Tokens",
