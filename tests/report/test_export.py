@@ -48,6 +48,7 @@ def test_a_stalled_run_replays_the_same_by_its_id_and_from_its_export():
     assert done.stdout.splitlines() == [line, line]
 
 
+@pytest.mark.slow
 def test_replaying_random_runs_gives_what_the_live_guards_did():
     outcomes = set()
     for seed in range(25):
@@ -130,6 +131,7 @@ def test_a_trajectory_keeps_what_a_summary_folded_and_embeds_the_sub_agents():
     assert document["final_metrics"]["total_cost_usd"] == pytest.approx(sum(run.cost_usd for run in runs))
 
 
+@pytest.mark.slow
 def test_a_crashed_run_exports_in_every_format():
     record("whole", [call("look", at="a"), "Done."])
     store("cut", until(events_of("whole"), ToolStarted))
