@@ -105,6 +105,10 @@ def test_the_exit_status_says_whether_the_check_passed(tmp_path):
         (0, "completed"),
     ]
     assert passed.json["output"] == {"n": 1}
+    same, other = (
+        tenuto("resume", "c", "--check", each, cwd=tmp_path) for each in ("test -f fixed", "false")
+    )
+    assert (same.returncode, other.returncode) == (0, 2) and "wouldn't run" in other.stderr
 
 
 @pytest.mark.slow
@@ -134,8 +138,8 @@ def test_a_run_that_uses_none_of_this_imports_none_of_it(tmp_path):
 @pytest.mark.parametrize(
     ("text", "fault"),
     [
-        ('{\n"type": "object",\n}', "line 3: not valid JSON"),
-        ('{"properties": {\n"a": {},\n"b": {\n\t"type": "strng"}}}', "line 4: not a valid JSON Schema"),
+        ('{\n"type": "object",\n}', "line [23]: not valid JSON: .*comma"),
+        ('{"properties": {\n"a": {},\n"b": {\n\t"type": "strng"}}}', "line 4: .* is not one of .*string"),
         ('{"anyOf": [{},\n{"$ref": "other.json"}]}', "line 2: .* Nothing is fetched"),
         ('{"title": "NaN",\n"maximum": NaN}', "line 2: not valid JSON"),
         ("[]", "line 1: .* must be an object"),

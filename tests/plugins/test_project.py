@@ -91,6 +91,7 @@ def test_a_workspace_with_neither_adds_nothing(tmp_path):
     ("header", "line"),
     [
         ("description: Use when: it's time", "- folder: Use when: it's time"),
+        ("name:\xa0pasted\ndescription: \x1b[1mBold", "- pasted: Bold"),
         ("Name: 12\nDescription: >\n  Two\n  lines", "- 12: Two lines"),
     ],
 )

@@ -18,7 +18,7 @@ class JsonFile:
         try:
             self.value: Any = json.loads(text, parse_constant=self._refuse_constant)
         except json.JSONDecodeError as error:
-            raise SettingsError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from error
+            raise SettingsError(f"{path}, line {error.lineno}: not valid JSON: {_cause(error)}.") from error
         except (ValueError, RecursionError) as error:
             raise SettingsError(f"{path}, line 1: it nests too deeply, or has too long a number.") from error
 
@@ -50,3 +50,16 @@ class JsonFile:
     def _refuse_constant(self, name: str) -> None:
         position = next(match.start() for match in _CONSTANT.finditer(self._text) if match[1])
         raise json.JSONDecodeError(f"{name} is not a number", self._text, position)
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not error.doc.strip():
+        return "the file is empty"
+    if after.startswith(("//", "/*", "#", "```")):
+        return "it can't have comments or code fences"
+    return (
+        "remove the comma before the bracket"
+        if before.endswith(",") and after[:1] in ("]", "}")
+        else error.msg
+    )

@@ -70,7 +70,8 @@ def _dialect(schema: Any, python_patterns: bool) -> Any:
             return dialect
         except SchemaError as error:
             errors.append(error)
-    raise BadSchema(list(errors[0].absolute_path), _short(errors[0].message))
+    fault = (errors[0].context or errors)[0]  # Of several forms that would do, the first is the usual one.
+    raise BadSchema(list(fault.absolute_path), _short(fault.message))
 
 
 def _check_references(schema: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from tenuto.core.errors import TenutoError, ToolError
 from tenuto.core.model import ToolDefinition
 from tenuto.core.tasks import in_thread
-from tenuto.core.text import escape_notice, one_line
+from tenuto.core.text import clean, escape_notice, one_line
 from tenuto.core.tool import Arguments, Effects, Tool, ToolContext, ToolOutput
 from tenuto.plugins.repository import Repository, entry, names_in
 from tenuto.safety.places import real
@@ -93,7 +93,7 @@ def _parsed(path: Path, text: str) -> Skill:
 
     import yaml
 
-    if not (header := _HEADER.match(text[:HEADER_CHARS])):
+    if not (header := _HEADER.match(clean(text[:HEADER_CHARS]).replace("\xa0", " "))):
         raise fault(1, "it must start with a name and a description, between two lines of ---")
     first = header[1].count("\n") + 2
     try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import logging
 import os
 import re
 import threading
@@ -67,7 +68,9 @@ class Tracing:
 
     async def aclose(self) -> None:
         if self._own:
-            await asyncio.wait([in_thread(self._own.flush)], timeout=TO_FLUSH)
+            sent, _ = await asyncio.wait([in_thread(self._own.flush)], timeout=TO_FLUSH)
+            if not sent:
+                logging.getLogger("tenuto").warning("The collector is slow or down, so spans may be lost.")
 
     def _tracer(self) -> Any:
         from opentelemetry import trace
