@@ -206,6 +206,8 @@ class Adapter(ABC):
                 if frame.get("error") or frame.get("object") == "error":
                     raise ErrorFrame(frame.get("error") or frame)
                 assembly.add(frame)
+                if assembly.ended:
+                    break
         except ErrorFrame as error:
             fault = self._refusal(200, error.body, response.headers)
             fault.billed = assembly.begun

@@ -70,6 +70,8 @@ class Frames:
 
     def _read(self, lines: list[bytes]) -> Iterator[Any]:
         for line in lines:
+            if self.done:
+                return
             if line.startswith(b"data:"):
                 data = line[5:]
                 if self._event:

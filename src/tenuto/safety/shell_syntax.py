@@ -24,6 +24,8 @@ _GAP = re.compile(rb"(?:[ \t]\\\n|[ \t\n])*")
 _GAP_IN_COMMAND = re.compile(rb"(?:[ \t]\\\n|[ \t])*")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _SUBSTITUTION = re.compile(r"`|[$<>]\(")
+_ESCAPE_IN_BACKTICKS = re.compile(r"\\`|\A\$?`.*\\[\\$\"\n]", re.DOTALL)
+_RESERVED = {"{", "}", "!", "if", "then", "elif", "else", "while", "until", "for", "do", "case", "function"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +119,14 @@ def _as_bash_reads_it(node: "Node", source: bytes) -> bool:
     if node.type in ("word", "regex", "extglob_pattern"):
         bare = re.sub(r"\\[^\n]", "", _text(node))
         return not _SUBSTITUTION.search(bare) and not re.search(r"[\s;&<>'\"]", bare)
-    if node.type == "command_substitution" and "\\`" in _text(node):
+    # Between backticks, bash takes one layer of backslashes off before it reads the text.
+    if node.type == "``" or (node.type == "command_substitution" and _ESCAPE_IN_BACKTICKS.search(_text(node))):
+        return False
+    # Within "${a:-...}", single quotes protect nothing.
+    if node.type == "expansion" and "'" in _text(node) and _SUBSTITUTION.search(_text(node)):
+        return False
+    # After `!`, the grammar takes the word that opens a compound command for a program.
+    if node.type == "command_name" and _text(node) in _RESERVED:
         return False
     # The grammar takes arguments that follow a redirection for part of it.
     if node.type == "file_redirect" and len(node.children_by_field_name("destination")) > 1:
