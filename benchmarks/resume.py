@@ -6,6 +6,7 @@ The baseline reads the same rows and parses them with `json.loads`, building no 
 """
 
 import asyncio
+import gc
 import json
 import sqlite3
 import sys
@@ -29,7 +30,7 @@ async def look(number: int) -> str:
     return f"Page {number}. " + "Some words of output. " * 20
 
 
-async def measure(path: Path, steps: int) -> float:
+async def measure(path: Path, steps: int) -> tuple[float, float]:
     def model(_: object) -> object:
         asked.append(time.perf_counter())
         if len(asked) > steps:
@@ -44,14 +45,16 @@ async def measure(path: Path, steps: int) -> float:
     asked: list[float] = []
     async with agent() as first:
         await first.run("Go", conversation="long")
+    del first
     times = []
     for _ in range(TRIES):
-        began = time.perf_counter()
+        gc.collect()
+        began, cpu = time.perf_counter(), time.process_time()
         async with agent() as again:
             result = await again.resume("long")
         assert result.iterations == steps and asked[-1] > began, result
-        times.append(asked[-1] - began)
-    return median(times)
+        times.append((asked[-1] - began, time.process_time() - cpu))
+    return median(wall for wall, _ in times), median(cpu for _, cpu in times)
 
 
 def baseline(path: Path) -> float:
@@ -65,10 +68,12 @@ def baseline(path: Path) -> float:
 def main(steps: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "journal.db"
-        resume = asyncio.run(measure(path, steps))
+        resume, cpu = asyncio.run(measure(path, steps))
         floor = median(baseline(path) for _ in range(TRIES))
         print(f"{steps:,} steps, {path.stat().st_size / steps:,.0f} journal bytes a step, median of {TRIES}")
-    print(f"Resume: {resume:.3f} s. Baseline: {floor:.3f} s. Ratio: {resume / floor:.2f}")
+    print(
+        f"Resume: {resume:.3f} s ({cpu:.3f} s of CPU). Baseline: {floor:.3f} s. Ratio: {resume / floor:.2f}"
+    )
     print(f"Target of {TARGET} s: {'met' if resume < TARGET else 'missed'}")
 
 

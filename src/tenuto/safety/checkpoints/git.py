@@ -23,7 +23,7 @@ _LAYOUT = {
         "[core]\nrepositoryformatversion = 0\nfilemode = true\nprotectNTFS = false\nprotectHFS = false\n"
         "quotePath = false\ncompression = 1\nfsync = objects,index\nfsyncMethod = batch\n"
         "[index]\nversion = 4\nskipHash = true\n[gc]\nauto = 0\n[repack]\nwriteBitmaps = false\n"
-        "updateServerInfo = false\n"
+        "updateServerInfo = false\n[splitIndex]\nsharedIndexExpire = now\n"
     ),
     # This outranks every .gitattributes, so files are stored byte for byte.
     "info/attributes": "* -text -eol -filter -ident -working-tree-encoding !diff\n",

@@ -107,7 +107,8 @@ def _write_tree(git: Git, found: Scan) -> str:
     if found.files:
         pack = ("-c", "core.bigFileThreshold=1") if len(found.files) >= _PACK_FROM and _packs(git) else ()
         update = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
-        git(*pack, *update, stdin=joined(sorted(found.files)))
+        # A split index is rewritten only in its small, changed part.
+        git("-c", "core.splitIndex=true", *pack, *update, stdin=joined(sorted(found.files)))
     return git("write-tree").decode().strip()
 
 
