@@ -1,6 +1,6 @@
 """A journal that outlives its process, with what the commands need of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -13,6 +13,7 @@ from tenuto.core.journal import Journal
 from tenuto.core.result import StopReason
 from tenuto.core.text import one_line
 
+PART_BYTES = 256 * 1024
 Status = Literal["live", "crashed", "finished"]
 
 
@@ -110,3 +111,15 @@ def busy(conversation: str) -> ConversationBusy:
         f"The conversation '{one_line(conversation)}' is in use by another run. "
         "Wait for that run, or end it with `tenuto stop`."
     )
+
+
+def in_parts(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    held = bytearray()
+    for chunk in chunks:
+        for start in range(0, len(chunk), PART_BYTES):
+            held += chunk[start : start + PART_BYTES]
+            if len(held) >= PART_BYTES:
+                yield bytes(held)
+                held.clear()
+    if held:
+        yield bytes(held)

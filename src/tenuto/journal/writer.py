@@ -2,7 +2,7 @@
 
 import asyncio
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -19,9 +19,7 @@ from tenuto.journal import database, owners
 from tenuto.journal.connection import Connection
 from tenuto.journal.database import as_key
 from tenuto.journal.doorbell import Doorbell
-from tenuto.journal.store import Heading, busy, check_order, heading_after
-
-PART_BYTES = 256 * 1024
+from tenuto.journal.store import Heading, busy, check_order, heading_after, in_parts
 
 
 class Desk:
@@ -126,7 +124,7 @@ class SqliteWriter:
 
         self._check_open()
         output, parts = await self._transact(begin), 0
-        for parts, data in enumerate(_parts(chunks), 1):
+        for parts, data in enumerate(in_parts(chunks), 1):
             if parts > 1:
                 await asyncio.sleep(0)
             self._check_open()
@@ -176,15 +174,3 @@ class SqliteWriter:
 def delete_outputs(db: Db, condition: str, values: tuple[object, ...]) -> None:
     db.execute(f"DELETE FROM output_parts WHERE output IN (SELECT id FROM outputs WHERE {condition})", values)
     db.execute(f"DELETE FROM outputs WHERE {condition}", values)
-
-
-def _parts(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    held = bytearray()
-    for chunk in chunks:
-        for start in range(0, len(chunk), PART_BYTES):
-            held += chunk[start : start + PART_BYTES]
-            if len(held) >= PART_BYTES:
-                yield bytes(held)
-                held.clear()
-    if held:
-        yield bytes(held)
