@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -25,7 +26,7 @@ from tenuto.guards.stall import StallGuard
 from tenuto.journal.memory import MemoryJournal
 from tenuto.journal.opening import open_journal
 from tenuto.loop.delivery import in_one_piece, streamed
-from tenuto.loop.options import Options, Order
+from tenuto.loop.options import Funds, Options, Order
 from tenuto.loop.setup import require_distinct
 from tenuto.models.registry import make_model
 from tenuto.run import Run, check_text
@@ -173,12 +174,15 @@ class Agent:
         budget: Budget | None = None,
         images: Sequence[Image] = (),
         _started_at: float | None = None,
+        _journal: Journal | None = None,
+        _funds: Funds | None = None,
     ) -> Run:
         """A run to watch and steer, for `async with`. With no prompt, it resumes the conversation."""
         if prompt is not None:
             check_text(prompt, "prompt")
         elapsed = 0.0 if _started_at is None else time.monotonic() - _started_at
-        return Run(self._options, self._order(prompt, context, conversation, budget, images, elapsed))
+        order = self._order(prompt, context, conversation, budget, images, _journal)
+        return Run(self._options, replace(order, elapsed=elapsed, funds=_funds))
 
     async def compact(self, conversation: str) -> ContextRewritten | None:
         """Summarise a conversation's older steps now. `None` if it is too short to gain by that."""
@@ -240,14 +244,14 @@ class Agent:
         conversation: str | None,
         budget: Budget | None,
         images: Sequence[Image] = (),
-        elapsed: float = 0.0,
+        journal: Journal | None = None,
     ) -> Order:
         _require("budget", budget, Budget)
         for image in images:
             _require("image", image, Image)
         if conversation is not None or prompt is None:
             _check_conversation(conversation)
-        journal = self._journal if conversation or self._always_journal else MemoryJournal()
+        journal = journal or (self._journal if conversation or self._always_journal else MemoryJournal())
         plugins = list(self._plugins)
         if self._workspaces and not isinstance(journal, MemoryJournal):
             from tenuto.plugins.checkpoints import Checkpoints
@@ -263,7 +267,6 @@ class Agent:
             images=images,
             budget=budget,
             context=context,
-            elapsed=elapsed,
         )
 
     async def _to_end(self, order: Order) -> Result:

@@ -55,7 +55,7 @@ class Tree:
         self.root = State()
         self.recorder = Recorder(self.root, listeners)
         self.wiring = Wiring(list(options.tools), [options.instructions])
-        self.purse = Purse(self.root)
+        self.purse = Purse(self.root, order.funds)
         self.waits = Waits()
         self.traffic = Traffic()
         self.saved = SavedFolder(order.journal, order.conversation)

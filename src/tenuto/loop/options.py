@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from tenuto.context.compaction import Compaction
 from tenuto.core.budget import Budget
@@ -43,6 +43,16 @@ class Options:
     """Ends the processes that a crash left behind."""
 
 
+class Funds(Protocol):
+    """A cost cap that the run shares with others."""
+
+    allowance: float
+    """What this run may spend in all, as things stand. It never falls."""
+
+    async def ask(self, total: float) -> None:
+        """Raise the allowance to this total, or as near as the cap lets it."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Order:
     """What one run is asked to do."""
@@ -57,3 +67,5 @@ class Order:
     context: Any = None
     elapsed: float = 0.0
     """Start-up time that has already gone."""
+    funds: Funds | None = None
+    """It binds only a run whose budget has a cost cap."""

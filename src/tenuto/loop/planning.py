@@ -18,6 +18,7 @@ LEAST_OUTPUT = 16
 async def plan_step(run: ActiveRun, notice: str | None) -> Plan | None:
     """The next step, with its output cap shrunk to fit. If no step fits, the run is stopped."""
     purse, route = run.tree.purse, run.route
+    await _ask_for_funds(run, notice)
     tokens, doubt, output = run.gauge.tokens(notice), run.gauge.doubt(notice), route.output
     while caps := purse.caps(route.info.prices):
         size = next_size(run, notice)
@@ -34,6 +35,16 @@ async def plan_step(run: ActiveRun, notice: str | None) -> Plan | None:
     return Plan(
         purpose="step", route=route, notice=notice, tokens=tokens, doubt=doubt, output=output, end=end
     )
+
+
+async def _ask_for_funds(run: ActiveRun, notice: str | None) -> None:
+    """Under a cap that runs share, get enough for a whole step, and a summary or closing answer after it."""
+    purse = run.tree.purse
+    for cap in purse.caps(run.route.info.prices) if purse.funds else ():
+        if purse.funds and cap.reason == "cost_capped":
+            size = next_size(run, notice)
+            need = cap.worst(size.tokens + size.output, size.output) + 2 * cap.reserve(size)
+            await purse.funds.ask(min(purse.taken(run.path, cap) + need, cap.limit))
 
 
 def next_size(run: ActiveRun, notice: str | None = None) -> Size:

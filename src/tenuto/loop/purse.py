@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from tenuto.core.state import State
 from tenuto.core.usage import Prices
 from tenuto.guards.spend import Cap, caps
+from tenuto.loop.options import Funds
 
 Amounts = dict[str, float]
 """By cap."""
 
 
 class Purse:
-    def __init__(self, root: State) -> None:
-        self._root = root
+    def __init__(self, root: State, funds: Funds | None = None) -> None:
+        self._root, self.funds = root, funds
         self.reserves: dict[str, Amounts] = {}
         """By agent: kept for its closing answer."""
         self._holds: dict[str, Amounts] = {}
@@ -26,8 +27,13 @@ class Purse:
 
     def left(self, agent: str, cap: Cap) -> float:
         """What an agent may use, its own reserve included."""
+        shared = self.funds.allowance if self.funds and cap.reason == "cost_capped" else cap.limit
+        return min(cap.limit, shared) - self.taken(agent, cap)
+
+    def taken(self, agent: str, cap: Cap) -> float:
+        """What is spent, or claimed by other agents."""
         claims = [*self._holds.values(), *(r for other, r in self.reserves.items() if other != agent)]
-        return cap.limit - cap.spent - sum(claim.get(cap.reason, 0.0) for claim in claims)
+        return cap.spent + sum(claim.get(cap.reason, 0.0) for claim in claims)
 
     def reserve(self, agent: str, cap: Cap) -> float:
         return self.reserves.get(agent, {}).get(cap.reason, 0.0)

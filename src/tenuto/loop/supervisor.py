@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack, suppress
 
-from tenuto.core.errors import JournalError, SettingsError
+from tenuto.core.errors import ConversationBusy, JournalError, SettingsError
 from tenuto.core.events import Event, RunFinished, SteeringQueued, WarningRaised
 from tenuto.core.result import Result
 from tenuto.core.secrets import redact
@@ -159,6 +159,8 @@ class Supervisor:
             await run.flush()
         except JournalError as error:
             end = finished_event(tree.root, failure(error), run.clock.now())
+            if isinstance(error, ConversationBusy):
+                tree.wiring.at_end.clear()  # The run goes on elsewhere, and its end is told there.
         tree.recorder.closed = True
         result = self._result(tree.root, end)
         for hook in tree.wiring.at_end:
