@@ -14,6 +14,7 @@ from tenuto.loop.request import cost_of
 
 CLEANUP_GRACE = 1.0
 """Seconds for our own cancelled tasks to close their books. They take less, unless a user's code hangs."""
+CRASHED = "The run crashed during this request."
 FATES: dict[CallState, str] = {
     "never_started": "This call never started, because the run was stopped. Make it again if it is needed.",
     "interrupted": "This call was interrupted. It may have done part of its work: check before repeating it.",
@@ -60,8 +61,7 @@ def settle_crash(
         settle_crash(tree, child, child_path(path, call_id), routes, rejoin)
     if request := state.request:
         usage, route = Usage(request.estimated_tokens), routes.get(request.model)
-        error = "The run crashed during this request."
-        tree.recorder.record(RequestFailed(error, usage, cost_of(route, usage) if route else None), path)
+        tree.recorder.record(RequestFailed(CRASHED, usage, cost_of(route, usage) if route else None), path)
     for line in list(state.batch.values()):
         if line.started and not line.finished and not line.started.read_only and line.call.name not in rejoin:
             _close(tree, path, line, "outcome_unknown")
