@@ -38,7 +38,7 @@ def shoot(screen: pyte.Screen, path: Path, theme: str = "dark") -> None:
 def _cell(screen: pyte.Screen, x: int, y: int, colours: dict[str, str]) -> str:
     cell, cursor = screen.buffer[y][x], screen.cursor
     reverse = cell.reverse or (not cursor.hidden and (cursor.x, cursor.y) == (x, y))
-    if not cell.data.strip() and not reverse:
+    if not cell.data.strip() and not reverse and not cell.underscore:
         return ""
     ink = colours.get(cell.fg, colours["default"])
     style = f"position: absolute; left: {MARGIN + x * CELL:.2f}px; top: {MARGIN + y * ROW}px;"

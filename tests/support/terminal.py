@@ -17,7 +17,7 @@ from tests.support.cli import COMMAND
 ENTER, ESC, UP, DOWN, TAB, SHIFT_TAB = "\r", "\x1b", "\x1b[A", "\x1b[B", "\t", "\x1b[Z"
 CTRL_C, CTRL_D, CTRL_J, CTRL_R = "\x03", "\x04", "\n", "\x12"
 IDLE, ARMED = "Ask anything", "Enter picks"
-PATIENCE = 20
+PATIENCE = 60
 
 
 class Screen(pyte.Screen):

@@ -10,7 +10,7 @@ from pygments.util import ClassNotFound
 from tenuto.terminal.lines import Line
 from tenuto.terminal.theme import ACCENT, BAD, BOLD, BUSY, CAUTION, DIM, GOOD, PLAIN
 
-MOST_CONTEXT = 60
+SOME_CONTEXT, MOST_CONTEXT = 10, 60
 """Lines that are read again, so that a string or comment keeps its colour from line to line."""
 LONGEST_COLOURED = 1000
 _STYLES = {
@@ -38,17 +38,22 @@ class Highlighter:
         self._context: list[str] = []
 
     def take(self, lines: list[str]) -> list[Line]:
-        coloured = self.peek(lines)
+        coloured, last = self._lexed(lines)
         self._context += [line for line in lines if len(line) <= LONGEST_COLOURED]
         # Where a line ends outside any string or comment, what came before no longer matters.
-        settled = bool(coloured) and coloured[-1][-1:] != [] and coloured[-1][-1][0] not in (GOOD, DIM)
-        if len(self._context) > (MOST_CONTEXT // 6 if settled else MOST_CONTEXT):
+        settled = last not in Token.String and last not in Token.Comment.Multiline and last != Token.Comment
+        if len(self._context) > (SOME_CONTEXT if settled else MOST_CONTEXT):
             self._context = []
         return coloured
 
     def peek(self, lines: list[str]) -> list[Line]:
+        return self._lexed(lines)[0]
+
+    def _lexed(self, lines: list[str]) -> tuple[list[Line], Any]:
+        """The lines in colour, and the kind of token that they end in."""
+        plain, kind = [[(PLAIN, line)] for line in lines], Token
         if not lines or not self._lexer or max(map(len, lines)) > LONGEST_COLOURED:
-            return [[(PLAIN, line)] for line in lines]
+            return plain, kind
         rows: list[Line] = [[]]
         for _, kind, text in self._lexer.get_tokens_unprocessed("\n".join([*self._context, *lines, ""])):
             style = next(_STYLES[kin] for kin in reversed(kind.split()) if kin in _STYLES)
@@ -57,7 +62,7 @@ class Highlighter:
                 rows[-1] += [(style, part)] * bool(part)
         rows = rows[len(self._context) : len(self._context) + len(lines)]
         intact = ["".join(text for _, text in row) for row in rows] == lines
-        return rows if intact else [[(PLAIN, line)] for line in lines]
+        return rows if intact else plain, kind
 
 
 @lru_cache(64)

@@ -45,10 +45,7 @@ class Desk:
         return self.news.set()
 
     def busy(self) -> bool:
-        question = self.view.question
-        if question and not (self.session and self.session.run):
-            return False
-        return bool(self.inbox or self.job)
+        return bool(self.inbox or (self.session and (self.session.run or self.session.transcript.waiting)))
 
     def interrupt(self) -> None:
         """What was waiting goes back to the prompt, so that nothing starts by itself after a stop."""

@@ -80,10 +80,10 @@ async def _during_run(session: Session) -> None:
 
 
 async def _start(session: Session, continue_last: bool) -> None:
+    session.conversation = session.settings.conversation
     with _reported(session):
         await settle_model(session)
-    if name := session.settings.conversation:
-        session.conversation = name
+    if name := session.conversation:
         if found := await session.store.find(name):
             await commands.reopen(session, found)
     elif continue_last and (known := await commands.of_this_folder(session)):

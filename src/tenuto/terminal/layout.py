@@ -22,10 +22,10 @@ from prompt_toolkit.layout.screen import Char, Screen, WritePosition
 from prompt_toolkit.widgets import SearchToolbar
 
 from tenuto.terminal.editor import Editor
-from tenuto.terminal.lines import Line, clipped, folded, safe
+from tenuto.terminal.lines import Line, cells, clipped, folded, safe
 from tenuto.terminal.theme import ACCENT, CAUTION, DIM, PLAIN, STRONG
 
-MENU_ROWS, PROMPT_ROWS = 6, 12
+FOOTER_ROWS, PROMPT_ROWS = 9, 12
 
 
 @dataclass(slots=True)
@@ -39,44 +39,49 @@ class Frame:
 def compose(frame: Frame, editor: Editor, rows: int, busy: bool) -> None:
     """Share out the rows. What is under way gives way first, from its top."""
     view, width = editor.view, editor.view.width()
-    question, active = view.question, editor.open_question() is not None
-    below = [[(DIM, "─" * width)], *_footer(editor)]
-    frame.below = [clipped(line, width) for line in below[: max(rows // 3, 2)]]
-    typed = sum(len(line) // max(width - 2, 1) + 1 for line in editor.buffer.document.lines[:PROMPT_ROWS])
+    most = max(min(rows // 3, FOOTER_ROWS), 1)
+    frame.below = [clipped(line, width) for line in [[(DIM, "─" * width)], *_footer(editor, most)[:most]]]
     frame.prompt_rows = max(min(PROMPT_ROWS, rows // 3), 1)
-    room = (
-        rows - 2 - len(frame.below) - min(typed * (1 + (not editor.buffer.text.isascii())), frame.prompt_rows)
-    )
-    asked: list[Line] = []
-    if question:
-        asked = [[], *question.lines(width, room - 1, active)]
-        body = question.body(width) if question.body else []
-        if len(body) + len(asked) < room:
-            asked[:0] = [[], *body] if body else []
-        elif body:
-            view.show(body)
-            question.body = None
+    typed = (cells(line) // max(width - 2, 1) + 1 for line in editor.buffer.document.lines[:PROMPT_ROWS])
+    room = rows - 2 - len(frame.below) - min(sum(typed), frame.prompt_rows)
     live = [row for line in view.live()[-rows:] for row in folded(line, width)]
-    frame.above = [*live, *asked, []][-max(room + 1, 1) :]
-    if question and question.choices:
-        frame.placeholder = f"Enter picks · Esc {question.escape}" if active else ""
-    elif question:
-        frame.placeholder = "Type your answer" if active else ""
-    else:
-        frame.placeholder = "Type to steer the run" if busy else "Ask anything · / for commands · @ for files"
-    frame.placeholder = clipped([(DIM, frame.placeholder)], max(width - 3, 2))[0][1]
+    frame.above = [*live[-max(rows // 2, 1) :], *_asked(editor, room), []][-max(room + 1, 1) :]
+    placeholder = clipped([(DIM, _placeholder(editor, busy))], max(width - 3, 2))
+    frame.placeholder = "".join(text for _, text in placeholder)
 
 
-def _footer(editor: Editor) -> list[Line]:
+def _asked(editor: Editor, room: int) -> list[Line]:
+    """A body that doesn't fit is printed instead, so that all of it can be read."""
+    view = editor.view
+    if not (question := view.question):
+        return []
+    lines = [[], *question.lines(view.width(), room - 1, editor.open_question() is not None)]
+    body = question.body(view.width()) if question.body else []
+    if body and len(body) + len(lines) < room:
+        return [[], *body, *lines]
+    view.show(body)
+    question.body = None
+    return lines
+
+
+def _placeholder(editor: Editor, busy: bool) -> str:
+    if question := editor.open_question():
+        return f"Enter picks · Esc {question.escape}" if question.choices else "Type your answer"
+    if editor.view.question:
+        return ""
+    return "Type to steer the run" if busy else "Ask anything · / for commands · @ for files"
+
+
+def _footer(editor: Editor, room: int) -> list[Line]:
     view = editor.view
     if offers := editor.completions():
-        first = max(min(editor.offered - MENU_ROWS // 2, len(offers) - MENU_ROWS), 0)
+        first = max(min(editor.offered - room // 2, len(offers) - room), 0)
         return [
             [
                 (STRONG if index == editor.offered else PLAIN, f"  {offer.display_text:<10}"),
                 (DIM, offer.display_meta_text),
             ]
-            for index, offer in list(enumerate(offers))[first : first + MENU_ROWS]
+            for index, offer in list(enumerate(offers))[first : first + room]
         ]
     if view.question and editor.buffer.text and not editor.open_question():
         return [[(CAUTION, "  To answer, first send this message or clear it (Ctrl+C)")], *view.status()]

@@ -36,6 +36,10 @@ class FrameOutput(Vt100_Output):
             with suppress(OSError):  # The window was closed. The run must still be wound up.
                 super().flush()
 
+    def erase_down(self) -> None:
+        """From the second column: in the top left corner, tmux would first copy the screen to scrollback."""
+        self.write_raw("\x1b[K\x1b[C\x1b[J\r")
+
     def print_lines(self, lines: Iterable[Line]) -> None:
         for line in lines:
             current = ""

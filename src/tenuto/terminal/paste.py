@@ -13,21 +13,22 @@ from tenuto.core.text import clean
 BURST_SECONDS = 0.02
 """No one types a key this soon after another."""
 LONG_LINES, LONG_CHARS = 10, 1000
-_FEW_KEYS = 32
+_FEW_KEYS, _READ_BYTES = 32, 1 << 16
+_BURST = re.compile(r"\x1b\[200~|[\r\n\t]|[^\x00-\x1f\x7f][^\x1b\x7f]")
 _LINE_ENDS = (Keys.Enter, Keys.ControlJ)
 _LABEL = re.compile(r"\[Pasted #\d+: [\d,]+ \w+\]")
 
 
 class PasteAwareInput(Vt100Input):
     def read_keys(self) -> list[KeyPress]:
-        keys = super().read_keys()
-        while _may_be_paste(keys) and not self.closed and select.select([self], [], [], BURST_SECONDS)[0]:
-            keys += super().read_keys()
+        """A burst is gathered first and parsed once. In pieces, a long paste would take quadratic time."""
+        pieces = [self.stdin_reader.read(_READ_BYTES)]
+        if _BURST.match(pieces[0]):
+            while not self.closed and select.select([self], [], [], BURST_SECONDS)[0]:
+                pieces.append(self.stdin_reader.read(_READ_BYTES))
+        self.vt100_parser.feed("".join(pieces))
+        keys, self._buffer = self._buffer, []
         return _as_paste(keys)
-
-
-def _may_be_paste(keys: list[KeyPress]) -> bool:
-    return len(keys) > 1 or any(press.key in (*_LINE_ENDS, Keys.Tab) for press in keys)
 
 
 def _as_paste(keys: list[KeyPress]) -> list[KeyPress]:

@@ -22,7 +22,10 @@ async def show_help(session: Session, _: str) -> None:
 
 async def show_cost(session: Session, _: str) -> None:
     meter = session.desk.meter
-    for title, spend in (("Last run", meter.run), ("Conversation", meter.total)):
+    for title, spend in (
+        ("This run" if session.run else "Last run", meter.run),
+        ("Conversation", meter.total),
+    ):
         session.view.show(_table(title, _spend_rows(spend), session.view.width()))
 
 

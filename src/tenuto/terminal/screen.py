@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from typing import TextIO
 
 from prompt_toolkit.application import Application
@@ -14,12 +15,16 @@ from tenuto.terminal.paste import PasteAwareInput
 from tenuto.terminal.theme import FRAME_SECONDS
 
 _REDRAW_SECONDS = 0.03
+_DRAG_SECONDS = 0.25
+"""The live area stays blank until the window has kept its width this long. Each frame that a terminal
+rewraps grows upwards, and what that pushes into the scrollback can't be erased."""
 
 
 class Screen:
     def __init__(self, editor: Editor, actions: Actions, stream: TextIO) -> None:
         self._editor, self._view, self._busy = editor, editor.view, actions.busy
         self._frame, self._output = Frame(), FrameOutput(stream)
+        self._width, self._steady_at = self._output.get_size().columns, 0.0
         self.drawn = asyncio.Event()
         self._app: Application[None] = Application(
             build_layout(self._frame, editor),
@@ -72,8 +77,15 @@ class Screen:
         if view.draft:
             self._editor.buffer.insert_text(view.draft, fire_event=False)
             view.draft = ""
-        self._editor.arm()
-        compose(self._frame, self._editor, self._output.get_size().rows, self._busy())
+        rows, columns = self._output.get_size()
+        if columns != self._width:
+            self._width, self._steady_at = columns, time.monotonic() + _DRAG_SECONDS
+            asyncio.get_running_loop().call_later(_DRAG_SECONDS + _REDRAW_SECONDS, view.changed)
+        if time.monotonic() < self._steady_at:
+            self._frame.above, self._frame.below, self._frame.placeholder = [[]], [], ""
+        else:
+            self._editor.arm()
+            compose(self._frame, self._editor, rows, self._busy())
         if view.finished:
             self._app.renderer.erase()
             self.print_rest()

@@ -49,6 +49,10 @@ class Transcript:
             self._ledger.add(owner, lines)
         self._view.changed()
 
+    @property
+    def waiting(self) -> bool:
+        return bool(self._doing)
+
     def begin(self, doing: str) -> None:
         """Name what the user is waiting for. An empty name ends the wait."""
         self._doing, self._since, self._thought = doing, time.monotonic(), ""

@@ -1,0 +1,129 @@
+import re
+
+import pytest
+
+from tests.support.chat_server import calls
+from tests.support.terminal import ARMED, ENTER, ESC, IDLE
+
+LOOK = calls(("list_files", {}))
+
+
+def test_steering_shows_as_queued_until_it_is_delivered_and_double_esc_keeps_the_text(start, hold):
+    gate = type(hold)()
+    app, server = start([["First words", gate], ["Half an ans", hold, "wer"], "Fine."])
+    app.say("begin")
+    app.wait("First words")
+    app.say("use tabs")
+    app.wait("queued › use tabs")
+    assert len(server.requests) == 1
+    gate.set()
+    app.wait("Half an ans", "\n› use tabs")
+    assert "queued ›" not in app.text
+    assert server.said("user") == ["begin", "use tabs"]
+
+    app.press(ESC)
+    app.wait("Press Esc again")
+    assert "Interrupted" not in app.text
+    app.press(ESC + ESC)
+    app.wait("■ Interrupted", IDLE)
+    assert app.text.count("● Half an ans\n") == 1
+    app.say("go on")
+    app.wait("Fine.")
+    assert server.said("assistant")[-1] == "Half an ans"
+
+
+@pytest.mark.slow
+def test_two_separate_presses_of_esc_skip_a_closing_answer(start, hold):
+    app, server = start([LOOK, ["So far", hold]], "--max-iterations", 1)
+    app.say("look")
+    app.wait("Writing a closing answer", "So far")
+    app.press(ESC)
+    app.wait("Press Esc again")
+    app.press(ESC)
+    app.wait("■ Interrupted", IDLE)
+    assert len(server.requests) == 2
+    assert "Go on?" not in app.text
+
+
+@pytest.mark.slow
+def test_a_capped_run_offers_to_go_on_and_a_new_message_declines_the_offer(start):
+    app, server = start([LOOK, "Partial.", LOOK, "Partial again.", "New answer."], "--max-iterations", 1)
+    app.say("look")
+    app.wait("Stopped at the iteration limit", "Go on, for another 1 iteration\n", "step 1/1")
+    app.choose(ENTER)
+    app.wait("Partial again.", "step 2/2", ARMED)
+    app.say("now something else")
+    app.wait("New answer.", IDLE, "step 1/1")
+    assert "Go on?" not in app.text
+    assert server.said("user")[0] == "look"
+
+
+@pytest.mark.slow
+def test_the_status_line_shows_each_budget_and_the_indicator_shows_time_and_thought(start, hold):
+    script = [[{"reasoning_content": "weighing it up"}, hold, "Yes."]]
+    app, server = start(
+        script, "--max-cost", 2, "--max-duration", "10m", "--max-total-tokens", 50000, size=(120, 30)
+    )
+    app.wait("openai-chat:test · read access · context 0% · step 0/100 · $0.00/$2.00 · 0/50k tokens · 0s/10m")
+    app.say("think")
+    app.wait("weighing it up", lambda: re.search(r"Thinking… [1-9]\d*s", app.text))
+    hold.set()
+    app.wait_for_runs(1)
+    usage = server.billed[0]
+    cost = (usage["prompt_tokens"] * 3 + usage["completion_tokens"] * 15) / 1e6
+    assert f"context 1% · step 1/100 · ${cost:.4f}/$2.00" in app.text
+
+
+@pytest.mark.slow
+def test_calls_todos_sub_agents_retries_and_nudges_are_shown(start, workspace):
+    (workspace / "a.txt").write_text("one\ntwo\n")
+    todos = {"items": [{"text": "Read", "status": "done"}, {"text": "Fix", "status": "in_progress"}]}
+    main = iter(
+        [
+            calls(("todo", todos), ("spawn_subagent", {"task": "Count the lines"})),
+            {"status": 503},
+            calls(("edit_file", {"path": "a.txt", "old": "two", "new": "2"}), ("read_file", {"path": "b"})),
+            *[LOOK] * 5,
+            "Finished.",
+        ]
+    )
+    child = iter([calls(("read_file", {"path": "a.txt"})), "Two lines."])
+    app, _ = start(
+        lambda body: next(child if "Count" in body["messages"][1]["content"] else main),
+        "--permissions",
+        "edit",
+    )
+    app.say("work")
+    app.wait_for_runs(1)
+    text = re.sub(r"(?m)( ·)? \d+s$", "", app.text)
+    assert "≡ To do 1/2\n  ✓ Read\n  ▸ Fix" in text
+    assert "✓ spawn_subagent Count the lines\n  │ ✓ read_file a.txt · 2 lines\n  │ Two lines." in text
+    assert "✓ edit_file a.txt · +1 -1\n  │ 1   one\n  │ 2 - two\n  │ 2 + 2" in text
+    assert "✗ read_file b · error" in text
+    assert "· Retry 1 in" in text
+    assert "· The stall guard nudged the model" in text
+
+
+@pytest.mark.slow
+def test_a_failed_run_says_why_and_the_app_goes_on(start):
+    app, _ = start([{"status": 400, "body": {"error": {"message": "no such \x1b[2Jthing"}}}, "Better."])
+    app.say("one")
+    app.wait("no such", IDLE)
+    app.say("two")
+    app.wait("Better.")
+    assert b"\x1b[2J" not in app.raw
+
+
+@pytest.mark.slow
+def test_a_user_who_is_away_is_rung_for_an_approval_and_at_the_end(start, hold):
+    script = ["Quick.", calls(("shell", {"command": "true"})), ["Slow.", hold]]
+    app, _ = start(script, env={"TERM_PROGRAM": "WezTerm"})
+    app.say("one")
+    app.wait_for_runs(1)
+    app.say("two")
+    app.wait(lambda: b"\x1b]9;Tenuto is waiting for you\x1b\\\x07" in app.raw)
+    app.choose("y")
+    app.wait("Slow.", lambda: re.search(r"Writing… ([6-9]|\d\d)s", app.text))
+    app.raw = b""
+    hold.set()
+    app.wait(lambda: b"Tenuto has finished\x1b\\\x07" in app.raw)

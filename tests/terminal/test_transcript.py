@@ -1,0 +1,73 @@
+"""What needs a held clock or an exact order of events, and so can't go through a terminal."""
+
+import asyncio
+from types import SimpleNamespace
+
+from tenuto.core import events as ev
+from tenuto.core.budget import Budget
+from tenuto.core.messages import AssistantMessage, UserMessage
+from tenuto.core.usage import Usage
+from tenuto.terminal import editor
+from tenuto.terminal.question import Choice, Question
+from tenuto.terminal.transcript import Transcript
+from tenuto.terminal.view import View
+
+
+def plain(lines):
+    return "\n".join("".join(text for _, text in line) for line in lines).strip()
+
+
+def after(*events):
+    """The printed lines and the live ones, with a frame drawn after each event."""
+    view = View()
+    transcript = Transcript(view)
+    for event in events:
+        transcript.apply(event)
+        live = transcript.live()
+    return plain(view.finished), plain(live)
+
+
+def test_a_background_sub_agent_stays_live_until_it_reports():
+    events = [
+        ev.ToolStarted("c1", "spawn_subagent", {"task": "Search"}, True),
+        ev.RunStarted("c", "c1", UserMessage("Search"), "m", Budget(), background=True, agent="c1"),
+        ev.ToolFinished("c1", "spawn_subagent", "ok", "It has started."),
+        ev.ToolStarted("c2", "grep", {"pattern": "x", "path": "src"}, True, agent="c1"),
+    ]
+    printed, live = after(*events)
+    assert printed == ""
+    assert "spawn_subagent Search" in live and "\n  │ " in live and "grep x in src" in live
+    events += [
+        ev.ToolFinished("c2", "grep", "ok", "a\nb", agent="c1"),
+        ev.RunFinished("completed", "Found it.", 2, Usage(), None, 0.1, agent="c1"),
+    ]
+    assert after(*events) == ("✓ spawn_subagent Search\n  │ ✓ grep x in src · 2 lines\n  │ Found it.", "")
+
+
+def test_withdrawn_text_is_dropped_if_it_was_live_and_marked_if_it_was_printed():
+    again = [ev.TextDiscarded(), ev.TextDelta("New")]
+    assert after(ev.TextDelta("Old"), *again) == ("", "● New")
+    printed, _ = after(ev.TextDelta("Old\n\nMore\n"), *again)
+    assert printed == "● Old\n\n· The reply above was withdrawn."
+
+
+def test_a_reply_that_the_output_cap_cut_reads_on_as_one():
+    first = ev.ReplyReceived(AssistantMessage("**Two hal"), Usage(), finish="length")
+    assert after(first, ev.ReplyReceived(AssistantMessage("ves**"), Usage()))[0] == "● Two halves"
+
+
+def test_an_approval_takes_no_key_until_the_keyboard_has_been_still(workspace, monkeypatch):
+    clock = SimpleNamespace(now=100.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(editor, "time", clock)
+
+    async def open_at(*moments):
+        view = View(last_key=0.0, question=Question("Allow?", [Choice("Yes")], unbidden=True))
+        prompt, seen = editor.Editor(workspace, view), []
+        for clock.now, view.last_key in moments:
+            prompt.arm()
+            seen.append(prompt.open_question() is not None)
+        return seen
+
+    assert asyncio.run(open_at((100, 0), (100.4, 0), (100.6, 0))) == [False, False, True]
+    held_enter = [(100, 100), (101, 100.9), (102, 101.9), (103, 101.9)]
+    assert asyncio.run(open_at(*held_enter)) == [False, False, False, True]
