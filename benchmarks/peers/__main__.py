@@ -1,0 +1,94 @@
+"""Tenuto beside its peers, against one loopback server. It needs `uv`.
+
+    python -m benchmarks.peers [PART...] [--only NAME]... [--scale 0.1] [--results FILE]
+
+The parts are start, steps, crowd, deltas and faults; the default is all of them. Each figure replaces its
+forerunner in the results file as soon as it is known. `python -m benchmarks.peers.page` shows that file.
+"""
+
+import argparse
+import json
+import os
+import statistics
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks.peers import faults, speed
+from benchmarks.peers.contenders import COMMAND, FRAMEWORKS, REQUIREMENTS, ROOT, install
+from benchmarks.peers.server import Server
+
+RESULTS = ROOT / "benchmarks" / "results" / "peers.json"
+PARTS = ("start", "steps", "crowd", "deltas", "faults")
+STEPS, RUNS, DELTAS = 1_000, 500, 20_000
+START_ROUNDS, QUICK_ROUNDS = 7, 3
+
+Row = tuple[str, str, Callable[[], dict], int]
+"""A label, the environment that it needs, its measure, and how many rounds that gets."""
+
+
+def rows_of(part: str, server: Server, scale: float) -> list[Row]:
+    def row(measure, name, rounds, *sizes, label="", **job) -> Row:
+        scaled = (max(int(size * scale), 2) for size in sizes)
+        return label or name, name.split()[0], partial(measure, server, name, *scaled, **job), rounds
+
+    if part == "start":
+        return [row(speed.start, name, START_ROUNDS) for name in (COMMAND, *REQUIREMENTS)]
+    if part == "steps":
+        return [
+            *(row(speed.steps, name, QUICK_ROUNDS, STEPS) for name in ("tenuto", "floor", COMMAND)),
+            row(speed.steps, "tenuto", 1, STEPS, label="tenuto, effects", effects=True),
+            row(speed.steps, "tenuto", 1, STEPS, label="tenuto, masking", mask=True),
+            *(row(speed.steps, name, 1, STEPS) for name in FRAMEWORKS),
+        ]
+    if part == "crowd":
+        return [row(speed.crowd, name, 1, RUNS) for name in REQUIREMENTS]
+    if part == "deltas":
+        return [row(speed.deltas, name, 1, DELTAS) for name in REQUIREMENTS]
+    return [
+        *(row(faults.survive, name, 1, remedies=False) for name in ("tenuto", *FRAMEWORKS)),
+        *(row(faults.survive, name, 1, label=f"{name}, remedies", remedies=True) for name in FRAMEWORKS),
+    ]
+
+
+def medians(samples: list[dict]) -> dict:
+    return {
+        key: value if isinstance(value, str) else round(statistics.median(each[key] for each in samples), 4)
+        for key, value in samples[0].items()
+    }
+
+
+def main(options: argparse.Namespace) -> None:
+    results = json.loads(options.results.read_text()) if options.results.exists() else {}
+    server, names = Server(), options.only or list(REQUIREMENTS)
+    for name in names:
+        results.setdefault("versions", {}).update(install(name))
+        # This compiles its bytecode, and shows that it tries no other address.
+        speed.read_files(server, name, 2, fence=True)
+    for part in options.parts or PARTS:
+        rows = [row for row in rows_of(part, server, options.scale) if row[1] in names]
+        samples = {label: [] for label, *_ in rows}
+        # The rounds are interleaved, so that a change in the machine's load falls on all alike.
+        for turn in range(max((rounds for *_, rounds in rows), default=0)):
+            for label, _, measure, rounds in rows:
+                if turn >= rounds:
+                    continue
+                samples[label].append(measure() | ({} if part == "faults" else {"load": os.getloadavg()[0]}))
+                figures = results.setdefault(part, {})[label] = medians(samples[label])
+                options.results.write_text(json.dumps(results, indent=1) + "\n")
+                if turn == rounds - 1:
+                    print(f"{part}, {label}: {json.dumps(figures)}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    parser.add_argument("--only", action="append", choices=list(REQUIREMENTS))
+    parser.add_argument("--scale", type=float, default=1.0, help="shrinks the work, for a trial")
+    parser.add_argument("--results", type=Path, default=RESULTS)
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"There is no part named {min(unknown)}. The parts are {', '.join(PARTS)}.")
+    if options.scale != 1 and options.results == RESULTS:
+        parser.error("A trial needs its own --results file.")
+    main(options)
