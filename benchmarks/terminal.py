@@ -85,7 +85,7 @@ def cpu_seconds(app: pexpect.spawn) -> float:
 
 
 def to_prompt(folder: str, flags: list[str]) -> tuple[float, float, float]:
-    """Seconds until the prompt is drawn, and until it shows a key that was pressed then, and CPU to draw it."""
+    """Seconds until the prompt is drawn, until it shows a key pressed then, and of CPU to draw it."""
     began = time.monotonic()
     app = spawn(folder, flags)
     app.expect_exact(IDLE)

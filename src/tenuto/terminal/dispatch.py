@@ -114,6 +114,6 @@ def _reported(session: Session, typed: str = "") -> Iterator[None]:
     """An error that the user can act on is shown, and the message that met it goes back to the prompt."""
     try:
         yield
-    except TenutoError as error:
+    except (TenutoError, OSError) as error:
         session.view.error(without_password(str(error)))
         session.view.draft += "" if as_command(typed) else typed
