@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import json
 import os
 import signal
 import subprocess
@@ -16,6 +17,8 @@ from tenuto.core.errors import ModelError, SettingsError
 from tenuto.core.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
 from tenuto.core.model import Request, ToolDefinition
 from tenuto.models.local.model import LocalModel
+from tenuto.models.local.sampling import SmolChat
+from tenuto.models.providers import PROVIDERS
 from tenuto.models.settings import ModelSettings
 from tests.support.tiny_model import TRAINED_WINDOW
 
@@ -102,6 +105,25 @@ def test_the_template_shows_past_calls_and_lets_no_text_forge_a_turn(model):
         in prompt
     )
     assert [prompt.count(tag) for tag in ("<|im_start|>", "<|im_end|>", "</tool_response>")] == [5, 4, 1]
+
+
+def test_a_text_only_request_cannot_begin_a_call_however_much_the_model_wants_to(model):
+    endpoint = model.engine.endpoint
+    chat = SmolChat(PROVIDERS["llamacpp"], "tiny", ModelSettings())
+
+    def first_token(text_only):
+        messages = [UserMessage("Hi")]
+        request = Request(system="", messages=messages, tools=[], max_output_tokens=1, text_only=text_only)
+        body = json.loads(chat.write(request, False).body)
+        body["logit_bias"] = [*body.get("logit_bias", ()), ["<tool_call>", 1e6]]
+        with httpx2.Client(headers={"Authorization": f"Bearer {endpoint.key}"}, trust_env=False) as client:
+            reply = client.post(
+                f"{endpoint.url}/v1/chat/completions", json=body | {"logprobs": True}, timeout=60
+            )
+        return reply.json()["choices"][0]["logprobs"]["content"][0]["token"]
+
+    assert first_token(text_only=False) == "<tool_call>"
+    assert first_token(text_only=True) != "<tool_call>"
 
 
 def test_a_prompt_past_the_window_is_an_overflow(model):

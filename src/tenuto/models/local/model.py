@@ -21,9 +21,6 @@ _WINDOW = 16_384
 _MAX_OUTPUT_TOKENS = 4_096
 _SLOWEST_TOKENS_A_SECOND = 4
 """Nothing arrives while the prompt is read, and a busy CPU reads this slowly. A dead engine shows at once."""
-_SAMPLING = {"temperature": 0.0, "stop": ["\n</tool_call>"]}
-"""One call a reply. Allowed more, SmolLM3 guesses at their arguments and goes on until the output cap.
-The server's `parallel_tool_calls: false` doesn't stop it."""
 _NO_IMAGES = "\n[An image was attached here, but this model can't see images.]"
 
 
@@ -88,8 +85,8 @@ class LocalModel:
 
     def _connect(self, endpoint: Endpoint) -> Model:
         from tenuto.models.chat import ChatModel
+        from tenuto.models.local.sampling import SmolChat
 
-        sampling = _SAMPLING if self._source.embedded else {}
         settings = replace(
             self._settings,
             base_url=f"{endpoint.url}/v1",
@@ -100,8 +97,9 @@ class LocalModel:
             input_price=self._settings.input_price or 0.0,
             output_price=self._settings.output_price or 0.0,
         )
-        provider = replace(PROVIDERS["llamacpp"], name="local", extra_body=sampling)
-        return ChatModel(provider, self._source.path.stem, settings)
+        provider = replace(PROVIDERS["llamacpp"], name="local")
+        adapter = SmolChat if self._source.embedded else ChatModel
+        return adapter(provider, self._source.path.stem, settings)
 
 
 def _without_images(request: Request) -> Request:
