@@ -48,7 +48,7 @@ def step_times(root: Path, name: str, plugins: list[Checkpoints]) -> list[float]
         return call(name, number=len(asked)) if len(asked) <= STEPS else "Done"
 
     asked: list[float] = []
-    agent = Agent(ScriptedModel(model), tools=[edit, look], plugins=plugins, journal=root.parent / "home")
+    agent = Agent(ScriptedModel(model), tools=[edit, look], _plugins=plugins, journal=root.parent / "home")
     result = agent.run_sync("Go")
     assert result.ok and bool(result.files_changed) == (name == "edit" and bool(plugins)), result
     return [end - start for start, end in pairwise(asked)]

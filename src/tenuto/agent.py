@@ -5,12 +5,19 @@ import os
 import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from tenuto.context.compaction import Compaction
 from tenuto.core import limits
-from tenuto.core.budget import Budget, require_positive
+from tenuto.core.budget import Budget
+from tenuto.core.checks import (
+    check_conversation,
+    check_text,
+    json_copy,
+    require_method,
+    require_positive,
+    require_type,
+)
 from tenuto.core.errors import SettingsError
 from tenuto.core.events import ContextRewritten
 from tenuto.core.guard import Guard
@@ -29,7 +36,8 @@ from tenuto.loop.delivery import in_one_piece, streamed
 from tenuto.loop.options import Funds, Options, Order
 from tenuto.loop.setup import require_distinct
 from tenuto.models.registry import make_model
-from tenuto.run import Run, check_text
+from tenuto.plugins.assembly import assemble
+from tenuto.run import Run
 from tenuto.tools.decorator import tool
 from tenuto.tools.read_saved import read_saved
 from tenuto.tools.subagent import SPAWN_SUBAGENT
@@ -78,15 +86,20 @@ class Agent:
         hooks: "Hooks | None" = None,
         tracing: "Tracing | None" = None,
         metadata: Mapping[str, Any] | None = None,
-        plugins: Iterable[Plugin] = (),
+        _plugins: Iterable[Plugin] = (),
     ) -> None:
         remember_from(os.environ)
         require_positive("tool_timeout", tool_timeout)
         require_positive("max_subagents", max_subagents)
-        _require("instructions", instructions, str)
-        _require("budget", budget, Budget)
+        require_type("instructions", instructions, str)
+        require_type("budget", budget, Budget)
+        require_type("stall", stall, StallGuard)
+        require_type("compaction", compaction, Compaction)
+        require_method("approver", approver, "__call__")
+        guards = tuple(guards)
+        for guard in guards:
+            require_method("guard", guard, "check")
         offered = _flat(tools)
-        servers = [_as_server(each) for each in offered if not callable(each)]
         given = [each if isinstance(each, Tool) else tool(each) for each in offered if callable(each)]
         given += [SPAWN_SUBAGENT] if subagents or subagent_model else []
         require_distinct(given)
@@ -101,13 +114,16 @@ class Agent:
             )
             return None if name is None else _model(name, endpoint if same else {})
 
-        self._plugins = list(dict.fromkeys([*(t.plugin for t in given if t.plugin), *plugins]))
-        self._workspaces = [
-            path for p in self._plugins if isinstance(path := getattr(p, "workspace", None), Path)
-        ]
-        self._add_outside_plugins(servers, hooks, tracing)
-        parse_output = self._add_answer_plugins(output_type, check)
+        self._assembly = assemble(
+            [*(each.plugin for each in given if each.plugin), *_plugins],
+            servers=[each for each in offered if not callable(each)],
+            hooks=hooks,
+            tracing=tracing,
+            output_type=output_type,
+            check=check,
+        )
         named = journal is None or isinstance(journal, str | os.PathLike)
+        require_method("journal", None if named else journal, "read_output")
         self._journal: Journal = open_journal(journal) if named else journal  # type: ignore[arg-type,assignment]
         self._owns_journal, self._always_journal = named, journal is not None
         self._options = Options(
@@ -123,12 +139,12 @@ class Agent:
             delivery=streamed if stream else in_one_piece,
             approver=approver,
             tool_timeout=tool_timeout,
-            guards=tuple(guards),
+            guards=guards,
             stall=stall,
             compaction=compaction,
-            parse_output=parse_output,
+            parse_output=self._assembly.parse_output,
             max_subagents=max_subagents,
-            metadata=dict(metadata or {}),
+            metadata=json_copy("metadata", metadata),
             end_leftovers=_end_leftovers,
         )
 
@@ -196,9 +212,7 @@ class Agent:
         for model in (options.model, options.fallback_model, options.subagent_model, options.summary_model):
             if model:
                 await model.aclose()
-        for plugin in self._plugins:
-            if close := getattr(plugin, "aclose", None):
-                await close()
+        await self._assembly.aclose()
         if self._owns_journal:
             await self._journal.aclose()
 
@@ -207,35 +221,6 @@ class Agent:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
-
-    def _add_outside_plugins(self, servers: list["McpServer"], hooks: Any, tracing: Any) -> None:
-        for name, given in (("hooks", hooks), ("tracing", tracing)):
-            if given is not None and not hasattr(given, "attach"):
-                raise SettingsError(
-                    f"{name}= takes a tenuto.{name.title()}(...), not {type(given).__name__}."
-                )
-        self._plugins += filter(None, (hooks, tracing))
-        if self._workspaces:
-            from tenuto.plugins.project import Project
-
-            self._plugins.append(Project(self._workspaces[0]))
-        if servers:
-            from tenuto.plugins.mcp.plugin import McpTools
-
-            self._plugins.append(McpTools(servers))
-
-    def _add_answer_plugins(self, output_type: Any, check: Any) -> Callable[[str], Any] | None:
-        parse_output = None
-        if output_type is not None:
-            from tenuto.plugins.output import TypedOutput
-
-            self._plugins.append(typed := TypedOutput(output_type))
-            parse_output = typed.parse
-        if check is not None:
-            from tenuto.plugins.check import Check
-
-            self._plugins.append(Check(check, self._workspaces[0] if self._workspaces else None))
-        return parse_output
 
     def _order(
         self,
@@ -246,24 +231,18 @@ class Agent:
         images: Sequence[Image] = (),
         journal: Journal | None = None,
     ) -> Order:
-        _require("budget", budget, Budget)
+        require_type("budget", budget, Budget)
         for image in images:
-            _require("image", image, Image)
+            require_type("image", image, Image)
         if conversation is not None or prompt is None:
-            _check_conversation(conversation)
+            check_conversation(conversation)
         journal = journal or (self._journal if conversation or self._always_journal else MemoryJournal())
-        plugins = list(self._plugins)
-        if self._workspaces and not isinstance(journal, MemoryJournal):
-            from tenuto.plugins.checkpoints import Checkpoints
-
-            # Entered first, so that its last checkpoint follows the end of every process.
-            private = getattr(journal, "files", ())
-            plugins[:0] = (Checkpoints(workspace, private) for workspace in dict.fromkeys(self._workspaces))
+        on_disk, files = not isinstance(journal, MemoryJournal), getattr(journal, "files", ())
         return Order(
             prompt=prompt,
             conversation=conversation or os.urandom(6).hex(),
             journal=journal,
-            plugins=plugins,
+            plugins=self._assembly.with_checkpoints(files) if on_disk else self._assembly.plugins,
             images=images,
             budget=budget,
             context=context,
@@ -299,7 +278,7 @@ def _model(model: str | Model, settings: dict[str, Any]) -> Model:
 
 
 def _price_settings(prices: Prices | None) -> dict[str, float | None]:
-    _require("prices", prices, Prices)
+    require_type("prices", prices, Prices)
     kinds = ("input", "output", "cache_read", "cache_write") if prices else ()
     return {f"{kind}_price": getattr(prices, kind) for kind in kinds}
 
@@ -309,24 +288,6 @@ def _flat(tools: Iterable[Any]) -> list[Any]:
     if not isinstance(tools, Iterable):
         return [tools]
     return [each for item in tools for each in (item if isinstance(item, list | tuple) else [item])]
-
-
-def _as_server(offered: object) -> "McpServer":
-    from tenuto.plugins.mcp.server import McpServer
-
-    if not isinstance(offered, McpServer):
-        raise SettingsError(f"A tool must be a function or an McpServer, not {offered!r}.")
-    return offered
-
-
-def _require(what: str, value: object, kind: type) -> None:
-    if value is not None and not isinstance(value, kind):
-        raise SettingsError(f"The {what} must be a {kind.__name__}, not {type(value).__name__}.")
-
-
-def _check_conversation(name: object) -> None:
-    if not isinstance(name, str) or not name.strip() or len(name) > 200 or not name.isprintable():
-        raise SettingsError(f"A conversation's id must be 1 to 200 printable characters, not {name!r:.220}.")
 
 
 def _end_leftovers(processes: dict[int, str]) -> None:

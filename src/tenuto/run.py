@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import AsyncIterator
 from typing import Self
 
-from tenuto.core.errors import SettingsError, TenutoError
+from tenuto.core.checks import check_text
+from tenuto.core.errors import TenutoError
 from tenuto.core.events import Event
-from tenuto.core.limits import MB, PROMPT_BYTES
 from tenuto.core.result import ErrorKind, Result, StopReason
 from tenuto.log import log_event
 from tenuto.loop.options import Options, Order
@@ -83,14 +83,3 @@ class Run:
         if not self._task:
             raise TenutoError("The run hasn't started. Use: async with agent.start(...) as run")
         return self._task
-
-
-def check_text(text: object, what: str) -> None:
-    if not isinstance(text, str):
-        raise SettingsError(f"The {what} must be text, not {type(text).__name__}.")
-    if len(text) > PROMPT_BYTES or len(text.encode(errors="replace")) > PROMPT_BYTES:
-        raise SettingsError(
-            f"The {what} is larger than {PROMPT_BYTES // MB} MB. Put it in a file, for a tool."
-        )
-    if not text.strip("\0").strip():
-        raise SettingsError(f"The {what} is empty. Say what the agent should do.")

@@ -129,7 +129,7 @@ def test_a_run_that_uses_none_of_this_imports_none_of_it(tmp_path):
         from tenuto.cli.loading import load_settings
         from tenuto.testing import ScriptedModel
         plugins = configured_plugins(load_settings({}))
-        assert Agent(ScriptedModel(["Done."]), tools=workspace_tools("."), plugins=plugins).run_sync("Go.").ok
+        assert Agent(ScriptedModel(["Done."]), tools=workspace_tools("."), _plugins=plugins).run_sync("Go.").ok
         print(sorted({"mcp", "opentelemetry", "jsonschema", "yaml"} & set(sys.modules)))
     """
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "[]\n"
@@ -173,7 +173,7 @@ def test_a_broken_schema_is_named_by_file_and_line(tmp_path, text, fault):
     ids=lambda text: text[:30],
 )
 def test_a_broken_mcp_json_is_named_by_file_and_line_and_the_run_goes_on(tmp_path, text, fault):
-    played = run(["Done."], plugins=configured_plugins(trusted(tmp_path, text)))
+    played = run(["Done."], _plugins=configured_plugins(trusted(tmp_path, text)))
     (warning,) = warnings(played)
     assert played.result.ok and f".mcp.json, {fault}" in warning and "hush" not in warning
 
@@ -185,7 +185,7 @@ def test_mcp_json_works_as_other_clients_write_it(tmp_path):
         tmp_path, json.dumps({"servers": servers}, indent=1).replace("\n", "\r\n").encode("utf-16")
     )
     script = [[call("good_act", variable=name) for name in "NM"], "Done."]
-    played = run(script, plugins=configured_plugins(settings))
+    played = run(script, _plugins=configured_plugins(settings))
     assert tool_names(played) == ["good_act", "good_echo"] and texts(played) == ["1", "usual"]
     assert len(warnings(played)) == 1
 
@@ -193,5 +193,5 @@ def test_mcp_json_works_as_other_clients_write_it(tmp_path):
 def test_an_mcp_json_that_changes_after_the_settings_were_loaded_is_not_used(tmp_path):
     settings = trusted(tmp_path, '{"mcpServers": {}}')
     (tmp_path / ".mcp.json").write_text(json.dumps({"mcpServers": {"new": entry()}}))
-    played = run(["Done."], plugins=configured_plugins(settings))
+    played = run(["Done."], _plugins=configured_plugins(settings))
     assert not tool_names(played) and "has changed since it was trusted" in warnings(played)[0]

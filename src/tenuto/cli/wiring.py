@@ -56,7 +56,7 @@ def build_agent(
         output_type=read_schema(settings),
         check=settings.check,
         metadata=metadata(settings),
-        plugins=configured_plugins(settings),
+        _plugins=configured_plugins(settings),
     )
 
 

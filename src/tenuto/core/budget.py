@@ -1,8 +1,8 @@
 """What a run may spend."""
 
-import math
 from dataclasses import dataclass, fields
 
+from tenuto.core.checks import require_positive
 from tenuto.core.errors import SettingsError
 
 
@@ -30,8 +30,3 @@ class Budget:
                 if value != int(value):
                     raise SettingsError(f"The budget's {field.name} must be a whole number, not {value!r}.")
                 object.__setattr__(self, field.name, int(value))
-
-
-def require_positive(what: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
-        raise SettingsError(f"{what} must be a number above zero, not {value!r}.")

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tenuto.core.budget import require_positive
+from tenuto.core.checks import require_positive
 from tenuto.core.errors import SettingsError, TenutoError
 from tenuto.core.events import WarningRaised
 from tenuto.core.messages import ToolCall, ToolResult

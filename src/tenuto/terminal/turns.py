@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tenuto.core.budget import Budget
+from tenuto.core.checks import check_text
 from tenuto.core.errors import TenutoError
 from tenuto.core.messages import Image
 from tenuto.core.result import Result
-from tenuto.run import check_text
 from tenuto.terminal.mentions import attachments
 from tenuto.terminal.question import Choice, Question
 from tenuto.terminal.session import Session
@@ -91,7 +91,7 @@ def _offer(session: Session, result: Result) -> tuple[str, Budget | None] | None
     if result.stop_reason == "duration_capped" and (seconds := budget.duration or budget.timeout):
         more.append(clock(seconds))
     if more and result.stop_reason != "interrupted":
-        return f"Go on, for another {' and '.join(more)}", budget
+        return f"Go on, with {' and '.join(more)} more", budget
     if result.stop_reason in ("stalled", "timed_out") or (
         result.error_kind == "outage" and result.iterations
     ):

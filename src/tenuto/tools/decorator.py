@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, overload
 
-from tenuto.core.budget import require_positive
+from tenuto.core.checks import require_positive
 from tenuto.core.errors import SettingsError, ToolError
 from tenuto.core.messages import Image
 from tenuto.core.model import ToolDefinition

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from itertools import pairwise
 from urllib.parse import parse_qsl, urlsplit
 
-from tenuto.core.budget import require_positive
+from tenuto.core.checks import require_positive
 from tenuto.core.errors import SettingsError
 from tenuto.plugins.credentials import check_headers, remember_named
 

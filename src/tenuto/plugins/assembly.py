@@ -1,0 +1,69 @@
+"""The plugins that an Agent's arguments call for. Each is imported only if it is used."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tenuto.core.errors import SettingsError
+from tenuto.core.tool import Plugin
+
+
+@dataclass(frozen=True, slots=True)
+class Assembly:
+    plugins: list[Plugin]
+    workspaces: list[Path]
+    parse_output: Callable[[str], Any] | None
+
+    def with_checkpoints(self, private: Sequence[Path]) -> list[Plugin]:
+        """Checkpoints are entered first, so that the last one follows the end of every process."""
+        if not self.workspaces:
+            return self.plugins
+        from tenuto.plugins.checkpoints import Checkpoints
+
+        return [*(Checkpoints(workspace, private) for workspace in self.workspaces), *self.plugins]
+
+    async def aclose(self) -> None:
+        for plugin in self.plugins:
+            if close := getattr(plugin, "aclose", None):
+                await close()
+
+
+def assemble(
+    given: Iterable[Plugin], *, servers: list[Any], hooks: Any, tracing: Any, output_type: Any, check: Any
+) -> Assembly:
+    plugins = list(dict.fromkeys(given))
+    folders = (getattr(plugin, "workspace", None) for plugin in plugins)
+    workspaces = list(dict.fromkeys(folder for folder in folders if isinstance(folder, Path)))
+    for name, value in (("hooks", hooks), ("tracing", tracing)):
+        if value is not None and not hasattr(value, "attach"):
+            raise SettingsError(f"{name}= takes a tenuto.{name.title()}(...), not {type(value).__name__}.")
+    plugins += filter(None, (hooks, tracing))
+    if workspaces:
+        from tenuto.plugins.project import Project
+
+        plugins.append(Project(workspaces[0]))
+    if servers:
+        plugins.append(_mcp_tools(servers))
+    parse_output = None
+    if output_type is not None:
+        from tenuto.plugins.output import TypedOutput
+
+        plugins.append(typed := TypedOutput(output_type))
+        parse_output = typed.parse
+    if check is not None:
+        from tenuto.plugins.check import Check
+
+        plugins.append(Check(check, workspaces[0] if workspaces else None))
+    return Assembly(plugins, workspaces, parse_output)
+
+
+def _mcp_tools(servers: list[Any]) -> Plugin:
+    from tenuto.plugins.mcp.server import McpServer
+
+    for server in servers:
+        if not isinstance(server, McpServer):
+            raise SettingsError(f"A tool must be a function or an McpServer, not {server!r}.")
+    from tenuto.plugins.mcp.plugin import McpTools
+
+    return McpTools(servers)
