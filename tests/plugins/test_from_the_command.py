@@ -129,7 +129,8 @@ def test_a_run_that_uses_none_of_this_imports_none_of_it(tmp_path):
         from tenuto.cli.loading import load_settings
         from tenuto.testing import ScriptedModel
         plugins = configured_plugins(load_settings({}))
-        assert Agent(ScriptedModel(["Done."]), tools=workspace_tools("."), _plugins=plugins).run_sync("Go.").ok
+        agent = Agent(ScriptedModel(["Done."]), tools=workspace_tools("."), _plugins=plugins)
+        assert agent.run_sync("Go.").ok
         print(sorted({"mcp", "opentelemetry", "jsonschema", "yaml"} & set(sys.modules)))
     """
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "[]\n"
