@@ -49,7 +49,7 @@ def test_two_separate_presses_of_esc_skip_a_closing_answer(start, hold):
 def test_a_capped_run_offers_to_go_on_and_a_new_message_declines_the_offer(start):
     app, server = start([LOOK, "Partial.", LOOK, "Partial again.", "New answer."], "--max-iterations", 1)
     app.say("look")
-    app.wait("Stopped at the iteration limit", "Go on, for another 1 iteration\n", "step 1/1")
+    app.wait("Stopped at the iteration limit", "Go on, with 1 iteration more\n", "step 1/1")
     app.choose(ENTER)
     app.wait("Partial again.", "step 2/2", ARMED)
     app.say("now something else")

@@ -10,7 +10,7 @@ from tenuto.terminal.stream import LONGEST_BLOCK, MarkdownStream
 REPLY = """\
 # Title
 Some **bold** text, a List<T>, and <https://example.org>.\r
-A \x1b[31msecond\x1b]0;x\x07 line.
+  A \x1b[31msecond\x1b]0;x\x07 line.
 
 1. One
    - nested
@@ -34,7 +34,7 @@ SHOWN = """\
 Title
 
 Some bold text, a List<T>, and https://example.org.
-A second line.
+  A second line.
 
 1. One
    • nested

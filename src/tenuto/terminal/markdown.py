@@ -5,6 +5,7 @@ from functools import cache
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from rich import box, markdown
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.segment import Segment
@@ -40,18 +41,24 @@ def render(text: str, width: int) -> list[Line]:
     document = _Document("", hyperlinks=False)
     document.parsed = _PARSER.parse(text)
     for token in document.parsed:
-        children = token.children or []
-        for index, child in enumerate(children):
-            # A model that ends a line means it, as in a poem or a list of paths.
-            child.type = "hardbreak" if child.type == "softbreak" else child.type
-            if child.type == "link_open" and child.markup == "autolink":
-                child.type = children[index + 2].type = "text"
+        _keep_as_written(token)
     rows = _CONSOLE.render_lines(document, _CONSOLE.options.update(width=width), pad=False)
     lines = [trimmed([(_style(piece.style), piece.text) for piece in row]) for row in rows]
     filled = [index for index, line in enumerate(lines) if line]
     if not filled:  # Nested too deeply for this width, or markup with no text.
         return [row for line in text.split("\n") for row in wrapped([("", line)], width) if row]
     return lines[filled[0] : filled[-1] + 1]
+
+
+def _keep_as_written(token: Token) -> None:
+    """A model that ends or indents a line means it, as in code with no fence. A bare address shows once."""
+    children = token.children or []
+    breaks = [child for child in children if child.type in ("softbreak", "hardbreak")]
+    for child, line in zip(breaks, token.content.split("\n")[1:], strict=False):
+        child.type, child.content = "text", "\n" + line[: len(line) - len(line.lstrip())]
+    for index, child in enumerate(children):
+        if child.type == "link_open" and child.markup == "autolink":
+            child.type = children[index + 2].type = "text"
 
 
 @cache

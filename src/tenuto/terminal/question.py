@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from tenuto.terminal.lines import Line, clipped
+from tenuto.terminal.lines import Line, cells, clipped
 from tenuto.terminal.theme import BOLD, DIM, PLAIN, STRONG
 
 
@@ -48,13 +48,16 @@ class Question:
 
     def lines(self, width: int, rows: int, active: bool) -> list[Line]:
         """The title, and the choices around the selected one."""
-        room = max(min(rows - 1, 10), 1)
+        room = max(min(rows - 1, 9), 1)
         first = max(min(self.selected - room // 2, len(self.choices) - room), 0)
         more = f"  {self.selected + 1} of {len(self.choices)}" if len(self.choices) > room else ""
         shown: list[Line] = [[(BOLD, f"  {self.title}"), (DIM, more)]]
-        for index, choice in list(enumerate(self.choices))[first : first + room]:
+        visible = list(enumerate(self.choices))[first : first + room]
+        column = min(max((cells(choice.label) for _, choice in visible), default=0), width // 2)
+        for index, choice in visible:
             chosen = active and index == self.selected
             style = STRONG if chosen else PLAIN if active else DIM
-            detail = (f" ({choice.key})" if choice.key else "") + (f"  {choice.detail}" * bool(choice.detail))
+            detail = f" ({choice.key})" if choice.key else ""
+            detail += " " * (column - cells(choice.label)) + f"  {choice.detail}" if choice.detail else ""
             shown.append([(style, f"{'›' if chosen else ' '} {index + 1}. {choice.label}"), (DIM, detail)])
         return [clipped(line, width) for line in shown]
