@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.support.fleet import Postgres, Temporal
+from tests.support.fleet import Fleet, Postgres, Temporal
 
 
 @pytest.fixture(autouse=True)
@@ -27,3 +27,9 @@ def temporal():
 @pytest.fixture
 def url(postgres):
     return postgres.new_database()
+
+
+@pytest.fixture
+def fleet(url, temporal, tmp_path):
+    with Fleet(url, temporal.address, tmp_path) as fleet:
+        yield fleet

@@ -1,5 +1,6 @@
 """Real PostgreSQL and Temporal servers, in a temporary folder and on loopback."""
 
+import json
 import os
 import shutil
 import signal
@@ -13,9 +14,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cli import wait_until
+from tests.support.cli import COMMAND, finish, start, wait_until
 
 PASSWORD = "s3cret-Passw0rd"
+PRICES = '[models."openai-chat:test"]\ninput_price = 3\noutput_price = 15\ncontext_window = 32000\n'
+ROOT = Path(__file__).parents[2]
+_EVENTS = "SELECT body FROM tenuto.events JOIN tenuto.conversations ON conversation = id"
 
 
 def free_port():
@@ -138,3 +142,60 @@ class Temporal(_Server):
     def _is_up(self):
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 1):
             return self.command("task-queue", "describe", "--task-queue", "probe").returncode == 0
+
+
+class Fleet:
+    """Workers on a queue of their own. Each has its own home, as on a machine of its own."""
+
+    def __init__(self, url, address, folder):
+        self.url, self.address, self.folder, self.queue = url, address, folder, os.urandom(4).hex()
+        self.flags = ["--journal", url, "--temporal", address, "--queue", self.queue]
+        self.where = {"journal": url, "temporal": address, "queue": self.queue}
+        self.workspace = folder / "workspace"
+        self.workspace.mkdir(exist_ok=True)
+        self._processes = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._processes:
+            process.kill()
+            process.communicate()
+
+    def worker(self, *flags, env=None, wait=True):
+        home = self.folder / f"home{len(self._processes)}"
+        home.mkdir()
+        (home / "config.toml").write_text(PRICES)
+        environment = os.environ | {"TENUTO_HOME": str(home), "PYTHONPATH": str(ROOT)} | (env or {})
+        command = tied_to_parent([*COMMAND, "worker", *self.flags, *map(str, flags)])
+        with (home / "log").open("wb") as log:
+            process = subprocess.Popen(command, cwd=self.workspace, env=environment, stdout=log, stderr=log)
+        self._processes.append(process)
+        process.log = (home / "log").read_text
+        if wait:
+            wait_until(lambda: "Serving" in process.log() or process.poll() is not None)
+            assert process.poll() is None, process.log()
+        return process
+
+    def submit(self, *flags, jobs=None, **options):
+        """A running `tenuto submit`."""
+        if jobs is not None:
+            file = self.folder / f"jobs{len(self._processes)}.jsonl"
+            file.write_text("".join(f"{json.dumps(job)}\n" for job in jobs))
+            flags = (*flags, "--file", file)
+        self._processes.append(start("submit", *self.flags, *flags, **options))
+        return self._processes[-1]
+
+    def events(self, conversation):
+        rows = sql(self.url, f"{_EVENTS} WHERE name = '{conversation}' ORDER BY seq")
+        return [json.loads(body) for (body,) in rows]
+
+
+def results_of(process, timeout=90):
+    """The finished command, with its `results` by id."""
+    done = finish(process, timeout=timeout)
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    done.results = {result["conversation"]: result for result in lines}
+    assert len(done.results) == len(lines)
+    return done

@@ -1,0 +1,202 @@
+"""Submitting jobs, and waiting for their results."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import timedelta
+from itertools import islice
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from tenuto.core.checks import require_positive
+from tenuto.core.errors import JournalError, SettingsError
+from tenuto.core.result import Result
+from tenuto.core.tasks import race
+from tenuto.fleet import submissions
+from tenuto.fleet.job import Job
+from tenuto.fleet.past import Past
+from tenuto.fleet.servers import QUEUE, connected, explained
+from tenuto.fleet.workflow import HEARTBEAT, WORKFLOW, Ticket
+from tenuto.journal.postgres import PostgresJournal
+from tenuto.loop.outcome import Ending
+
+STARTS_AT_ONCE = 16
+POLL = 0.2
+AUDIT_EVERY, AUDITED = 5.0, 20
+"""So often, so many of the open workflows are checked for having ended with no result."""
+_RPC_TIMEOUT = timedelta(seconds=30)
+_PASSING = (
+    *(RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.RESOURCE_EXHAUSTED),
+    *(RPCStatusCode.CANCELLED, RPCStatusCode.UNKNOWN, RPCStatusCode.ABORTED, RPCStatusCode.INTERNAL),
+)
+_OTHER_JOURNAL = "A worker on this queue doesn't have the job. Give workers and submitters one --journal."
+log = logging.getLogger("tenuto.fleet")
+
+
+async def submit(
+    jobs: Iterable[Job | str] | Job | str,
+    *,
+    journal: str,
+    temporal: str | None = None,
+    queue: str = QUEUE,
+    max_batch_cost: float | None = None,
+    heartbeat: float = HEARTBEAT,
+    on_result: Callable[[Result], object] | None = None,
+) -> list[Result]:
+    """Run jobs on a fleet, and return their results in the same order. Cancelling this stops no run.
+
+    Args:
+        jobs: A plain string is a prompt.
+        journal: The PostgreSQL URL that the workers use.
+        temporal: `HOST:PORT`. By default, that of Temporal's own settings, or else `localhost:7233`.
+        queue: The workers' task queue.
+        max_batch_cost: The most that all the runs may spend together, in US dollars.
+        heartbeat: Seconds of silence after which a worker has lost its run.
+        on_result: Called with each result as it comes.
+    """
+    given = [jobs] if isinstance(jobs, Job | str) else jobs
+    batch = [job if isinstance(job, Job) else Job(job) for job in given]
+    for name, count in Counter(job.id for job in batch).items():
+        if count > 1:
+            raise SettingsError(f"{count} jobs have the id '{name}'. Nothing was submitted.")
+    if max_batch_cost is not None:
+        require_positive("The batch's cost cap", max_batch_cost)
+    require_positive("The heartbeat", heartbeat)
+    if not 1 <= heartbeat <= 86_400:
+        raise SettingsError(f"The heartbeat must be between a second and a day, not {heartbeat:g} seconds.")
+    if not batch:
+        return []
+    async with connected(journal, temporal) as (store, client):
+        filed = await submissions.file_jobs(store.server, batch, max_batch_cost)
+        known = f" {filed.repeats:,} had been before, and won't run again." if filed.repeats else ""
+        log.info("Submitted %s.%s", f"{len(batch):,} jobs" if batch[1:] else batch[0].id, known)
+        wait = _Wait(store, client, queue, heartbeat, [job.id for job in batch])
+        await race(wait.collect(filed.batches, on_result), wait.oversee(filed.unfinished), grace=2.0)
+        return [wait.results[job.id] for job in batch]
+
+
+class _Wait:
+    """Results come from PostgreSQL. Temporal is only asked to run the jobs that have none."""
+
+    def __init__(
+        self, journal: PostgresJournal, client: Client, queue: str, heartbeat: float, ids: list[str]
+    ) -> None:
+        self._journal, self._client, self._queue, self._heartbeat = journal, client, queue, heartbeat
+        self._pending = dict.fromkeys(ids)
+        self.results: dict[str, Result] = {}
+
+    async def collect(self, batches: set[int], on_result: Callable[[Result], object] | None) -> None:
+        places = dict.fromkeys(batches, 0)
+        while self._pending:
+            before = dict(places)
+            for batch in batches:
+                for place, result in await submissions.results_after(
+                    self._journal.server, batch, places[batch]
+                ):
+                    places[batch] = place
+                    if result.conversation in self._pending:
+                        del self._pending[result.conversation]
+                        self.results[result.conversation] = result
+                        if on_result:
+                            on_result(result)
+            if places == before:
+                await asyncio.sleep(POLL)
+
+    async def oversee(self, unfinished: list[str]) -> None:
+        """Goes on until it is cancelled, or Temporal refuses for good."""
+        names = iter(unfinished)
+
+        async def start_some() -> None:
+            for name in names:
+                await self._start(name)
+
+        starters = [asyncio.create_task(start_some()) for _ in range(STARTS_AT_ONCE)]
+        try:
+            await asyncio.gather(*starters)
+        finally:
+            for starter in starters:
+                starter.cancel()
+        said = ""
+        while True:
+            await asyncio.sleep(AUDIT_EVERY)
+            try:
+                trouble = (
+                    "" if await self._has_workers() else f"No worker serves the queue '{self._queue}' yet."
+                )
+                for name in list(islice(self._pending, AUDITED)):
+                    await self._audit(name)
+            except RPCError as error:
+                trouble = f"{self._explained(error)}. Still waiting."
+            if trouble and trouble != said:
+                log.warning("%s", trouble)
+            said = trouble
+
+    async def _start(self, name: str) -> None:
+        while True:
+            try:
+                await self._client.start_workflow(
+                    WORKFLOW,
+                    Ticket(name, self._heartbeat),
+                    id=f"{self._queue}/{name}",
+                    task_queue=self._queue,
+                    id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                    rpc_timeout=_RPC_TIMEOUT,
+                )
+                return
+            except RPCError as error:
+                if error.status not in _PASSING:
+                    raise self._explained(error) from None
+            await asyncio.sleep(1)
+
+    async def _audit(self, name: str) -> None:
+        if name in self._pending:
+            self._pending[name] = self._pending.pop(name)  # To the back of the line.
+        try:
+            handle = self._client.get_workflow_handle(f"{self._queue}/{name}")
+            workflow = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            workflow = None
+        with suppress(JournalError):
+            if workflow and workflow.status == Status.RUNNING:
+                return
+            if not (submission := await submissions.find(self._journal.server, name)) or submission.result:
+                return
+            if not workflow or not workflow.close_time or workflow.status == Status.COMPLETED:
+                await self._start(name)
+            else:
+                cancelled = workflow.raw_description.workflow_extended_info.cancel_requested
+                failed = workflow.status == Status.FAILED and not cancelled
+                ending = Ending("failed", _OTHER_JOURNAL, "settings") if failed else Ending("interrupted")
+                await self._end(name, ending, int(workflow.close_time.timestamp() * 1000))
+
+    async def _end(self, name: str, ending: Ending, closed_at: int) -> None:
+        """Give a result to a job whose workflow was ended in Temporal."""
+        writer = await self._journal.open(name, rank=(closed_at, 0))
+        try:
+            past = await Past.read(self._journal, name)
+            result = past.result(None if past.is_over else ending)
+            await submissions.finish(writer, result, result.cost_usd or 0.0)
+        finally:
+            await writer.close()
+
+    async def _has_workers(self) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self._client.namespace,
+            task_queue=TaskQueue(name=self._queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        answer = await self._client.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)
+        return bool(answer.pollers)
+
+    def _explained(self, error: RPCError) -> Exception:
+        return explained(error, self._client.service_client.config.target_host)

@@ -1,0 +1,74 @@
+"""The journal that one attempt's run is given, which can let go of the run between two steps.
+
+To let go is to refuse the next write. The loop sends nothing and starts nothing that it can't record, so the
+journal is left as by a crash at a harmless moment, and the next worker resumes it. The run isn't interrupted:
+its model is told nothing, and its sub-agents go on.
+"""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+
+from tenuto.core import events as ev
+from tenuto.core.errors import ConversationBusy
+from tenuto.core.journal import Journal, JournalWriter, Mail
+from tenuto.tools.subagent import SPAWN_SUBAGENT
+
+
+class Handover:
+    """Both the journal and its one writer. The attempt has opened that already, and closes it."""
+
+    def __init__(self, journal: Journal, writer: JournalWriter, is_leaving: Callable[[], bool]) -> None:
+        self._journal, self._writer, self._is_leaving = journal, writer, is_leaving
+        self._under_way: set[tuple[str, str]] = set()
+        """The requests and the calls with effects, by agent and call id."""
+        self._gone = False
+
+    def let_go(self) -> None:
+        """At once, whatever is under way."""
+        self._gone = True
+
+    async def append(self, events: Sequence[ev.Event], *, sync: bool) -> None:
+        if not self._gone:
+            kept = []
+            for event in events:
+                begins_work = isinstance(event, ev.RequestStarted | ev.ToolStarted)
+                if begins_work and not self._under_way and self._is_leaving():
+                    self.let_go()
+                    break
+                kept.append(event)
+                self._follow(event)
+            await self._writer.append(kept, sync=sync)
+            if len(kept) == len(events):
+                return
+        raise ConversationBusy("The run is handed over to another worker.")
+
+    def _follow(self, event: ev.Event) -> None:
+        match event:
+            case ev.RequestStarted():
+                self._under_way.add((event.agent, ""))
+            case ev.ReplyReceived() | ev.RequestFailed():
+                self._under_way.discard((event.agent, ""))
+            case ev.ToolStarted(read_only=False) if event.name != SPAWN_SUBAGENT.name:
+                self._under_way.add((event.agent, event.call_id))
+            case ev.ToolFinished():
+                self._under_way.discard((event.agent, event.call_id))
+
+    async def open(self, conversation: str) -> JournalWriter:
+        return self
+
+    def read(self, conversation: str) -> AsyncIterator[Sequence[ev.Event]]:
+        return self._journal.read(conversation)
+
+    def read_output(self, conversation: str, name: str) -> AsyncIterator[bytes]:
+        return self._journal.read_output(conversation, name)
+
+    async def save_output(self, name: str, chunks: Iterable[bytes]) -> None:
+        await self._writer.save_output(name, chunks)
+
+    async def receive(self, after: int) -> Sequence[Mail]:
+        return await self._writer.receive(after)
+
+    async def close(self) -> None:
+        """The writer stays open until the run's result is stored."""
+
+    async def aclose(self) -> None:
+        """The journal is the worker's."""

@@ -1,0 +1,151 @@
+"""Jobs and their results in PostgreSQL, which keeps both out of Temporal's history."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec import convert, json
+
+from tenuto.core.errors import SettingsError
+from tenuto.core.result import Result, UnfinishedCall
+from tenuto.core.secrets import redact_json
+from tenuto.core.usage import Usage
+from tenuto.fleet.job import Job, digest, encode_job
+from tenuto.journal.postgres.server import Server, new_key
+from tenuto.journal.postgres.writer import MINE, PostgresWriter
+
+_AT_ONCE = 500
+_CHARS_AT_ONCE = 8_000_000
+_KNOWN = """
+    SELECT name, last_seq > 0, batch, digest, result IS NOT NULL
+    FROM tenuto.conversations LEFT JOIN tenuto.submissions ON conversation = id
+    WHERE name = ANY(%(names)b::text[])
+"""
+_BATCH = """
+    INSERT INTO tenuto.batches AS b (id, cap) VALUES (%(batch)s, %(cap)s)
+    ON CONFLICT (id) DO UPDATE SET cap = coalesce(excluded.cap, b.cap)
+"""
+_ADD = """
+    WITH given (name, request, digest) AS (
+        SELECT * FROM unnest(%(names)b::text[], %(requests)b::bytea[], %(digests)b::text[])
+    ), named AS (
+        INSERT INTO tenuto.conversations (name) SELECT name FROM given ORDER BY name
+        ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING id, name, last_seq
+    )
+    INSERT INTO tenuto.submissions AS s (conversation, batch, request, digest)
+    SELECT id, %(batch)s, request, digest FROM named JOIN given USING (name) WHERE last_seq = 0
+    ON CONFLICT (conversation) DO UPDATE
+    SET batch = excluded.batch, request = excluded.request, digest = excluded.digest,
+        held = NULL, result = NULL, place = NULL
+    WHERE s.result IS NOT NULL
+"""
+_RESULTS = f"""
+    SELECT place, result FROM tenuto.submissions
+    WHERE batch = %(batch)s AND place > %(after)s ORDER BY place LIMIT {_AT_ONCE}
+"""
+_FIND = """
+    SELECT request, result, cap, held FROM tenuto.conversations AS c
+    JOIN tenuto.submissions ON conversation = c.id JOIN tenuto.batches AS b ON batch = b.id
+    WHERE name = %(name)s
+"""
+LOCKED = f"""
+    SELECT s.conversation, s.batch, s.held, b.cap - b.taken AS free, b.running
+    FROM ({MINE}) AS mine, tenuto.batches AS b, tenuto.submissions AS s
+    WHERE s.conversation = mine.id AND b.id = s.batch AND s.result IS NULL FOR NO KEY UPDATE OF b, s
+"""
+"""A writer's open submission and its batch, as they are once the statement has its turn."""
+# The batch's lock makes results commit in the order of their places, so a reader misses none.
+_FINISH = f"""
+    WITH old AS ({LOCKED}), counted AS (
+        UPDATE tenuto.batches AS b
+        SET taken = b.taken - coalesce(held, 0) + %(spent)s, running = b.running - (held IS NOT NULL)::int,
+            finished = b.finished + 1
+        FROM old WHERE b.id = old.batch RETURNING b.finished
+    ), stored AS (
+        UPDATE tenuto.submissions AS s SET result = %(result)b, held = %(spent)s, place = finished
+        FROM old, counted WHERE s.conversation = old.conversation
+    )
+    {MINE}
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    request: bytes
+    result: bytes | None
+    cap: float | None
+    """Its batch's."""
+    held: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Filed:
+    batches: set[int]
+    unfinished: list[str]
+    repeats: int
+    """How many of the jobs had been submitted before."""
+
+
+async def file_jobs(server: Server, jobs: Sequence[Job], cap: float | None) -> Filed:
+    """New jobs join the batch of the known ones, so that a cap counts what was spent before.
+
+    A job that ended before its run began is filed afresh.
+    """
+    ids = [job.id for job in jobs]
+    known = {row[0]: row[1:] for row in await server.run(_KNOWN, names=ids)}
+    new, batches = [], []
+    for job in jobs:
+        began, batch, filed_as, ended = known.get(job.id, (False, None, None, False))
+        if not began and (batch is None or ended):
+            new.append(job)
+        elif filed_as != digest(job):
+            what = "a conversation" if batch is None else "a job with another prompt or workspace"
+            raise SettingsError(f"The id '{job.id}' already names {what}. Nothing was submitted.")
+        batches += [] if batch is None else [batch]
+    if cap is not None and len(set(batches)) > 1:
+        raise SettingsError("These ids belong to different batches, so one cost cap can't cover them.")
+    batch = batches[0] if batches else new_key()
+    await server.run(_BATCH, batch=batch, cap=cap)
+    for group in _groups(new):
+        requests, digests = list(map(encode_job, group)), list(map(digest, group))
+        await server.run(_ADD, batch=batch, names=[j.id for j in group], requests=requests, digests=digests)
+    rows = await server.run(_KNOWN, names=ids)
+    ended_ids = {row[0] for row in rows if row[4]}
+    return Filed({row[2] for row in rows}, [id for id in ids if id not in ended_ids], len(jobs) - len(new))
+
+
+async def results_after(server: Server, batch: int, after: int) -> list[tuple[int, Result]]:
+    rows = await server.run(_RESULTS, batch=batch, after=after, patience=float("inf"))
+    return [(place, decode_result(data)) for place, data in rows]
+
+
+async def find(server: Server, conversation: str) -> Submission | None:
+    rows = await server.run(_FIND, name=conversation)
+    return Submission(*rows[0]) if rows else None
+
+
+async def finish(writer: PostgresWriter, result: Result, spent: float) -> None:
+    """Store the first result, and give the batch back what the run held and didn't spend."""
+    data = redact_json(json.encode(result.to_dict() | {"error_kind": result.error_kind}))
+    await writer.write(_FINISH, result=data, spent=spent)
+
+
+def decode_result(data: bytes) -> Result:
+    fields = json.decode(data)
+    del fields["ok"], fields["partial"]
+    fields["usage"] = Usage(**fields["usage"])
+    for calls in ("stopped_tool_calls", "declined_tool_calls"):
+        fields[calls] = convert(fields[calls], list[UnfinishedCall])
+    return Result(**fields)
+
+
+def _groups(jobs: list[Job]) -> Iterator[list[Job]]:
+    group: list[Job] = []
+    chars = 0
+    for job in jobs:
+        group.append(job)
+        chars += len(job.prompt)
+        if len(group) == _AT_ONCE or chars > _CHARS_AT_ONCE:
+            yield group
+            group, chars = [], 0
+    if group:
+        yield group

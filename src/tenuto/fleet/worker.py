@@ -1,0 +1,93 @@
+"""The worker: Temporal's, with the one activity."""
+
+import asyncio
+import logging
+from datetime import timedelta
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.worker import Worker
+
+from tenuto.core.errors import JournalError
+from tenuto.core.result import Result
+from tenuto.core.secrets import without_password
+from tenuto.core.tasks import cancel
+from tenuto.fleet.agents import Agents
+from tenuto.fleet.attempt import Attempt, NotSubmitted, Postponed
+from tenuto.fleet.workflow import ACTIVITY, RunWorkflow, Ticket
+from tenuto.journal.postgres import PostgresJournal
+
+BEATS_IN_A_TIMEOUT = 4
+SECONDS_TO_LET_GO = 8.0
+log = logging.getLogger("tenuto.fleet")
+
+
+def make_worker(
+    client: Client, journal: PostgresJournal, agents: Agents, *, queue: str, concurrency: int, grace: float
+) -> Worker:
+    return Worker(
+        client,
+        task_queue=queue,
+        workflows=[RunWorkflow],
+        activities=[_Activity(journal, agents).run],
+        max_concurrent_activities=concurrency,
+        graceful_shutdown_timeout=timedelta(seconds=grace),
+        # The activity paces its own heartbeats.
+        max_heartbeat_throttle_interval=timedelta(seconds=0.25),
+        # A workflow has two tasks in its life, so none is worth caching or tying to this worker.
+        max_cached_workflows=0,
+        disable_eager_activity_execution=True,
+    )
+
+
+class _Activity:
+    def __init__(self, journal: PostgresJournal, agents: Agents) -> None:
+        self._journal, self._agents = journal, agents
+
+    @activity.defn(name=ACTIVITY)
+    async def run(self, ticket: Ticket) -> str:
+        """Temporal stores what this raises, so no error that could quote a prompt or a key gets out."""
+        name, info = ticket.conversation, activity.info()
+        # Attempts count from 1 again if the job gets a new workflow.
+        rank = (int(info.scheduled_time.timestamp() * 1000), info.attempt)
+        attempt = Attempt(self._journal, self._agents, name, activity.is_worker_shutdown)
+        try:
+            result = await self._heartbeating(attempt, rank, ticket)
+        except NotSubmitted:
+            log.error("%s: not in this worker's journal. Its submitter uses another.", name)
+            raise ApplicationError("The worker's journal has no such job.", non_retryable=True) from None
+        except Postponed as why:
+            log.debug("%s: %s", name, why)
+            raise _retry(str(why), why.seconds) from None
+        except Exception as error:
+            if activity.is_worker_shutdown():
+                log.info("%s: handed over", name)
+                raise _retry("The worker is shutting down.", 0.01) from None
+            cause = str(error) if isinstance(error, JournalError) else repr(error)
+            log.warning("%s: left for another attempt. %s", name, without_password(cause))
+            raise _retry(f"The attempt ended with {type(error).__name__}. See the worker's log.") from None
+        log.info("%s: %s%s", name, result.stop_reason, f". {result.error}" if result.error else "")
+        return result.stop_reason
+
+    async def _heartbeating(self, attempt: Attempt, rank: tuple[int, int], ticket: Ticket) -> Result:
+        work = asyncio.create_task(attempt.make(rank))
+        try:
+            while not work.done():
+                try:
+                    await asyncio.wait([work], timeout=ticket.heartbeat / BEATS_IN_A_TIMEOUT)
+                    if not work.done():
+                        activity.heartbeat()
+                except asyncio.CancelledError:
+                    if not ((why := activity.cancellation_details()) and why.cancel_requested):
+                        raise JournalError("Temporal has taken the run from this worker.") from None
+                    await self._journal.send(ticket.conversation, "stop")
+            return work.result()
+        finally:
+            attempt.let_go()
+            await cancel([work], SECONDS_TO_LET_GO)
+
+
+def _retry(reason: str, seconds: float | None = None) -> ApplicationError:
+    delay = None if seconds is None else timedelta(seconds=seconds)
+    return ApplicationError(reason, next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN)

@@ -1,0 +1,48 @@
+"""A user's own agent, for workers to serve, and the provider's side of its runs."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from tenuto import Agent, Prices, ToolContext, tool
+from tests.support.chat_server import calls
+
+FLAGS = ("--agent", "tests.support.fleet_agent:make")
+
+
+def make(workspace: Path) -> Agent:
+    @tool
+    async def effect(ctx: ToolContext[None], step: int, seconds: float = 0) -> str:
+        """Leave a line that shows who did this."""
+        with (workspace / "effects").open("a") as file:
+            file.write(f"{ctx.conversation} {step} {os.getpid()}\n")
+        await asyncio.sleep(seconds)
+        return f"Step {step} is done."
+
+    url = os.environ["PROVIDER"]
+    return Agent(
+        "openai-chat:test", base_url=url, tools=[effect], prices=Prices(3, 15), context_window=32_000
+    )
+
+
+def steps(count, seconds=0):
+    """A script that asks for each effect once, whatever came of the last."""
+
+    def script(body):
+        done = sum(message["role"] == "tool" for message in body["messages"])
+        if done >= count or body.get("tool_choice") == "none":
+            return "Done"
+        return calls(("effect", {"step": done, "seconds": seconds}))
+
+    return script
+
+
+def effects(workspace):
+    """Each as (conversation, step, pid)."""
+    file = workspace / "effects"
+    lines = file.read_text().split("\n")[:-1] if file.exists() else []
+    return [(name, int(step), int(pid)) for name, step, pid in map(str.split, lines)]
+
+
+def bill(server):
+    return sum(3 * each["prompt_tokens"] + 15 * each["completion_tokens"] for each in server.billed) / 1e6
