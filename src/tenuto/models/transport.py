@@ -14,6 +14,9 @@ from tenuto.models.connections import TIMEOUT, Connections
 from tenuto.models.frames import decode
 from tenuto.models.settings import ModelSettings
 
+_VARYING = (b"content-length", b"cookie")
+_TIMED = {"timeout": TIMEOUT.as_dict()}
+
 
 class Transport:
     """Plain HTTP, for an API with no SDK."""
@@ -57,8 +60,32 @@ class SdkTransport(Transport):
         # The clients for Azure, Bedrock and Vertex move the model from the body to the path.
         self._rewrites_body = type(client) is not plain_client
         self.omitted: dict[str, Any] = {}
+        self._has_fixed_key = settings.client is None
+        self._addressed: dict[object, tuple[httpx2.URL, list[tuple[bytes, bytes]]]] = {}
 
     async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> httpx2.Response:
+        """The SDK is slow to address a request, so with a fixed key it does only the first of each kind."""
+        if body is None or not self._has_fixed_key:
+            return await self._through_sdk(path, body, headers)
+        kind = (path, *headers.items())
+        if kind not in self._addressed:
+            response = await self._through_sdk(path, body, headers)
+            sent = response.request
+            self._addressed[kind] = sent.url, [h for h in sent.headers.raw if h[0].lower() not in _VARYING]
+            return response
+        url, fixed = self._addressed[kind]
+        request = httpx2.Request(
+            "POST", url, content=body, headers=fixed, cookies=self._http.cookies or None, extensions=_TIMED
+        )
+        try:
+            return await self._http.send(request, stream=True)
+        except Exception as error:
+            # The SDKs, too, take whatever goes wrong here for a fault of the connection.
+            raise httpx2.TransportError(str(error)) from error
+
+    async def _through_sdk(
+        self, path: str, body: bytes | None, headers: Mapping[str, str]
+    ) -> httpx2.Response:
         options = {"max_retries": 0, "timeout": TIMEOUT, "headers": {**self.omitted, **headers}}
         how = {"cast_to": httpx2.Response, "options": options, "stream": True}
         try:
