@@ -110,6 +110,11 @@ def test_a_failed_closing_answer_leaves_the_reason_and_a_list_of_the_work(closin
     assert "no closing answer" in played.of(WarningRaised)[-1].text
 
 
+def test_a_closing_answer_that_is_a_bare_call_is_no_answer():
+    played = play(busy(closing='{"name": "echo", "arguments": {"text": "a"}}'), budget=Budget(iterations=1))
+    assert "echo (1)" in played.result.answer
+
+
 def test_a_failed_closing_answer_falls_back_on_the_last_text():
     script = [reply("It is probably 7.", call("echo", text="a")), ModelError("no", "permanent")]
     assert play(script, budget=Budget(iterations=1)).result.answer == "It is probably 7."

@@ -15,7 +15,8 @@ _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _CALL_TAGS = r"(?:\w+:)?(?:tool_calls?|function_calls?|tool_use|invoke|function)"
 _CALL_MARKUP = re.compile(
     rf"<({_CALL_TAGS})(?:[ =][^<>]*)?>.*?(?:</\1>|\Z)"
-    r"|\[TOOL_CALLS\].*|<[|｜](?:python_tag|tool[_▁]calls?[_▁](?:section_)?begin|DSML)[|｜].*",
+    r"|\[TOOL_CALLS\].*|<[|｜](?:python_tag|tool[_▁]calls?[_▁](?:section_)?begin|DSML)[|｜].*"
+    r'|^\{\s*"name"\s*:\s*"[\w-]+"\s*,\s*"(?:arguments|parameters)"\s*:.*',
     re.DOTALL,
 )
 
