@@ -1,4 +1,4 @@
-"""CPU that each adapter takes, beside a bare loop on the `openai` SDK that encodes each message once.
+"""CPU that each adapter takes for a step, with no loop or journal around it.
 
 python benchmarks/adapters.py [STEPS]
 
@@ -7,7 +7,6 @@ The server runs in a process of its own, and each measurement in a fresh one.
 
 import asyncio
 import contextlib
-import json
 import resource
 import subprocess
 import sys
@@ -21,7 +20,7 @@ MODELS = {
     "gemini": "gemini:gemini-3.5-flash",
     "ollama": "ollama:test",
 }
-RESULT, DELTAS, RUNS = "x" * 2000, 20_000, 500
+RESULT = "x" * 2000
 PRICED = {"api_key": "none", "context_window": 10**7, "input_price": 1, "output_price": 1}
 
 
@@ -34,15 +33,12 @@ async def serve():
     call = Answer(1, "", [("call_1", "read", {"path": "a"})], "", False)
     body = {"model": "test", "messages": []}
     replies = {name: "".join(map("".join, api.stream(call, body))) for name, api in APIS.items()}
-    content, ending = APIS["chat"].stream(Answer(1, "word word ", [], "", False), body)
-    replies |= {"deltas": content[1] * DELTAS + "".join(ending), "slow": replies["chat"]}
 
     async def answer(reader, writer):
         with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
             while head := (await reader.readuntil(b"\r\n\r\n")).lower():
                 await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
                 name = head.split(b"/")[1].decode()
-                await asyncio.sleep(0.2 if name == "slow" else 0)
                 data = replies[name].encode()
                 writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(data), data))
 
@@ -69,36 +65,12 @@ async def tenuto(name, url):
     return run
 
 
-async def bare_sdk(name, url):
-    import openai
-    from openai.types.chat import ChatCompletionChunk
-
-    client = openai.AsyncOpenAI(base_url=url, api_key="none")
-    how = {
-        "cast_to": ChatCompletionChunk,
-        "stream": True,
-        "stream_cls": openai.AsyncStream[ChatCompletionChunk],
-    }
-    call = {"id": "call_1", "type": "function", "function": {"name": "read", "arguments": '{"path":"a"}'}}
-
-    async def run(steps):
-        history = [b'{"role":"user","content":"Go."}']
-        for _ in range(steps):
-            body = b'{"model":"test","stream":true,"messages":[%b]}' % b",".join(history)
-            async for _ in await client.post("/chat/completions", content=body, **how):
-                pass
-            history.append(json.dumps({"role": "assistant", "tool_calls": [call]}).encode())
-            history.append(json.dumps({"role": "tool", "tool_call_id": "call_1", "content": RESULT}).encode())
-
-    return run
-
-
-async def measure(side, name, url, runs, steps):
-    run = await (tenuto if side == "tenuto" else bare_sdk)(name, url)
+async def measure(name, url, steps):
+    run = await tenuto(name, url)
     await run(1)
     start = time.process_time()
-    await asyncio.gather(*(run(int(steps)) for _ in range(int(runs))))
-    each = (time.process_time() - start) * 1000 / (int(runs) * int(steps))
+    await run(int(steps))
+    each = (time.process_time() - start) * 1000 / int(steps)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (
         2**20 if sys.platform == "darwin" else 2**10
     )
@@ -106,19 +78,13 @@ async def measure(side, name, url, runs, steps):
 
 
 def main(steps=1000):
-    rows = [(f"{steps} steps", "sdk", "chat", 1, steps)]
-    rows += [(f"{steps} steps", "tenuto", api, 1, steps) for api in MODELS]
-    rows += [(f"{DELTAS} deltas", side, "deltas", 1, 1) for side in ("sdk", "tenuto")]
-    rows += [(f"{RUNS} runs at once", side, "slow", RUNS, 5) for side in ("sdk", "tenuto")]
     with subprocess.Popen([sys.executable, __file__, "serve"], stdout=subprocess.PIPE) as server:
         try:
             port = int(server.stdout.readline())
-            for title, side, reply, *counts in rows:
-                print(f"{title:18}{side:8}{reply if reply in MODELS else 'chat':10}", end="", flush=True)
-                where = [MODELS.get(reply, MODELS["chat"]), f"http://127.0.0.1:{port}/{reply}"]
-                subprocess.run(
-                    [sys.executable, __file__, "measure", side, *where, *map(str, counts)], check=True
-                )
+            for api, name in MODELS.items():
+                print(f"{api:10}", end="", flush=True)
+                where = [name, f"http://127.0.0.1:{port}/{api}", str(steps)]
+                subprocess.run([sys.executable, __file__, "measure", *where], check=True)
         finally:
             server.terminate()
 

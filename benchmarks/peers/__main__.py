@@ -15,10 +15,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.peers import faults, speed
-from benchmarks.peers.contenders import COMMAND, FRAMEWORKS, REQUIREMENTS, ROOT, install
+from benchmarks.peers.contenders import COMMAND, FRAMEWORKS, REQUIREMENTS, RESULTS, install
 from benchmarks.peers.server import Server
 
-RESULTS = ROOT / "benchmarks" / "results" / "peers.json"
 PARTS = ("start", "steps", "crowd", "deltas", "faults")
 STEPS, RUNS, DELTAS = 1_000, 500, 20_000
 START_ROUNDS, QUICK_ROUNDS = 7, 3

@@ -15,6 +15,7 @@ from pathlib import Path
 from benchmarks.peers.job import MODEL, PROMPT, WIDE_WINDOW, Job
 
 ROOT = Path(__file__).resolve().parents[2]
+RESULTS = ROOT / "benchmarks" / "results" / "peers.json"
 ENVIRONMENTS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tenuto-benchmarks"
 SDK = "openai>=3.76,<3.77"
 PYDANTIC_AI = "pydantic-ai-slim[openai]>=2.82,<2.83"

@@ -1,6 +1,7 @@
 """pydantic-ai with the four guards that the harness's `Coder` bundles, at its settings."""
 
-from pydantic_ai_harness import ClearToolResults, RepairToolArguments, ToolOutputLimits, WarnNearLimits
+from pydantic_ai_harness import ClearToolResults, ToolOutputLimits, WarnNearLimits
+from pydantic_ai_harness.repair_tool_arguments import RepairToolArguments
 from pydantic_ai_harness.tool_output_limits import Band, Truncate
 
 from benchmarks.peers.clients import pydantic_ai
