@@ -1,13 +1,24 @@
-"""A picture of the terminal app: a pyte screen, laid out cell by cell and shot with Chromium."""
+"""A picture of the terminal app: a pyte screen, laid out cell by cell and shot with Chromium.
+
+    python scripts/screenshot.py OUT.png PROMPT [FLAG...]
+
+Runs the real app in the current folder, and shoots it at the first question or at the run's end.
+"""
 
 import html
 import os
+import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pyte
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from tests.support.terminal import ARMED, CTRL_D, IDLE, Terminal
 
 pyte.graphics.TEXT[2] = "+blink"  # pyte has no dim, and the app never blinks.
 CELL, ROW, MARGIN = 8.43, 19, 16
@@ -46,3 +57,22 @@ def _cell(screen: pyte.Screen, x: int, y: int, colours: dict[str, str]) -> str:
     style += "font-weight: bold;" * cell.bold + "font-style: italic;" * cell.italics
     style += "opacity: .6;" * cell.blink + "text-decoration: underline;" * cell.underscore
     return f'<span style="{style}">{html.escape(cell.data)}</span>'
+
+
+def main(out: str, prompt: str, *flags: str) -> None:
+    app = Terminal(*flags, cwd=Path.cwd(), size=(84, 40))
+    try:
+        app.wait(IDLE)
+        app.say(prompt)
+        app.wait(
+            lambda: ARMED in app.text or re.search(f"(?s)(· \\d+ step|✗ ).*{IDLE}", app.text), patience=900
+        )
+        shoot(app.screen, Path(out).absolute())
+        app.press(CTRL_D)
+        app.ended()
+    finally:
+        app.close()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
