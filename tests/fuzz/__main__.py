@@ -1,5 +1,6 @@
 """`python -m tests.fuzz HARNESS SECONDS`: fuzz one parser, guided by coverage if atheris is installed."""
 
+import os
 import random
 import sys
 import time
@@ -38,7 +39,7 @@ def main(name, seconds):
         if time.monotonic() > end:
             cpu, failed = time.process_time(), sum(findings.values())
             print(f"{name}: {executions:,} executions, {cpu:.0f} s of CPU, {failed:,} failed", flush=True)
-            sys.exit(bool(findings))
+            os._exit(bool(findings))  # libFuzzer would take SystemExit for a crash.
 
     if guided:
         atheris.Setup([name, "-max_len=256", "-len_control=0", "-verbosity=0"], attempt)

@@ -37,7 +37,9 @@ def check(data):
             assert damage and item.problem.encode() and 1 <= item.line <= 2 * text.count("\n") + 80, saved
         else:
             verdict = replay(item, StallGuard(), max_iterations=2)
-            assert {*verdict.nudged_at, verdict.stopped_at} <= {None, *(step.id for step in item.steps)}, saved
+            assert {*verdict.nudged_at, verdict.stopped_at} <= {None, *(step.id for step in item.steps)}, (
+                saved
+            )
     if by_line and damage != "garble" and document not in ([], {}):
         assert getattr(found[-1], "id", None) == "last", saved
     if not damage:
@@ -64,7 +66,11 @@ def _document(choose, steps):
     written = []
     for number, (source, text, calls) in enumerate(steps, 1):
         made = [
-            {"tool_call_id": f"c{n}", "function_name": name, "arguments": choose.pick(given, json.dumps(given))}
+            {
+                "tool_call_id": f"c{n}",
+                "function_name": name,
+                "arguments": choose.pick(given, json.dumps(given)),
+            }
             for n, (name, given, _, _) in enumerate(calls)
         ]
         results = [

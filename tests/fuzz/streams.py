@@ -86,7 +86,9 @@ def _on_the_wire(choose, api, answer, streamed, damage):
         # Arguments that are JSON text inside JSON have their backslashes doubled, and stay as they are.
         for character in "é漢\u2028\x85":
             escape = json.dumps(character)[1:-1]
-            text = text if "\\" + escape in text or escape[:2] + '"' in text else text.replace(escape, character)
+            text = (
+                text if "\\" + escape in text or escape[:2] + '"' in text else text.replace(escape, character)
+            )
     if choose.pick(False, True) and "\r" not in text:
         text = text.replace("\n", "\r\n")
     wire = choose.pick(b"", b"\xef\xbb\xbf") + text.encode()
@@ -114,4 +116,6 @@ def _store_and_send_back(model, reply):
     if message.content.strip() or message.tool_calls:
         results = [ToolResult("done", call.id, call.name) for call in message.tool_calls]
         history = [TASK, message, *results, TASK]
-        json.loads(model.write(Request(system="", messages=history, tools=[], max_output_tokens=4_000), True).body)
+        json.loads(
+            model.write(Request(system="", messages=history, tools=[], max_output_tokens=4_000), True).body
+        )

@@ -1,6 +1,7 @@
 """How many tokens a request holds: a guess by kind of character, corrected by the provider's counts."""
 
 import string
+from collections.abc import Callable
 from math import ceil
 
 from msgspec.json import encode
@@ -31,7 +32,10 @@ def text_tokens(text: str | bytes) -> int:
     kinds = (text if isinstance(text, bytes) else text.encode(errors="replace")).translate(_KIND_OF)
     count = kinds.count
     digits = count(b"0")
-    switches = count(b"aA") + (2 * (count(b"a0") + count(b"A0")) if digits else 0)
+    switches = float(count(b"aA"))
+    if digits:
+        # A letter after a digit is the mark of a hash. A digit after a letter is common in names too.
+        switches += 1.5 * (count(b"0a") + count(b"0A")) + 0.5 * (count(b"a0") + count(b"A0"))
     return ceil((len(kinds) + digits + count(b".")) / 4 + count(b"u") * 0.15 + switches * 1.15)
 
 
@@ -60,18 +64,25 @@ def is_lasting(message: Message, summary: str) -> bool:
 class Gauge:
     """The size of one agent's history. It measures each message once."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, model: Callable[[], str]) -> None:
+        """`model` names the model that will be asked. Only its own counts are believed."""
+        self._state, self._model = state, model
         self._ratio = 1.0
         """The provider's count over our guess. Never below 1, since new text may be unlike the old."""
         self._setup: SetupChanged | None = None
         self._fixed = REQUEST_TOKENS
         self._measured: dict[int, tuple[Message, int]] = {}
         """By identity. Most messages outlive a rewrite."""
+        self._bill: tuple[str, int] | None = None
+        """A model, and the input that it last billed. Believed or not, that text will cost no more again."""
+        self._overhead = 0
+        """The part of that bill which no text of ours explains. A shorter history would pay it too."""
+        self._unbilled = self._unbilled_lasting = 0
+        """Our guess for the messages that have come since."""
         self._restart()
 
     def _restart(self) -> None:
-        self._epoch = self._state.epoch
+        self._epoch = (self._state.epoch, self._model())
         self._ends = [0]
         self._lasting = 0
         self._counted: tuple[RequestStarted, Usage] | None = None
@@ -84,8 +95,19 @@ class Gauge:
         return self._anchor[1] + uncounted
 
     def doubt(self, notice: str | None = None) -> int:
-        """What a cap adds to `tokens`, to be safe."""
-        return ceil(max(self._uncounted(notice), 0) * DOUBT)
+        """What a cap adds to `tokens`, to be safe. It is negative for a provider that bills far fewer."""
+        uncounted = self._uncounted(notice)
+        tokens = self._anchor[1] + uncounted
+        safe = tokens + ceil(max(uncounted, 0) * DOUBT) + (0 if self._anchor[1] else self._overhead)
+        return (
+            self._within_bill(safe, self._hidden() + self.scaled(self._unbilled + notice_tokens(notice)))
+            - tokens
+        )
+
+    def worst(self, extra: int) -> int:
+        """What a cap allows for the shortest request and `extra` tokens more."""
+        safe = int((self.least() + extra) * (1 + DOUBT)) + self._overhead
+        return self._within_bill(safe, self.scaled(self._unbilled_lasting) + extra)
 
     def fixed(self) -> int:
         """The system prompt and the tools."""
@@ -109,18 +131,26 @@ class Gauge:
 
     def _uncounted(self, notice: str | None) -> int:
         self._update()
-        # Reasoning that we can't read may still be sent back, and counted.
-        hidden = self._counted[1].reasoning_tokens if self._counted else 0
-        return hidden + self.scaled(self._fixed + self._ends[-1] + notice_tokens(notice) - self._anchor[0])
+        guess = self._fixed + self._ends[-1] + notice_tokens(notice)
+        return self._hidden() + self.scaled(guess - self._anchor[0])
+
+    def _hidden(self) -> int:
+        """Reasoning that we can't read may still be sent back, and counted."""
+        return self._counted[1].reasoning_tokens if self._counted else 0
+
+    def _within_bill(self, tokens: int, new: int) -> int:
+        if self._bill and self._bill[0] == self._model():
+            return min(tokens, self._bill[1] + ceil(new * (1 + DOUBT)))
+        return tokens
 
     def _update(self) -> None:
         state = self._state
         known: dict[int, tuple[Message, int]] = {}
-        if state.epoch != self._epoch:
+        if (state.epoch, self._model()) != self._epoch:
             known, self._measured = self._measured, {}
             self._restart()
         if state.setup is not self._setup and state.setup:
-            self._setup = state.setup
+            self._setup, self._bill = state.setup, None
             tools = sum(MESSAGE_TOKENS + text_tokens(encode(tool)) for tool in state.setup.tools)
             self._fixed = REQUEST_TOKENS + text_tokens(state.setup.system) + tools
         for message in state.messages[len(self._ends) - 1 :]:
@@ -129,14 +159,22 @@ class Gauge:
                 message_tokens(message),
             )
             self._ends.append(self._ends[-1] + size)
-            self._lasting += size if is_lasting(message, state.summary) else 0
-        if state.counted and state.counted is not self._counted:
+            lasting = size if is_lasting(message, state.summary) else 0
+            self._lasting += lasting
+            if id(message) not in known:
+                self._unbilled += size
+                self._unbilled_lasting += lasting
+        if state.counted and state.counted is not self._counted and state.counted[0].model == self._model():
             self._counted = state.counted
             self._learn(*state.counted)
 
     def _learn(self, request: RequestStarted, usage: Usage) -> None:
         guess = self._fixed + self._ends[request.messages] + notice_tokens(request.notice)
         count = usage.input_tokens + self._state.cleared_tokens
+        self._bill, self._overhead = (request.model, count), max(count - int(guess * HIGHEST_RATIO), 0)
+        self._unbilled = self._ends[-1] - self._ends[request.messages]
+        since = self._state.messages[request.messages :]
+        self._unbilled_lasting = sum(message_tokens(m) for m in since if is_lasting(m, self._state.summary))
         grown, counted = guess - self._anchor[0], count - self._anchor[1]
         # A server that truncates reports a count that has stopped growing with the history.
         if count < guess and counted < grown * 0.4:

@@ -65,6 +65,10 @@ class State:
         self.budget = Budget()
         self.metadata: dict[str, Any] = {}
         self.iterations = 0
+        self.outputs: tuple[int, ...] = ()
+        """The output tokens of the last two replies that no output cap had cut."""
+        self.overran = False
+        """The provider has billed more output than a request allowed."""
         self.usage = Usage()
         self.cost_usd: float | None = None
         self.unpriced = False
@@ -214,6 +218,9 @@ class State:
             self.past_notices[len(self.messages)] = request.notice
         if request and not request.left_out and not event.estimated:
             self.counted = (request, event.usage)
+        if request and (output := event.usage.output_tokens) != request.max_output_tokens:
+            self.outputs = (*self.outputs[-1:], output)
+            self.overran |= output > request.max_output_tokens
         message = event.message
         self.iterations += event.purpose == "step"
         self.just_summarised = False

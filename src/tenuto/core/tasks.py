@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 T = TypeVar("T")
 P = ParamSpec("P")
+_HURRIED_GRACE = 0.2
 
 
 class _DaemonThreads(Executor):
@@ -59,7 +60,12 @@ async def cancel(tasks: Collection[asyncio.Task[Any]], grace: float) -> None:
         task.cancel()
         task.add_done_callback(_ignore_outcome)
     if pending := [task for task in tasks if not task.done()]:
-        await asyncio.wait(pending, timeout=grace)
+        try:
+            await asyncio.wait(pending, timeout=grace)
+        except asyncio.CancelledError:
+            # Stopped twice over, as by a cap and an interrupt. Inner work must still end before outer work.
+            await asyncio.wait(pending, timeout=min(grace, _HURRIED_GRACE))
+            raise
 
 
 async def race(*work: Coroutine[Any, Any, T], grace: float) -> T:

@@ -32,6 +32,8 @@ class Size:
     """The shortest that its history could be made."""
     output: int
     last_output: int
+    usual_output: int
+    """What replies have been taking. Less would cut one off, or be ignored by a server that takes no cap."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ class Cap:
     def closing_output(self, size: Size) -> int:
         share = self.output_within(self.limit * CLOSING_SHARE, 0)
         least, most = CLOSING_OUTPUT
-        return min(max(share, least, min(size.last_output, 3 * share)), most, size.output)
+        return min(max(share, least, min(size.last_output, 3 * share), size.usual_output), most, size.output)
 
     def reserve(self, size: Size) -> float:
         return self.worst(size.tokens, self.closing_output(size))
@@ -68,6 +70,8 @@ class Cap:
         history, least = size.tokens, min(max(STEP_OUTPUT, size.last_output), closing)
         if self.spent + likely < self.limit * WELL_USED:
             history, closing, least = (history + size.least) // 2, closing // 2, max(least // 2, 1)
+        usual = min(size.usual_output, size.output)
+        closing, least = max(closing, min(usual, CLOSING_OUTPUT[1])), max(least, usual)
         output = min(
             # If the cache misses, a closing answer from the shortest history must still fit.
             self.output_within(left - self.worst(size.least, closing), size.tokens),

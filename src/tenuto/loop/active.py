@@ -78,7 +78,7 @@ class ActiveRun:
         self.clock = Clock(budget, tree.waits, 0.0 if path else tree.order.elapsed)
         self.route = Route(model, ModelInfo(), limits.DEFAULT_WINDOW)
         self.tools: dict[str, Tool] = {}
-        self.gauge = Gauge(state)
+        self.gauge = Gauge(state, lambda: self.route.model.name)
         self.masker = Masker(state, self.gauge)
         self.result_chars = limits.RESULT_CHARS
         self.background: dict[str, asyncio.Task[Any]] = {}

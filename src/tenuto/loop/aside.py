@@ -4,8 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from tenuto.core.errors import ModelError
+from tenuto.core.events import RetryScheduled
+from tenuto.core.secrets import without_password
 from tenuto.loop.active import ActiveRun, Route
 from tenuto.loop.echo import Echo, Repetition
+from tenuto.loop.reasoning import drop_refused_reasoning
 from tenuto.loop.request import EmptyReply, Plan, send
 from tenuto.loop.retry import Backoff
 from tenuto.loop.tidy import text_alone
@@ -17,7 +20,7 @@ ATTEMPTS = 3
 async def ask_for_text(run: ActiveRun, route: Route, planner: Callable[[], Plan | None], echo: Echo) -> str:
     """Raises ModelError if there is no text to be had."""
     backoff = Backoff(run, route)
-    attempts = 0
+    attempts, dropped = 0, False
     while True:
         await backoff.wait_turn()
         if not (plan := planner()):
@@ -30,6 +33,11 @@ async def ask_for_text(run: ActiveRun, route: Route, planner: Callable[[], Plan 
             if attempts == ATTEMPTS or isinstance(error, EmptyReply | Repetition):
                 raise
             if error.kind == "overflow":
+                run.record(RetryScheduled(0.0, attempts, without_password(str(error))))
                 learn_window(run, plan, error)
+            elif error.kind == "reasoning" and not dropped:
+                run.record(RetryScheduled(0.0, attempts, without_password(str(error))))
+                await drop_refused_reasoning(run, route)
+                dropped = True
             elif error.kind != "passing" or not backoff.failed(error):
                 raise

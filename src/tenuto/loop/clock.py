@@ -58,6 +58,10 @@ class Clock:
         duration, timeout = (None if seconds == math.inf else seconds for seconds in left)
         return Budget(iterations=iterations, duration=duration, timeout=timeout)
 
+    def start_up_time(self) -> float | None:
+        """The seconds that the duration leaves for getting ready. The time-out has its own watcher."""
+        return self._deadlines(_closing_end)[0] - self.now() if self.budget.duration else None
+
     def can_close(self) -> bool:
         return self.now() < min(self._deadlines(_closing_end))
 

@@ -1,5 +1,7 @@
 """The closing answer: after a stop, one request for the best answer so far."""
 
+from functools import partial
+
 from tenuto.core.errors import ModelError
 from tenuto.core.events import WarningRaised
 from tenuto.core.secrets import without_password
@@ -36,9 +38,8 @@ async def closing_answer(run: ActiveRun) -> None:
     try:
         if not run.clock.can_close():
             raise ModelError(_NO_TIME)
-        asking = ask_for_text(
-            run, route, lambda: plan_text(run, "closing", route, notice, route.output, end), Echo(run.record)
-        )
-        await race(asking, out_of_time(), grace=CLEANUP_GRACE)
+        planner = partial(plan_text, run, "closing", route, notice, route.output, end)
+        with Echo(run.record) as echo:
+            await race(ask_for_text(run, route, planner, echo), out_of_time(), grace=CLEANUP_GRACE)
     except ModelError as error:
         run.record(WarningRaised(f"There is no closing answer. {without_password(str(error))}"))

@@ -7,6 +7,7 @@ from tenuto.core.state import State
 from tenuto.loop.active import ActiveRun, Tree
 from tenuto.loop.options import Options, Order
 from tenuto.loop.purse import Purse
+from tenuto.loop.recovery import recover
 from tenuto.loop.room import summarise
 from tenuto.loop.setup import open_conversation
 from tenuto.loop.subagents import spawn
@@ -24,6 +25,7 @@ async def compact(options: Options, order: Order) -> ContextRewritten | None:
             return None
         if not run.state.finished:
             raise TenutoError(f"The last run of {order.conversation} crashed. Resume it first.")
+        await recover(run)
         run.route = await run.route_to(options.model)
         done = await summarise(run, min(run.route.room, run.gauge.span(0)))
         if done is False:

@@ -35,6 +35,7 @@ async def streamed(model: Model, request: Request, on_delta: OnDelta, first: flo
     loop = asyncio.get_running_loop()
     heard = loop.time()
     deadline = heard + first
+    timer: asyncio.TimerHandle
 
     def on_life(kind: DeltaKind, text: str) -> None:
         nonlocal heard, deadline
@@ -53,7 +54,7 @@ async def streamed(model: Model, request: Request, on_delta: OnDelta, first: flo
         else:
             timer = loop.call_at(min(deadline, loop.time() + gap), watch)
 
-    timer: asyncio.TimerHandle = loop.call_at(min(deadline, heard + gap), watch)
+    timer = loop.call_at(min(deadline, heard + gap), watch)
     try:
         async with asyncio.timeout(None) as limit:
             return await model.stream(request, on_life)

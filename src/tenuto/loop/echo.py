@@ -1,6 +1,7 @@
 """What listeners see of a reply as it comes. Over all of its attempts, they see its text once."""
 
 from collections.abc import Callable
+from typing import Self
 
 from tenuto.context.estimate import text_tokens
 from tenuto.core.errors import ModelError
@@ -29,6 +30,13 @@ class Echo:
         """What an earlier attempt showed, while this one agrees with it."""
         self._pieces: dict[DeltaKind, list[str]] = {"text": []}
         self.restart()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Text that no attempt settled on is void."""
+        self.settle("")
 
     def restart(self) -> None:
         """Begin another attempt."""

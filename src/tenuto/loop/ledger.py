@@ -10,7 +10,7 @@ from tenuto.core.tasks import cancel
 from tenuto.core.usage import Usage
 from tenuto.loop.active import ActiveRun, Route, Tree
 from tenuto.loop.outcome import Ending, finished_event
-from tenuto.loop.request import cost_of
+from tenuto.loop.request import STOPPED, cost_of
 
 CLEANUP_GRACE = 1.0
 """Seconds for our own cancelled tasks to close their books. They take less, unless a user's code hangs."""
@@ -43,8 +43,7 @@ def close_everything(tree: Tree, state: State, path: str) -> None:
         if not child.finished:
             close_everything(tree, child, child_path(path, call_id))
             tree.recorder.record(finished_event(child, Ending("interrupted"), 0.0), child_path(path, call_id))
-    if state.request:
-        tree.recorder.record(RequestFailed("The request was stopped."), path)
+    _charge_cut(tree, state, path, {route.model.name: route for route in tree.routes.values()}, STOPPED)
     for line in list(state.batch.values()):
         if not line.finished:
             _close(tree, path, line, "interrupted" if line.started else "never_started")
@@ -59,9 +58,7 @@ def settle_crash(
     """
     for call_id, child in list(state.children.items()):
         settle_crash(tree, child, child_path(path, call_id), routes, rejoin)
-    if request := state.request:
-        usage, route = Usage(request.estimated_tokens), routes.get(request.model)
-        tree.recorder.record(RequestFailed(CRASHED, usage, cost_of(route, usage) if route else None), path)
+    _charge_cut(tree, state, path, routes, CRASHED)
     for line in list(state.batch.values()):
         if line.started and not line.finished and not line.started.read_only and line.call.name not in rejoin:
             _close(tree, path, line, "outcome_unknown")
@@ -69,6 +66,12 @@ def settle_crash(
 
 def child_path(parent: str, call_id: str) -> str:
     return f"{parent}/{call_id}" if parent else call_id
+
+
+def _charge_cut(tree: Tree, state: State, path: str, routes: dict[str, Route], error: str) -> None:
+    if request := state.request:
+        usage, route = Usage(request.estimated_tokens), routes.get(request.model)
+        tree.recorder.record(RequestFailed(error, usage, cost_of(route, usage) if route else None), path)
 
 
 def _close(tree: Tree, path: str, line: OpenCall, fate: CallState) -> None:

@@ -53,9 +53,10 @@ def next_size(run: ActiveRun, notice: str | None = None) -> Size:
     return Size(
         tokens=gauge.tokens(notice) + gauge.doubt(notice),
         cached=last.input_tokens if last.cache_read_tokens else 0,
-        least=int((gauge.least() + gauge.scaled(CLOSING_NOTICE_TOKENS)) * (1 + DOUBT)),
+        least=gauge.worst(gauge.scaled(CLOSING_NOTICE_TOKENS)),
         output=run.route.output,
         last_output=last.output_tokens,
+        usual_output=min(run.state.outputs, default=0),
     )
 
 
@@ -81,10 +82,13 @@ def plan_text(
         cut = tail_start(run.state.messages, gauge, most - least, end)
         if (shorter := least + gauge.span(cut, end)) < tokens:
             tokens, doubt, left_out = shorter, int(shorter * DOUBT), cut
+            if route is run.route:
+                doubt = gauge.worst(shorter - gauge.least()) - shorter
     output = min(
         [output, route.window - tokens, *(cap.output_within(left, tokens + doubt) for cap, left in caps)]
     )
-    if output < LEAST_OUTPUT:
+    unbounded = size.usual_output if run.state.overran else 0
+    if output < LEAST_OUTPUT or any(cap.worst(tokens + doubt, unbounded) > left for cap, left in caps):
         return None
     return Plan(
         purpose=purpose,

@@ -40,11 +40,12 @@ class Purse:
 
     @contextmanager
     def holding(self, agent: str, prices: Prices | None, tokens: int, output: int) -> Iterator[None]:
-        self._holds[agent] = {cap.reason: cap.worst(tokens, output) for cap in self.caps(prices)}
+        hold = self._holds[agent] = {cap.reason: cap.worst(tokens, output) for cap in self.caps(prices)}
         try:
             yield
         finally:
-            self._holds.pop(agent, None)
+            if self._holds.get(agent) is hold:
+                del self._holds[agent]
             self._released.set()
             self._released.clear()
 

@@ -18,11 +18,12 @@ async def recover(run: ActiveRun) -> None:
         await in_thread(run.options.end_leftovers, dict(state.processes))
         for pid in list(state.processes):
             run.record(ProcessEnded(pid))
-    if not state.started or state.finished:
+    # A summary on request can crash after the last run's end.
+    if not state.started or (state.finished and not state.request):
         return
     rejoin = [tool.name for tool in run.options.tools if tool.delegates and tree.order.prompt is None]
     settle_crash(tree, state, "", await _routes_in_flight(run), rejoin)
-    if tree.order.prompt is not None:
+    if tree.order.prompt is not None and not state.finished:
         close_everything(tree, state, "")
         run.record(finished_event(state, Ending("interrupted"), 0.0))
 

@@ -19,6 +19,8 @@ from tenuto.core.usage import Usage
 from tenuto.loop.active import ActiveRun, Route
 from tenuto.loop.echo import Echo, too_large
 
+STOPPED = "The request was stopped."
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
@@ -32,6 +34,11 @@ class Plan:
     output: int
     end: int
     left_out: int = 0
+
+    @property
+    def charged(self) -> int:
+        """The input to charge if the provider gives no count."""
+        return self.tokens + min(self.doubt, 0)
 
 
 class EmptyReply(ModelError):
@@ -47,7 +54,13 @@ async def send(
     request = _build(run, plan)
     with run.tree.purse.holding(run.path, info.prices, plan.tokens + plan.doubt, plan.output):
         run.record(_started(run, plan, request))
-        sent = False
+        started, sent = run.state.request, False
+
+        def record_cut(error: str, billed: bool, text: str = "") -> None:
+            # A model that was slow to stop may find its request closed, and the next one begun.
+            if run.state.request is started:
+                _record_cut(run, plan, echo, error, billed, text)
+
         try:
             await run.flush()
             echo.restart()
@@ -59,13 +72,15 @@ async def send(
                 raise too_large()
         except asyncio.CancelledError:
             text = encodable(echo.text()) if sent and plan.purpose != "summary" else ""
-            _record_cut(run, plan, echo, "The request was stopped.", sent, text if text.strip() else "")
+            record_cut(STOPPED, sent, text if text.strip() else "")
             raise
         except TenutoError as error:
-            _record_cut(run, plan, echo, str(error), isinstance(error, ModelError) and error.billed)
+            record_cut(str(error), isinstance(error, ModelError) and error.billed)
+            stay_cancelled()
             raise
         except Exception as error:
-            _record_cut(run, plan, echo, repr(error), sent)
+            record_cut(repr(error), sent)
+            stay_cancelled()
             raise ModelError(f"{route.model.name} raised {error!r}.", "permanent") from error
         return _store(run, plan, reply, tidy(reply), echo)
 
@@ -81,7 +96,7 @@ def _build(run: ActiveRun, plan: Plan) -> Request:
         tools=state.setup.tools,
         max_output_tokens=plan.output,
         notice=plan.notice,
-        past_notices=dict(state.past_notices) if binds and usual else {},
+        past_notices=dict(state.past_notices) if usual else {},
         text_only=plan.purpose != "step",
         reasoning=run.options.reasoning if plan.route is run.route else None,
         clear_results=binds and run.options.compaction.mask,
@@ -105,31 +120,32 @@ def _started(run: ActiveRun, plan: Plan, request: Request) -> RequestStarted:
     )
 
 
-def _record_cut(run: ActiveRun, plan: Plan, echo: Echo, error: str, billed: bool, text: str = "") -> None:
-    if not run.state.request:
-        return None
+def _record_cut(run: ActiveRun, plan: Plan, echo: Echo, error: str, billed: bool, text: str) -> None:
     error = without_password(encodable(error))
     if not billed:
         return run.record(RequestFailed(error))
-    usage = Usage(plan.tokens, output_tokens=min(echo.output_tokens(), plan.output))
+    usage = Usage(plan.charged, output_tokens=min(echo.output_tokens(), plan.output))
+    if text:
+        echo.settle(text)
     return run.record(RequestFailed(error, usage, cost_of(plan.route, usage), text))
 
 
 def _store(
     run: ActiveRun, plan: Plan, reply: Reply, message: AssistantMessage, echo: Echo
 ) -> AssistantMessage:
-    usage = reply.usage or Usage(plan.tokens, output_tokens=min(message_tokens(reply.message), plan.output))
+    usage = reply.usage or Usage(plan.charged, output_tokens=min(message_tokens(reply.message), plan.output))
     cost = cost_of(plan.route, usage) if reply.cost_usd is None else reply.cost_usd
     has_text = bool(message.content.strip())
-    echo.settle(message.content)
     if reply.finish == "refusal":
         error = ModelError(f"{plan.route.model.name} refused to answer. Rephrase the request.", "permanent")
         text = message.content if has_text and plan.purpose == "step" else ""
+        echo.settle(text)
         run.record(RequestFailed(str(error), usage, cost, text))
         raise error
     if not (has_text or message.tool_calls or message.artifacts):
         run.record(RequestFailed(str(EmptyReply()), usage, cost))
         raise EmptyReply
+    echo.settle(message.content)
     if reply.cleared_tokens > run.state.cleared_tokens and plan.purpose == "step":
         after = usage.input_tokens
         run.record(ContextRewritten("mask", after + reply.cleared_tokens, after, by_server=True))

@@ -73,11 +73,6 @@ def shrink_after_overflow(run: ActiveRun, plan: Plan, error: ModelError) -> None
         _trim_to(run, plan.tokens * 3 // 4)
 
 
-def drop_reasoning(run: ActiveRun) -> None:
-    size = run.gauge.fixed() + run.gauge.span(0)
-    run.record(ContextRewritten("reasoning", size, size, drop_reasoning=True))
-
-
 def _trim_to(run: ActiveRun, limit: int) -> None:
     event = trim(run.state, run.gauge, max(limit, fixed_tokens(run)))
     if event.tokens_after < event.tokens_before:

@@ -14,7 +14,7 @@ from tenuto.core.state import State
 from tenuto.core.text import encodable
 from tenuto.core.tool import Tool
 from tenuto.loop.active import ActiveRun, Tree
-from tenuto.loop.room import drop_reasoning
+from tenuto.loop.reasoning import drop_reasoning
 from tenuto.loop.window import require_fit
 
 _CAP_OF: dict[StopReason, tuple[str, str]] = {
@@ -46,10 +46,10 @@ def budget_for(tree: Tree) -> Budget:
     return tree.root.budget if had_its_own else tree.options.budget or tree.root.budget
 
 
-def nothing_to_resume(state: State, budget: Budget) -> str | None:
+def nothing_to_resume(state: State, budget: Budget, is_steered: bool) -> str | None:
     """Why a resume would send nothing."""
     reason = state.finished.stop_reason if state.finished else None
-    if reason == "completed" and not state.steering:
+    if reason == "completed" and not (state.steering or is_steered):
         return "The last run is complete, so nothing was sent. Give a new prompt to go on."
     if reason in _CAP_OF:
         field, flag = _CAP_OF[reason]

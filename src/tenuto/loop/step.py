@@ -11,9 +11,10 @@ from tenuto.loop.active import ActiveRun
 from tenuto.loop.echo import Echo, Repetition
 from tenuto.loop.guarding import Notices, enforce
 from tenuto.loop.planning import plan_step
+from tenuto.loop.reasoning import drop_refused_reasoning
 from tenuto.loop.request import EmptyReply, Plan, send
 from tenuto.loop.retry import Backoff
-from tenuto.loop.room import drop_reasoning, make_room, shrink_after_overflow
+from tenuto.loop.room import make_room, shrink_after_overflow
 from tenuto.loop.tidy import with_sound_calls
 
 RETRIES = {"empty": 2, "overflow": 6, "reasoning": 1}
@@ -22,7 +23,12 @@ _EMPTY = Decision("stop", "The model sent three empty replies.", "empty_response
 
 async def take_step(run: ActiveRun, notices: Notices) -> None:
     """Ends with a reply stored or the run stopped. Raises ModelError if the model can't be had."""
-    state, echo, retries = run.state, Echo(run.record), dict(RETRIES)
+    with Echo(run.record) as echo:
+        await _ask_until_answered(run, notices, echo)
+
+
+async def _ask_until_answered(run: ActiveRun, notices: Notices, echo: Echo) -> None:
+    state, retries = run.state, dict(RETRIES)
     backoff = Backoff(run, run.route)
     while not state.stop:
         await backoff.wait_turn()
@@ -36,10 +42,7 @@ async def take_step(run: ActiveRun, notices: Notices) -> None:
             echo.settle("")
             enforce(run, "repetition", on_repetition(state))
         except ModelError as error:
-            if error.kind == "reasoning":
-                # The refusal may have taught the adapter that this model binds its reasoning.
-                run.route.info = await run.route.model.describe(lambda _: None)
-            if _mend(run, plan, error, retries):
+            if await _mend(run, plan, error, retries):
                 continue
             fallback = None if run.options.fallback_model is run.route.model else run.options.fallback_model
             if error.kind == "passing" and backoff.failed(error, has_fallback=bool(fallback)):
@@ -49,10 +52,10 @@ async def take_step(run: ActiveRun, notices: Notices) -> None:
             run.route = await run.route_to(fallback)
             run.record(ModelSwitched(fallback.name, without_password(str(error))))
             backoff = Backoff(run, run.route)
-    return echo.settle("")
+    return None
 
 
-def _mend(run: ActiveRun, plan: Plan, error: ModelError, retries: dict[str, int]) -> bool:
+async def _mend(run: ActiveRun, plan: Plan, error: ModelError, retries: dict[str, int]) -> bool:
     """Deal with a fault that needs no wait. False if this isn't one, or it has come too often."""
     kind = "empty" if isinstance(error, EmptyReply) else error.kind
     if not retries.get(kind):
@@ -64,7 +67,7 @@ def _mend(run: ActiveRun, plan: Plan, error: ModelError, retries: dict[str, int]
     if kind == "overflow":
         shrink_after_overflow(run, plan, error)
     elif kind == "reasoning":
-        drop_reasoning(run)
+        await drop_refused_reasoning(run, plan.route)
     return True
 
 

@@ -10,7 +10,9 @@ from tenuto.core.secrets import redact
 from tenuto.core.state import State
 from tenuto.core.tasks import cancel, race
 from tenuto.core.text import encodable
+from tenuto.guards.duration import OUT_OF_TIME
 from tenuto.loop.active import ActiveRun, Tree
+from tenuto.loop.guarding import enforce
 from tenuto.loop.ledger import CLEANUP_GRACE, close_everything
 from tenuto.loop.loop import drive
 from tenuto.loop.options import Options, Order
@@ -23,6 +25,7 @@ from tenuto.loop.subagents import restart_background, spawn
 PLUGIN_GRACE = 5.0
 """Seconds that plugins get to clean up after an interrupt or a time-out."""
 UNDELIVERED = "The run ended before it took the queued steering. The next run or resume will."
+NOT_KEPT = "The run never began, so the steering was not kept. Send it again."
 
 
 class Supervisor:
@@ -84,7 +87,9 @@ class Supervisor:
                 raise SettingsError(
                     f"There is no conversation named {run.conversation}, so nothing to resume."
                 )
-            if tree.order.prompt is None and (why := nothing_to_resume(tree.root, budget)):
+            if tree.order.prompt is None and (
+                why := nothing_to_resume(tree.root, budget, bool(self._steering))
+            ):
                 return self._repeat_result(why)
             await recover(run)
             record_start(run, budget)
@@ -93,13 +98,24 @@ class Supervisor:
                 self.steer(text)
             self._helpers.append(asyncio.create_task(self._read_mail()))
             async with AsyncExitStack() as plugins:
-                await self._equip(plugins)
-                restart_background(run)
-                await race(drive(run), grace=CLEANUP_GRACE)
+                if await self._equip_in_time(plugins):
+                    restart_background(run)
+                    await race(drive(run), grace=CLEANUP_GRACE)
                 self._ending = natural_ending(run.state)
         except Exception as error:
             self._ending = self._ending or failure(error)
         return None
+
+    async def _equip_in_time(self, plugins: AsyncExitStack) -> bool:
+        try:
+            async with asyncio.timeout(self._run.clock.start_up_time()) as limit:
+                await self._equip(plugins)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            enforce(self._run, "duration", OUT_OF_TIME)
+            return False
+        return True
 
     async def _equip(self, plugins: AsyncExitStack) -> None:
         tree, run, wiring = self._tree, self._run, self._tree.wiring
@@ -148,7 +164,7 @@ class Supervisor:
         if not self._begun:
             with suppress(JournalError):
                 await run.flush()
-            tree.recorder.tell(finished_event(State(), self._ending, run.clock.now()))
+            self._tell_unstored_end(finished_event(State(), self._ending, run.clock.now()))
             return self.snapshot(self._ending)
         close_everything(tree, tree.root, "")
         if tree.root.steering:
@@ -174,8 +190,16 @@ class Supervisor:
         tree = self._tree
         assert tree.root.finished
         tree.recorder.tell(WarningRaised(why))
-        tree.recorder.tell(tree.root.finished)
+        self._tell_unstored_end(tree.root.finished)
         return self._result(tree.root, tree.root.finished)
+
+    def _tell_unstored_end(self, end: RunFinished) -> None:
+        """The end of a run that never began, and so has no place in the journal."""
+        recorder = self._tree.recorder
+        if self._steering:
+            recorder.tell(WarningRaised(NOT_KEPT))
+        recorder.tell(end)
+        recorder.closed = True
 
     def _result(self, state: State, end: RunFinished) -> Result:
         output, parse = None, self._tree.options.parse_output

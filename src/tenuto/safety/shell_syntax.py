@@ -120,7 +120,9 @@ def _as_bash_reads_it(node: "Node", source: bytes) -> bool:
         bare = re.sub(r"\\[^\n]", "", _text(node))
         return not _SUBSTITUTION.search(bare) and not re.search(r"[\s;&<>'\"]", bare)
     # Between backticks, bash takes one layer of backslashes off before it reads the text.
-    if node.type == "``" or (node.type == "command_substitution" and _ESCAPE_IN_BACKTICKS.search(_text(node))):
+    if node.type == "``" or (
+        node.type == "command_substitution" and _ESCAPE_IN_BACKTICKS.search(_text(node))
+    ):
         return False
     # Within "${a:-...}", single quotes protect nothing.
     if node.type == "expansion" and "'" in _text(node) and _SUBSTITUTION.search(_text(node)):

@@ -1,0 +1,68 @@
+"""What the simulated model would like to say."""
+
+from tenuto import AssistantMessage, ToolCall, ToolResult
+from tenuto.core.arguments import parse_call
+from tenuto.core.tool import HISTORY, saved_path
+from tests.simulation.tools import KINDS
+from tests.simulation.world import draw, prose
+
+RAMBLE = "and then I will try that once more, " * 90
+MOST_ATTEMPTS = 40
+"""After so many requests, the model stops making calls. It keeps a seed cheap."""
+
+
+def next_message(life, request, agent):
+    rng, scenario = life.rng, life.world.scenario
+    move = draw(rng, scenario.moves)
+    if move == "empty":
+        return move, AssistantMessage(rng.choice(("", " \n")))
+    if move in ("ramble", "long", "refuse"):
+        return move, AssistantMessage(RAMBLE if move == "ramble" else prose(rng, 2_500))
+    last = next((m for m in reversed(request.messages) if isinstance(m, AssistantMessage)), None)
+    in_a_rut = scenario.moves["rut"] > 0.1 and last and last.tool_calls
+    is_done = len(life.world.attempts) > MOST_ATTEMPTS or (
+        not move and not in_a_rut and rng.random() < 1 / (2 if agent else scenario.steps + 1)
+    )
+    if is_done or (request.text_only and move != "misuse"):
+        return move, AssistantMessage(f"answer {prose(rng, rng.choice((20, 300)))}.")
+    if last and last.tool_calls and (in_a_rut or move == "rut"):
+        calls = [(call.name, call.arguments) for call in last.tool_calls]
+    else:
+        calls = _calls(life, request, move)
+    text = rng.choice(("", f"next {prose(rng, 30)}."))
+    return move, AssistantMessage(text, tuple(_with_id(life, name, given) for name, given in calls))
+
+
+def _calls(life, request, move):
+    rng = life.rng
+    if move == "wide":
+        return [_call(life) for _ in range(rng.choice((3, 5, 12)))]
+    if move == "repeat":
+        return rng.choices([_call(life, "look"), _call(life)], k=4)
+    if move == "misuse":
+        wrong = [("no such tool", {}), ("look", {"n": "x"}), ("write", '{"n": '), ("spawn_subagent", {})]
+        return [rng.choice(wrong), _call(life)]
+    if move in ("spawn", "background"):
+        tasks = [{"task": f"task {prose(rng, 30)}", "background": move == "background"} for _ in range(3)]
+        return [("spawn_subagent", task) for task in tasks[: rng.choice((1, 1, 2, 3))]] + [_call(life)]
+    if move == "page":
+        saved = [saved_path(m.call_id) for m in request.messages if isinstance(m, ToolResult)]
+        return [("read_saved", {"path": rng.choice([HISTORY, *saved])})]
+    return [_call(life) for _ in range(rng.choice((1, 1, 2)))]
+
+
+def _call(life, name=None):
+    rng, scenario = life.rng, life.world.scenario
+    fate = draw(rng, scenario.fates)
+    arguments = {
+        "n": rng.randrange(1_000),
+        "seconds": rng.choice((0, 0, 1, 2, 5)),
+        "chars": rng.choice((12_000, 40_000)) if fate == "huge" else scenario.result_chars,
+    }
+    return name or rng.choice(("look", *KINDS)), {**arguments, **({"fate": fate} if fate else {})}
+
+
+def _with_id(life, name, arguments) -> ToolCall:
+    sound = f"c{life.rng.randrange(10**6)}"
+    sloppy = life.rng.choice(("", "call_0", "a/b c", "call00002", "history", sound))
+    return parse_call(sloppy if life.world.scenario.sloppy_ids else sound, name, arguments)

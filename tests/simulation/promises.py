@@ -1,0 +1,342 @@
+"""The six promises, checked against what the provider, the tools and the user saw in one life."""
+
+import re
+from collections import Counter, defaultdict
+from functools import cached_property
+from itertools import pairwise
+
+from tenuto import (
+    AssistantMessage,
+    ReplyReceived,
+    RequestFailed,
+    Result,
+    TextDelta,
+    TextDiscarded,
+    ToolResult,
+    Usage,
+)
+
+CUT_SHARE = 0.75
+"""An attempt that gave no count is charged by estimate, which must come to this much of the provider's."""
+_LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_OUTCOMES = ("reply_received", "request_failed")
+_EXCUSES = {
+    "provider": {"permanent", "refuse"},
+    "outage": {"cut", "silence", "pings", "throttle", "error", "outage"},
+    "settings": {"overflow"},
+}
+
+
+class Broken(AssertionError):
+    def __init__(self, promise, why):
+        super().__init__(f"{promise}: {why}")
+        self.promise, self.why = promise, why
+
+
+class Record:
+    """A life, with the parts of the world's logs that bear on it."""
+
+    def __init__(self, life):
+        self.life, self.world, self.disk = life, life.world, life.world.disk
+        self.events = self.disk.events[life.first_seq - 1 :]
+        self.attempts = [attempt for attempt in self.world.attempts if attempt.life is life]
+        self.executions = [execution for execution in self.world.executions if execution.life is life]
+        self.result = life.result if isinstance(life.result, Result) and not life.death else None
+        self.is_whole = not life.death and not life.disk_full
+        """All that happened was meant to reach the disk."""
+        self.ran = self.is_whole and self.result and any(e.type == "request_started" for e in self.events)
+        self.lingered = any(attempt.lingered for attempt in self.attempts)
+        self.slack = 0.25 + 20 * self.world.scenario.disk_seconds + (2 if self.lingered else 0)
+
+    def is_on_disk(self, event):
+        return event is not None and self.disk.events[event.seq - 1 : event.seq] == [event]
+
+    def after(self, attempt):
+        return [event for event in self.disk.by_agent[attempt.agent] if event.seq > attempt.announced.seq]
+
+    def outcome(self, attempt):
+        return next((event for event in self.after(attempt) if event.type in _OUTCOMES), None)
+
+    @cached_property
+    def run_attempts(self):
+        """Those of the last run, over all of its lives. A power cut leaves no trace of some."""
+        first = self.disk.state.started.seq if self.disk.state.started else 0
+        return [a for a in self.world.attempts if self.is_on_disk(a.announced) and a.announced.seq > first]
+
+    @cached_property
+    def results(self):
+        return {event.call_id: event for event in self.disk.events if event.type == "tool_finished"}
+
+
+def check(life):
+    record = Record(life)
+    for promise in PROMISES:
+        for why in promise(record):
+            raise Broken(promise.__name__, why)
+
+
+def every_run_ends_with_a_result(record):
+    life, result, scenario = record.life, record.result, record.world.scenario
+    if life.death or life.result == "compacted":
+        return
+    if not result:
+        yield f"it ended with {life.result!r}" if life.result else "it hangs"
+    troubles = {attempt.trouble for attempt in record.attempts}
+    if result.stop_reason == "failed":
+        excused = (
+            life.disk_full
+            if result.error_kind == "journal"
+            else troubles & _EXCUSES.get(result.error_kind, set())
+        )
+        if not excused and record.events:
+            yield f"it failed for no good reason: {result.error}"
+    if result.partial and not result.answer.strip():
+        yield "a stopped run has no answer"
+    if result.stop_reason == "interrupted" and life.interrupted_at is None:
+        yield "nobody interrupted it"
+    if result.stop_reason == "timed_out" and not (
+        scenario.start_hangs or scenario.budget.timeout < 20 * record.slack
+    ):
+        yield "it timed out, although nothing hung that it couldn't stop"
+    if life.interrupted_at is not None and life.ended > life.interrupted_at + record.slack:
+        yield "an interrupt took too long"
+    if record.ran and result.ok:
+        last = [attempt for attempt in record.run_attempts if attempt.reply and not attempt.agent][-1]
+        if last.reply.message.tool_calls or not result.answer.endswith(last.reply.message.content):
+            yield "the answer isn't the model's last word"
+
+
+def caps_hold(record):
+    life, budget, result = record.life, record.disk.state.budget, record.result
+    if life.order == "compact" or not record.events:
+        return
+    charged = [(attempt, _charge(record, attempt)) for attempt in record.run_attempts]
+    for attempt in (a for a, _ in charged if a.life is life and (budget.tokens or budget.cost_usd)):
+        claims = [
+            (other, usage if other.life is not life or other.ended < attempt.began else _worst(other))
+            for other, usage in charged
+            if other.began <= attempt.began
+        ]
+        if budget.tokens and (tokens := sum(usage.total_tokens for _, usage in claims)) > budget.tokens:
+            yield f"a request could have passed the token cap: {tokens} > {budget.tokens}"
+        if budget.cost_usd and attempt.service.info.prices and (cost := _cost(claims)) > budget.cost_usd:
+            yield f"a request could have passed the cost cap: {cost} > {budget.cost_usd}"
+    steps = [a for a, _ in charged if not a.agent and not a.request.text_only]
+    if sum(getattr(record.outcome(a), "type", "") == "reply_received" for a in steps) > budget.iterations:
+        yield "it took too many iterations"
+    limit = min(budget.duration or 1e9, (budget.timeout or 1e9) + life.waited_for_person)
+    if life.ended - life.began > limit + record.slack:
+        yield f"it took too long: {life.ended - life.began} > {limit}"
+    if record.ran and all(attempt.service.density > 3 for attempt, _ in charged):
+        if result.usage.total_tokens < sum(usage.total_tokens for _, usage in charged):
+            yield "the result counts fewer tokens than the provider"
+        if (result.cost_usd or 0) < _cost(charged) - 1e-9:
+            yield "the result's cost is below the provider's bill"
+
+
+def _charge(record, attempt):
+    outcome = record.outcome(attempt)
+    lost = outcome is None or outcome.seq >= _next_life_seq(attempt.life)
+    aborted = lost or (attempt.trouble == "ramble" and outcome.type == "request_failed")
+    if attempt.reply and attempt.reply.usage and not aborted:
+        return attempt.usage
+    output = 0 if lost else attempt.streamed_tokens
+    return (
+        Usage(int(attempt.tokens * CUT_SHARE), output_tokens=int(output * CUT_SHARE))
+        if attempt.billed
+        else Usage()
+    )
+
+
+def _next_life_seq(life):
+    return next((later.first_seq for earlier, later in pairwise(life.world.lives) if earlier is life), 1e9)
+
+
+def _worst(attempt):
+    return Usage(attempt.tokens, 0, attempt.tokens, attempt.request.max_output_tokens)
+
+
+def _cost(claims):
+    return sum(prices.cost(usage) for attempt, usage in claims if (prices := attempt.service.info.prices))
+
+
+def every_request_is_valid(record):
+    for request in (attempt.request for attempt in record.attempts):
+        yield from _faults_of(request.messages)
+        if not any(message.role == "user" for message in request.messages):
+            yield "a request has no task"
+        if request.max_output_tokens < 1 or (request.messages[-1].role == "assistant" and not request.notice):
+            yield "a request asks for nothing"
+    if record.result:
+        yield from _faults_of(record.result.messages)
+
+
+def _faults_of(messages):
+    waiting, seen = [], set()
+    for message in messages:
+        if isinstance(message, ToolResult):
+            if not waiting or waiting.pop(0) != message.call_id:
+                yield "a result has no call"
+        elif waiting:
+            yield "a call has no result"
+        elif isinstance(message, AssistantMessage):
+            for call in message.tool_calls:
+                if call.id in seen or not _LEGAL_ID.fullmatch(call.id) or not _LEGAL_ID.fullmatch(call.name):
+                    yield "a call's id or name is illegal, or used twice"
+                waiting.append(call.id)
+                seen.add(call.id)
+        if not waiting and not message.content.strip():
+            yield "a message is empty"
+    if waiting:
+        yield "a call has no result"
+
+
+def a_crash_loses_and_repeats_nothing(record):
+    life, disk = record.life, record.disk
+    effects = Counter(execution.call_id for execution in record.world.executions if execution.name != "look")
+    started = {event.call_id for event in disk.events if event.type == "tool_started"}
+    for call_id, times in effects.items():
+        if times > 1:
+            yield "a call with effects ran twice"
+        if call_id not in started:
+            yield "a call had effects that the journal doesn't know of"
+        if call_id in record.results and record.results[call_id].state in ("never_started", "declined"):
+            yield "a call that had effects is said not to have run"
+    for execution in record.executions:
+        if execution.beside and {"write", "deploy"} & {execution.name, *execution.beside}:
+            yield "a call that conflicts with all ran beside another"
+        is_durable = not life.disk_full and (life.death != "power cut" or execution.name != "look")
+        had_time = not life.death or execution.ended < life.ended - record.slack
+        if execution.output and is_durable and had_time:
+            kept = record.results.get(execution.call_id)
+            if not kept or not kept.content.startswith(execution.output[:12]):
+                yield "a finished call lost its result"
+    for attempt in record.attempts:
+        sent = [(message.role, message.content) for message in attempt.request.messages]
+        stored = [(message.role, message.content) for message in attempt.history[: len(sent)]]
+        if sent != stored and not (attempt.announced and attempt.announced.left_out):
+            yield "a request holds what the journal doesn't"
+    if record.ran:
+        if disk.synced < len(disk.events):
+            yield "a power cut could still lose a run that has ended"
+        if (record.result.messages, record.result.usage) != (disk.state.messages, disk.state.usage):
+            yield "the journal doesn't give the run's result back"
+
+
+def the_cached_prefix_survives(record):
+    last = {}
+    for attempt in record.world.attempts:
+        announced = attempt.announced
+        if not record.is_on_disk(announced) or announced.left_out:
+            continue
+        before = last.get(attempt.agent)
+        if announced.purpose != "summary":
+            last[attempt.agent] = attempt
+        if not before or attempt.life is not record.life:
+            continue
+        old, new = before.request, attempt.request
+        if (old.system, old.tools) != (new.system, new.tools):
+            yield "the instructions or the tools changed"
+        shared = min(len(old.messages), len(new.messages) if announced.purpose == "summary" else 10**9)
+        if attempt.service is before.service and old.messages[:shared] != new.messages[:shared]:
+            between = [event for event in record.after(before) if event.seq < announced.seq]
+            if not any(event.type == "context_rewritten" for event in between):
+                yield "the history changed with no recorded rewrite"
+
+
+def nothing_is_silently_dropped(record):
+    announced = [attempt.announced and attempt.announced.seq for attempt in record.attempts]
+    if None in announced or len(set(announced)) < len(announced):
+        yield "a request has no event"
+    if not record.is_whole:
+        return
+    for attempt in record.attempts:
+        yield from _unreported(record, attempt)
+    for execution in record.executions:
+        kept = record.results[execution.call_id]
+        whole = record.disk.outputs.get(kept.call_id, b"").decode() if kept.clipped_chars else kept.content
+        if execution.output and whole != execution.output:
+            yield "a result was cut, and the rest is nowhere"
+    delivered = Counter(event.text for event in record.disk.events if event.type == "steering_delivered")
+    if max(delivered.values(), default=0) > 1:
+        yield "steering was delivered twice"
+    if record.result:
+        yield from _unheard(record, delivered)
+
+
+def _unreported(record, attempt):
+    events = record.after(attempt)
+    kinds = [event.type for event in events]
+    until = kinds.index("request_started") if "request_started" in kinds else len(kinds)
+    outcomes = [event for event in events[:until] if event.type in _OUTCOMES]
+    if len(outcomes) != 1 or (outcomes[0].type == "reply_received" and not attempt.reply):
+        yield "an attempt doesn't have exactly one true outcome"
+    told = {"retry_scheduled", "model_switched", "warning", "guard_nudged", "guard_stopped"}
+    if outcomes[0].type == "request_failed" and until < len(kinds) and not told & set(kinds[:until]):
+        yield f"a retry has no event, after {attempt.trouble} in a {attempt.announced.purpose}"
+
+
+def _unheard(record, delivered):
+    life, heard = record.life, record.life.heard
+    if [event for event in heard if event.seq] != record.events:
+        yield "the listener and the journal got different events"
+    if [event.type for event in heard if not event.agent].count("run_finished") < 1:
+        yield "the listener heard of no end"
+    warned = any(event.type == "warning" and "steering" in event.text for event in heard)
+    if not warned and any(text not in delivered for text in life.steering):
+        yield "steering was dropped with no warning"
+    if not record.lingered:
+        yield from _misshown(heard)
+    if record.ran:
+        yield from _left_open(record)
+
+
+def _misshown(heard):
+    """Text that a listener was shown joins the history, or is taken back."""
+    shown = defaultdict(str)
+    for event in heard:
+        match event:
+            case TextDelta():
+                shown[event.agent] += event.text
+            case TextDiscarded():
+                shown[event.agent] = ""
+            case (
+                ReplyReceived(purpose="step" | "closing", message=AssistantMessage(content=text))
+                | RequestFailed(kept_text=text)
+            ) if text or isinstance(event, ReplyReceived):
+                if shown.pop(event.agent, "") != text:
+                    yield "the text that was shown isn't the text that was stored"
+    if any(shown.values()):
+        yield "text was shown, and neither stored nor taken back"
+
+
+def _left_open(record):
+    run = record.disk.events[record.disk.state.started.seq :]
+    listed = {call.id for call in record.result.stopped_tool_calls + record.result.declined_tool_calls}
+    for call in (call for e in run if e.type == "reply_received" for call in e.message.tool_calls):
+        if call.id not in record.results:
+            yield "a call has no result event"
+        if record.results[call.id].state not in ("ok", "error", "timed_out") and call.id not in listed:
+            yield "the result doesn't list a call that was stopped or declined"
+    reports = " ".join(e.text for e in run if e.type == "notice_added" and e.cause == "subagent")
+    for start in (event for event in run if event.type == "run_started"):
+        if record.disk.by_agent[start.agent][-1].type != "run_finished":
+            yield "a sub-agent has no end"
+        if record.result.ok and start.background and "/" not in start.agent and start.agent not in reports:
+            yield "the run completed without a sub-agent's report"
+
+
+def nothing_is_left(record):
+    for leftover in record.life.leftovers:
+        yield f"something was left: {leftover}"
+
+
+PROMISES = (
+    every_run_ends_with_a_result,
+    caps_hold,
+    every_request_is_valid,
+    a_crash_loses_and_repeats_nothing,
+    the_cached_prefix_survives,
+    nothing_is_silently_dropped,
+    nothing_is_left,
+)

@@ -1,0 +1,129 @@
+"""What a seed picks before anything runs.
+
+Each seed switches most kinds of trouble off and a few up, which reaches deeper than a little of everything.
+"""
+
+from dataclasses import dataclass, replace
+from random import Random
+
+from tenuto import Budget, Compaction, ModelInfo, Prices
+
+MOVES = (
+    "wide",
+    "repeat",
+    "rut",
+    "misuse",
+    "empty",
+    "ramble",
+    "long",
+    "refuse",
+    "spawn",
+    "background",
+    "page",
+)
+FAULTS = ("cut", "silence", "pings", "throttle", "error", "outage", "permanent", "deaf")
+FATES = ("huge", "raise", "hang", "stubborn")
+PRICES = (Prices(3, 15, 0.3, 3.75), Prices(1, 2), Prices(2, 8, tiers=((3_000, Prices(4, 12)),)))
+HONEST_DENSITY = 3.4
+"""Characters a token. A provider that counts fewer is further off than the caps allow for."""
+
+
+@dataclass(frozen=True)
+class Service:
+    """One model, as it is advertised and as it really is."""
+
+    name: str
+    info: ModelInfo
+    window: int
+    density: float
+    names_window: bool
+    reports_usage: bool
+
+
+@dataclass(frozen=True)
+class Scenario:
+    moves: dict[str, float]
+    faults: dict[str, float]
+    fates: dict[str, float]
+    """The odds of each kind of trouble, from the model, the provider and the tools."""
+    steps: int
+    """About how many the model takes before it answers."""
+    result_chars: int
+    sloppy_ids: bool
+    services: dict[str, Service]
+    """By role: main, and any of fallback, child and summary."""
+    budget: Budget
+    compaction: Compaction
+    stream: bool
+    checked: bool
+    tool_timeout: float
+    disk_seconds: float
+    sqlite: bool
+    start_hangs: bool
+    lives: int
+
+
+def scenario_of(seed):
+    rng = Random(f"scenario {seed}")
+    # Masks and summaries take a long history, which few seeds can afford.
+    is_long = rng.random() < 0.04
+    budget = Budget(iterations=25, tokens=rng.choice((None, 90_000))) if is_long else _budget(rng)
+    roles = ["main", *(role for role in ("fallback", "child", "summary") if rng.random() < 0.2)]
+    moves = _odds(rng, MOVES, 0.25)
+    moves["refuse"] /= 5
+    faults = _odds(rng, FAULTS, 0.2)
+    faults["permanent"] /= 3
+    return Scenario(
+        moves=moves,
+        faults=faults,
+        fates=_odds(rng, FATES, 0.3),
+        steps=30 if is_long else rng.choice((1, 2, 3, 6)),
+        result_chars=rng.choice((600, 3_000) if is_long else (40, 40, 600, 3_000)),
+        sloppy_ids=rng.random() < 0.3,
+        services={role: _service(rng, role, budget) for role in roles},
+        budget=budget,
+        compaction=Compaction(mask=rng.random() < 0.7, summarise_at=rng.choice((0.8, 0.8, 0.5, None))),
+        stream=rng.random() < 0.8,
+        checked=rng.random() < 0.1,
+        tool_timeout=rng.choice((2, 180)),
+        disk_seconds=rng.choice((0, 0, 0.001, 0.02)),
+        sqlite=rng.random() < 0.01,
+        start_hangs=bool(budget.timeout) and not budget.duration and rng.random() < 0.05,
+        lives=rng.choice((1, 1, 2, 2, 2, 3)),
+    )
+
+
+def raised(budget, factor):
+    caps = {name: getattr(budget, name) for name in ("iterations", "cost_usd", "tokens")}
+    return replace(budget, **{name: cap * factor for name, cap in caps.items() if cap})
+
+
+def _odds(rng, kinds, share):
+    return {kind: rng.choice((0.05, 0.15, 0.3)) if rng.random() < share else 0.0 for kind in kinds}
+
+
+def _budget(rng):
+    def sometimes(share, least, most):
+        return least * (most / least) ** rng.random() if rng.random() < share else None
+
+    tokens = sometimes(0.3, 500, 60_000)
+    return Budget(
+        iterations=rng.choice((1, 2, 5, 20, 20, 20)),
+        cost_usd=sometimes(0.25, 0.002, 0.3),
+        tokens=tokens and int(tokens),
+        duration=sometimes(0.2, 0.5, 600),
+        timeout=sometimes(0.15, 0.5, 600),
+    )
+
+
+def _service(rng, role, budget):
+    window = rng.choice((3_000, 4_096, 8_000, 128_000))
+    info = ModelInfo(
+        context_window=rng.choice((window, window, window, 2 * window, 200_000)),
+        max_output_tokens=rng.choice((400, 16_000)),
+        prices=rng.choice((*PRICES, None)),
+        binds_reasoning=rng.random() < 0.2,
+        endpoint=rng.choice(("", "shared")),
+    )
+    densities = (HONEST_DENSITY, 4.0, 5.0, *(() if budget.cost_usd or budget.tokens else (2.2,)))
+    return Service(role, info, window, rng.choice(densities), rng.random() < 0.6, rng.random() < 0.9)

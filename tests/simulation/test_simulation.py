@@ -1,0 +1,125 @@
+import pytest
+from msgspec.structs import replace
+
+from tenuto.loop import call, ledger, recorder, request, supervisor
+from tenuto.loop.active import ActiveRun
+from tenuto.loop.purse import Purse
+from tests.simulation.promises import Broken
+from tests.simulation.simulator import simulate
+
+FOUND = {
+    16: "a sub-agent that was stopped twice over was closed before its own child had ended",
+    36: "the blanks of an empty reply stayed with listeners",
+    113: "a closing answer was retried after an overflow with no event",
+    164: "steering for a run that never began was dropped in silence",
+    1_856: "the fallback model's request was sized by the first model's count",
+    1_911: "a crash during `compact` left its request uncharged",
+}
+
+
+def test_a_few_dozen_seeds_keep_every_promise():
+    for seed in range(60):
+        simulate(seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(100, 900, 100))
+def test_hundreds_of_seeds_keep_every_promise(first):
+    for seed in range(first, first + 100):
+        simulate(seed)
+
+
+@pytest.mark.parametrize("seed", FOUND)
+def test_a_seed_that_once_found_a_fault_passes(seed):
+    simulate(seed)
+
+
+def test_a_seed_gives_the_same_events_twice():
+    def events(seed):
+        stored = simulate(seed).disk.events
+        return [replace(event, run_id="") if hasattr(event, "run_id") else event for event in stored]
+
+    first = [events(seed) for seed in range(20)]
+    assert first == [events(seed) for seed in range(20)]
+    assert any(event.type == "retry_scheduled" and event.seconds for run in first for event in run)
+
+
+def raise_on_a_cap(patch):
+    natural = supervisor.natural_ending
+    patch.setattr(supervisor, "natural_ending", lambda state: 1 / 0 if state.stop else natural(state))
+
+
+def forget_what_is_spent(patch):
+    patch.setattr(Purse, "left", lambda self, agent, cap: cap.limit)
+
+
+def leave_calls_open(patch):
+    patch.setattr(ledger, "_close", lambda *_: None)
+
+
+def never_wait_for_the_disk(patch):
+    record = recorder.Recorder.record
+    patch.setattr(
+        recorder.Recorder,
+        "record",
+        lambda self, event, agent="", sync=False: record(self, event, agent, event.type == "run_finished"),
+    )
+
+
+def run_unknown_outcomes_again(patch):
+    close = ledger._close
+    patch.setattr(ledger, "_close", lambda *given: given[-1] == "outcome_unknown" or close(*given))
+
+
+def put_the_iteration_in_the_system_prompt(patch):
+    build = request._build
+
+    def with_iteration(run, plan):
+        built = build(run, plan)
+        object.__setattr__(built, "system", f"{built.system} {run.state.iterations}")
+        return built
+
+    patch.setattr(request, "_build", with_iteration)
+
+
+def retry_in_silence(patch):
+    record = ActiveRun.record
+    patch.setattr(
+        ActiveRun,
+        "record",
+        lambda self, event, **how: event.type == "retry_scheduled" or record(self, event, **how),
+    )
+
+
+def leave_tools_running(patch):
+    async def abandon(tasks, grace):
+        pass
+
+    patch.setattr(call, "cancel", abandon)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "promise"),
+    [
+        (raise_on_a_cap, "every_run_ends_with_a_result"),
+        (forget_what_is_spent, "caps_hold"),
+        (leave_calls_open, "every_request_is_valid"),
+        (never_wait_for_the_disk, "a_crash_loses_and_repeats_nothing"),
+        (run_unknown_outcomes_again, "a_crash_loses_and_repeats_nothing"),
+        (put_the_iteration_in_the_system_prompt, "the_cached_prefix_survives"),
+        (retry_in_silence, "nothing_is_silently_dropped"),
+        (leave_tools_running, "nothing_is_left"),
+    ],
+)
+def test_a_promise_that_is_broken_on_purpose_is_caught(sabotage, promise, monkeypatch):
+    def broken_by(seed):
+        try:
+            simulate(seed)
+        except Broken as error:
+            return error.promise
+        return None
+
+    sabotage(monkeypatch)
+    seed = next(seed for seed in range(300) if broken_by(seed) == promise)
+    monkeypatch.undo()
+    assert broken_by(seed) is None

@@ -1,0 +1,70 @@
+"""Tools of each kind, which do as their arguments say and keep their own log."""
+
+import asyncio
+from dataclasses import dataclass
+from random import Random
+
+from tenuto import ToolContext, tool
+from tests.simulation.world import prose
+
+KINDS = {
+    "look": {"read_only": True},
+    "write": {},
+    "send": {"independent": True},
+    "edit": {"paths": lambda n: f"/simulated/{n % 2}"},
+    "deploy": {"needs_approval": True},
+}
+
+
+@dataclass(eq=False)
+class Execution:
+    life: object
+    call_id: str
+    name: str
+    beside: list
+    """The tools that were running when it began."""
+    running: bool = True
+    lingers: bool = False
+    """It was cancelled, and is still running."""
+    output: str | None = None
+    """Set if it got to its end without being cancelled."""
+    ended: float = 0.0
+
+
+def _make(name, effects):
+    async def work(ctx: ToolContext, n: int, seconds: float, chars: int, fate: str = "") -> str:
+        life, world = ctx.context, ctx.context.world
+        await life.reach()
+        beside = [other.name for other in world.executions if other.running and other.life is life]
+        world.executions.append(execution := Execution(life, ctx.call_id, name, beside))
+        try:
+            await life.pause(1e9 if fate in ("hang", "stubborn") else seconds)
+            await life.reach()
+        except asyncio.CancelledError:
+            # As a plain function does, which nothing can stop.
+            if fate == "stubborn" and not life.death:
+                execution.lingers = True
+                await asyncio.sleep(100 * seconds + 0.05)
+            raise
+        finally:
+            execution.running = execution.lingers = False
+        if fate == "raise":
+            raise OSError("It broke.")
+        execution.output, execution.ended = f"result {prose(Random(n), chars)}.", world.clock.now
+        return execution.output
+
+    return tool(name=name, **effects)(work)
+
+
+TOOLS = [_make(name, effects) for name, effects in KINDS.items()]
+
+
+async def approver(approval):
+    life = approval.context
+    await life.reach()
+    life.waited_for_person += (seconds := life.rng.choice((0, 1, 300)))
+    await life.pause(seconds)
+    await life.reach()
+    if (answer := life.rng.choice((True, True, False, "Not now", None))) is None:
+        raise OSError("Nobody is there.")
+    return answer
