@@ -28,7 +28,7 @@ def done_by(fleet, worker):
 
 
 def check_batch(fleet, provider, done, count, each):
-    """Every run completed, no effect came twice, and only requests in flight part the totals from the bill."""
+    """Every run completed, no effect came twice, and the totals are the bill, bar requests in flight."""
     assert done.returncode == 0, done.stderr
     assert Counter(result["answer"] for result in done.results.values()) == {"Done": count}
     happened = Counter((name, step) for name, step, _ in effects(fleet.workspace))
@@ -177,3 +177,4 @@ def test_the_built_in_agent_goes_on_with_another_machines_home(fleet):
         result = results_of(submitter).results["a"]
     assert "54321" in result["answer"]
     assert {"one", "two"} <= set(result["files_changed"])
+    assert any("undo may miss changes" in event.get("text", "") for event in fleet.events("a"))

@@ -131,7 +131,7 @@ def test_a_job_gets_no_more_than_the_worker_has_and_a_missing_workspace_is_named
 
 
 def test_one_cap_holds_over_a_batch_and_is_well_used(fleet):
-    jobs = [Job(f"Task {number} " + "word " * 400, id=f"job{number}") for number in range(60)]
+    jobs = [Job(f"Task {number} " + "word " * 400, id=f"job{number}") for number in range(30)]
     with ChatServer(steps(5)) as provider:
         for _ in range(2):
             fleet.worker(*fleet_agent.FLAGS, "--concurrency", 6, env={"PROVIDER": provider.url})

@@ -41,6 +41,7 @@ _WORST_FIRST = (2, 1, 130, 3, 0)
     callback=parsed_by(values.duration),
     help="A worker that is silent this long has lost its run. Default: 30s.",
 )
+@click.option("--json", is_flag=True, expose_value=False, help="Also print a failure to submit as JSON.")
 @temporal_option
 @queue_option
 @setting_options(*_JOB_FLAGS, *_OWN_FLAGS)
