@@ -70,8 +70,10 @@ class SdkTransport(Transport):
         kind = (path, *headers.items())
         if kind not in self._addressed:
             response = await self._through_sdk(path, body, headers)
-            sent = response.request
-            self._addressed[kind] = sent.url, [h for h in sent.headers.raw if h[0].lower() not in _VARYING]
+            # From a request that failed, the SDK removes the key.
+            if response.is_success:
+                fixed = [h for h in response.request.headers.raw if h[0].lower() not in _VARYING]
+                self._addressed[kind] = response.request.url, fixed
             return response
         url, fixed = self._addressed[kind]
         request = httpx2.Request(
