@@ -83,6 +83,7 @@ FAULTS = [
     (529, error("Overloaded", type="overloaded_error"), {}, "passing", None),
     (502, "<html>Bad gateway</html>", {}, "passing", None),
     (503, {}, {"x-should-retry": "false"}, "permanent", None),
+    (429, {}, {"x-should-retry": "false"}, "permanent", None),
     (500, error("Jinja Exception: System message must be at the beginning."), {}, "permanent", None),
     (500, {"error": "no user query found in messages"}, {}, "permanent", None),
     (400, error("Failed to call a function", code="tool_use_failed"), {}, "passing", None),

@@ -1,5 +1,6 @@
 """What servers that imitate Chat Completions really send."""
 
+import gc
 import json
 from itertools import pairwise
 
@@ -11,7 +12,7 @@ from tenuto.core.errors import ModelError
 from tenuto.core.limits import MB
 from tenuto.core.messages import Artifact, UserMessage
 from tenuto.models.frames import Frames
-from tests.models.asking import answered, ask, model_for
+from tests.models.asking import answered, ask, closing, model_for, request
 from tests.support.stand_ins import StandIn
 
 TASK = [UserMessage("Hi.")]
@@ -115,9 +116,32 @@ def test_a_server_may_ignore_the_stream_flag_either_way(server):
     assert read(server, sse({"content": "Hi."}), stream=False).message.content == "Hi."
 
 
-def test_done_without_a_finish_reason_is_a_fault(server):
+@pytest.mark.parametrize("delta", [{"content": "Half"}, piece('{"a": ', "f")])
+def test_done_without_a_finish_reason_is_a_fault(server, delta):
+    usage = 'data: {"usage": {"prompt_tokens": 5, "completion_tokens": 1}}\n\n'
     with pytest.raises(ModelError, match="ended before"):
-        read(server, sse({"content": "Half"}).replace(FINISH, "data: [DONE]\n\n"))
+        read(server, sse(delta).replace(FINISH, usage + "data: [DONE]\n\n"))
+
+
+def test_whole_calls_before_done_stand_in_for_the_finish_reason(server):
+    call = sse(piece(ONE, "f")).replace(FINISH, "data: [DONE]\n\n")
+    assert read(server, call).message.tool_calls[0].arguments == {"a": 1}
+
+
+def test_a_reply_that_its_listener_aborts_logs_no_traceback(server, caplog):
+    def abort(kind, text):
+        raise ModelError("Enough.")
+
+    async def aborted():
+        with pytest.raises(ModelError, match="Enough"):
+            await model.stream(request(TASK), abort)
+        gc.collect()
+
+    server.script = [{"status": 200, "body": sse({"content": "Hi."})}]
+    model = model_for(server)
+    closing(model, aborted())
+    gc.collect()
+    assert not [record for record in caplog.records if record.name == "asyncio"]
 
 
 def test_a_socket_left_open_after_the_end_does_not_hold_the_reply(server):

@@ -122,10 +122,42 @@ def test_refused_thinking_is_dropped_once_and_stays_dropped():
     assert server.refusals == []
 
 
-def test_a_model_that_binds_under_another_name_is_refused_only_once():
-    with StandIn("anthropic", [*reads(*range(7)), "Done."], model="anthropic:alias") as server:
+@pytest.mark.parametrize(("name", "refusals"), [("alias", 0), ("claude-sonnet-5", 1)])
+def test_notices_break_no_binding_under_an_alias_and_one_under_a_misleading_name(name, refusals):
+    with StandIn("anthropic", [*reads(*range(7)), "Done."], model=f"anthropic:{name}") as server:
         result, _ = run(server, budget=Budget(iterations=8))
-    assert result.answer == "Done." and len(server.refusals) == 1
+    assert result.answer == "Done." and len(server.refusals) == refusals
+
+
+def test_a_closing_answer_recovers_from_refused_thinking_too():
+    with StandIn("anthropic", [*reads(1), "So far."], model="anthropic:claude-sonnet-5") as server:
+        result, _ = run(server, budget=Budget(iterations=1))
+    assert result.answer == "So far." and len(server.refusals) == 1
+
+
+@pytest.mark.parametrize(
+    ("feature", "refusal"),
+    [
+        ("'clear_at'", 'messages: Unexpected role "system".'),
+        ("'context_management'", "context_management: Extra inputs are not permitted"),
+    ],
+)
+def test_a_run_goes_on_without_a_beta_that_the_server_lacks(feature, refusal):
+    def script(body):
+        if feature in str(body):
+            return {"status": 400, "body": error(refusal)}
+        return "So far." if "tool_choice" in body else reads(len(server.requests))[0]
+
+    with StandIn("anthropic", script) as server:
+        result, events = run(server, budget=Budget(iterations=4))
+    assert result.answer == "So far." and server.refusals == [] and len(of(events, ev.RequestFailed)) == 1
+
+
+def test_gemini_on_its_compatible_api_takes_over_calls_that_it_did_not_sign():
+    with StandIn("anthropic", [*reads(1), "One."]) as first:
+        run(first, "book")
+    with StandIn("chat", ["Two."], model="openai-chat:gemini-3.5-flash") as second:
+        assert run(second, "book")[0].answer == "Two."
 
 
 def test_changed_tools_and_a_summary_leave_no_unbound_thinking():
@@ -249,3 +281,11 @@ def test_one_agent_serves_many_runs_at_once_and_a_new_event_loop_each_time():
         results = [agent.run_sync("Hi."), *asyncio.run(many()), agent.run_sync("Hi.")]
     assert [result.answer for result in results] == ["Hello."] * 42
     assert server.paths.count("/v1/models") == 1
+
+
+@pytest.mark.parametrize(("prices", "cost"), [({}, 0.5), ({"input_price": 1, "output_price": 2}, 0.003)])
+def test_a_bill_in_the_reply_counts_unless_the_config_has_a_price(prices, cost):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 1000, "cost": 0.5}
+    body = {"choices": [{"message": {"content": "Hi."}}], "usage": usage}
+    with StandIn("chat", [{"status": 200, "body": body}]) as server:
+        assert Agent(model_for(server, **prices)).run_sync("Hi.").cost_usd == pytest.approx(cost)

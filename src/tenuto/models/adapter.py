@@ -7,7 +7,7 @@ import gc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from tenuto.core.errors import ModelError, SettingsError, TenutoError
@@ -163,9 +163,11 @@ class Adapter(ABC):
         except Exception as error:
             raise self._unreachable(error) from error
         try:
-            return await self._read(transport, response, on_delta)
+            reply = await self._read(transport, response, on_delta)
         finally:
             await _close(response)
+        # A price in the config stands above the server's own bill.
+        return reply if self.settings.input_price is None else replace(reply, cost_usd=None)
 
     async def _read(self, transport: Transport, response: httpx2.Response, on_delta: OnDelta | None) -> Reply:
         assembly = self.assembly()
@@ -191,7 +193,7 @@ class Adapter(ABC):
                 async with asyncio.timeout(_DRAIN_SECONDS):
                     async for _ in chunks:
                         pass
-        if assembly.finish is None:
+        if assembly.finish is None and not (frames.done and assembly.looks_whole()):
             raise ModelError(
                 f"The reply from {self.name} ended before it was finished.", billed=assembly.begun
             )
@@ -278,9 +280,12 @@ async def _document(response: httpx2.Response) -> object:
 
 
 async def _close(response: httpx2.Response) -> None:
+    import httpx2
+
     await response.aclose()
     # The stream refers back to its response. That cycle would keep each request's body in memory.
-    response.stream = None  # type: ignore[assignment]
+    # A reader that was abandoned halfway closes the response again, so an empty stream takes its place.
+    response.stream = httpx2.ByteStream(b"")
 
 
 def _reason(error: BaseException) -> str:

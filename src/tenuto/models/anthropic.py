@@ -41,6 +41,10 @@ _THINKING = ("thinking", "redacted_thinking")
 _EXPIRING_NOTICES = "mid-conversation-system-clear-at-2026-08-21"
 _CONTEXT_EDITS = "context-management-2025-06-27"
 _RESULTS_KEPT = 8
+_NO_EXPIRING_NOTICES = re.compile(
+    rf"role\W{{0,4}}system|system.{{0,20}}\broles?\b|messages\.\d+\.role|\bclear_at\b|{_EXPIRING_NOTICES}"
+)
+_NO_CONTEXT_EDITS = re.compile(r"context[_-]management|clear_tool_uses")
 
 
 class AnthropicModel(Adapter):
@@ -52,7 +56,8 @@ class AnthropicModel(Adapter):
         self._notices_expire = self.binds_reasoning and (
             settings.client is None or type(settings.client).__name__ == "AsyncAnthropic"
         )
-        self._format = Format(self._turn, self._reply, marks_cache=True, resends_notices=self.binds_reasoning)
+        self._server_masks = True
+        self._format = Format(self._turn, self._reply, marks_cache=True, resends_notice=self._resends_notice)
 
     def connect(self) -> Transport:
         from tenuto.models.transport import anthropic_transport
@@ -67,12 +72,21 @@ class AnthropicModel(Adapter):
         return Facts(count(entry, "max_input_tokens") or None, count(entry, "max_tokens") or None)
 
     def learn(self, fault: ModelError) -> ModelError:
-        """A model that binds without saying so in its name would refuse each notice that vanished."""
-        if "bound to a different conversation" in str(fault) and not self.binds_reasoning:
+        """A model can bind without saying so in its name, and a model or a gateway can lack a beta."""
+        said = str(fault)
+        if "bound to a different conversation" in said:
             self.binds_reasoning = True
-            self._format = replace(self._format, resends_notices=True)
             self._info = self._info and replace(self._info, binds_reasoning=True)
-        return fault
+        if not self.binds_reasoning or fault.kind not in ("permanent", "settings"):
+            return fault
+        if _NO_CONTEXT_EDITS.search(said):
+            self._server_masks = False
+        elif _NO_EXPIRING_NOTICES.search(said):
+            # Under a new format, the history is encoded afresh.
+            self._notices_expire, self._format = False, replace(self._format)
+        else:
+            return fault
+        return ModelError(said, retry_after=0.0)
 
     def write(self, request: Request, stream: bool) -> Post:
         fields: Json = {"model": self.model, "max_tokens": request.max_output_tokens, "stream": stream}
@@ -88,7 +102,7 @@ class AnthropicModel(Adapter):
         thinking = self._claude.thinking(known_effort(request), request.max_output_tokens)
         if thinking and (not self._claude.thinks_by_budget or self._began_by_thinking(request.messages)):
             fields |= thinking
-        if request.clear_results:
+        if request.clear_results and self._server_masks:
             fields["context_management"] = _clearing(self._info.context_window if self._info else 200_000)
             betas.append(_CONTEXT_EDITS)
         body = request_body(request, self._format, {**fields, **self.provider.extra_body}, "messages")
@@ -103,7 +117,15 @@ class AnthropicModel(Adapter):
                     break
                 first, answered = message, False
             answered |= isinstance(message, ToolResult)
-        return first is None or any(block["type"] in _THINKING for block in self.native(first) or ())
+        return first is None or self._thought(first)
+
+    def _thought(self, reply: AssistantMessage) -> bool:
+        return any(block["type"] in _THINKING for block in self.native(reply) or ())
+
+    def _resends_notice(self, reply: AssistantMessage) -> bool:
+        """Any model may stand behind an alias, so there a notice stays wherever thinking followed it."""
+        may_bind = self.binds_reasoning or not self._claude.is_known
+        return self._claude.binds_reasoning or (may_bind and self._thought(reply))
 
     def _turn(self, turn: Turn) -> list[object]:
         blocks: list[Json] = [_result(result) for result in turn.results]

@@ -111,7 +111,7 @@ class ChatModel(OpenAIFamily):
         if not message.tool_calls:
             return [{**item, "content": message.content or NO_TEXT}]
         extras: list[Any] = list(native.get("calls", ()))
-        if not native and "generativelanguage.googleapis.com" in self.url:
+        if not native and self.model.removeprefix("models/").startswith("gemini-"):
             extras = [_GEMINI_UNSIGNED]
         item["tool_calls"] = []
         for index, call in enumerate(message.tool_calls):

@@ -29,6 +29,10 @@ class Claude:
         return cls(found[1] or "", (int(found[2]), int(found[3] or 0))) if found else cls("", (0, 0))
 
     @property
+    def is_known(self) -> bool:
+        return self.version != (0, 0)
+
+    @property
     def binds_reasoning(self) -> bool:
         return self.version >= ((5, 1) if self.family in ("fable", "mythos") else (5, 5))
 

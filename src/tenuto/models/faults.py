@@ -98,7 +98,8 @@ def _diagnose(
     if _NO_CREDIT.search(text) or (status == 402 and "retry-after" not in headers):
         return "permanent", "The account is out of credit or quota. Raise its limit, then resume."
     if status in (402, 429):
-        return "passing", ""
+        refused = headers.get("x-should-retry") == "false" and "retry-after" not in headers
+        return "permanent" if refused else "passing", ""
     if _OVERFLOW.search(text) or status == 413:
         return "overflow", "The request is too long for the model."
     if _BAD_KEY.search(text) or status == 401:

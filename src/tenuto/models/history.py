@@ -42,7 +42,8 @@ class Format:
     marks_cache: bool = False
     """Put a breakpoint on this turn and the last. The last is where the cache entry is, and a provider
     looks back only so far for one: a wide batch would otherwise hide it."""
-    resends_notices: bool = False
+    resends_notice: Callable[[AssistantMessage], bool] = lambda _: False
+    """Whether the notice that came just before this reply stays in its place."""
 
 
 @dataclass(slots=True)
@@ -68,7 +69,7 @@ def request_body(
         reply = messages[index]
         assert isinstance(reply, AssistantMessage)
         marked = form.marks_cache and index == replies[-1]
-        notice = request.past_notices.get(index) if form.resends_notices else None
+        notice = request.past_notices.get(index) if form.resends_notice(reply) else None
         items = [*form.turn(_turn(messages, start, index, notice, marked)), *form.reply(reply)]
         start = index + 1
         if marked:

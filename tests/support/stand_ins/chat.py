@@ -56,6 +56,9 @@ def _checked_id(model, message, call, issued):
     )
     if "gemini" in model and call["id"] in issued:
         require(call.get("extra_content") == _signature(call["id"]), "missing a thought_signature")
+    require(
+        "gemini" not in model or "extra_content" in message["tool_calls"][0], "missing a thought_signature"
+    )
     return call["id"]
 
 
