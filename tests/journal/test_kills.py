@@ -123,6 +123,14 @@ def test_undo_after_a_crash_leaves_what_the_user_wrote_afterwards(folder, resume
 
 
 @pytest.mark.slow
+def test_undo_after_a_crash_ends_the_command_that_was_left_running(folder):
+    with ChatServer([BATCH]) as server:
+        leftover = killed_in_a_batch(server, folder)
+    assert tenuto("undo", "c", "--yes").returncode == 0
+    assert not leftover.is_running() or leftover.status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kilobytes", range(150, 700, 110))
 def test_a_full_disk_stops_the_run_before_an_unrecorded_effect_and_it_resumes(folder, kilobytes):
     def limit():

@@ -19,6 +19,7 @@ from tenuto.safety.checkpoints.git import CheckpointError, Git, locked, store_of
 from tenuto.safety.checkpoints.plan import Plan, make_plan, steps_after
 from tenuto.safety.checkpoints.restore import restore
 from tenuto.safety.checkpoints.snapshot import read_note, snapshot
+from tenuto.safety.processes import end_leftovers
 
 _NAMED = 20
 _NOTICE = "The user undid your changes to these files, so read them again before you rely on them: {}"
@@ -59,6 +60,8 @@ async def undo(
     writer = await journal.open(conversation)
     try:
         state, runs = await _read(journal, conversation)
+        # What a crash left running would write over the files that are put back.
+        await in_thread(end_leftovers, state.processes)
         for run in reversed(runs):
             found = [await in_thread(_plan, conversation, run, name, to) for name in run.checkpoints]
             if not any(changed for changed, _, _ in found):
