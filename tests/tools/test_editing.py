@@ -105,6 +105,12 @@ def test_an_edit_that_matches_nothing_shows_the_nearest_text(tmp_path, use):
     assert "def total(items):" in use("edit_file", path="a.py", old="def totals(item):", new="").content
 
 
+def test_an_edit_across_characters_that_are_not_shown_says_why_it_cannot_match(tmp_path, use):
+    (tmp_path / "a.py").write_text("import os\n\f\nx = 1\n")
+    shown = use("read_file", path="a.py").content
+    assert "control characters" in use("edit_file", path="a.py", old=shown, new="").content
+
+
 def test_an_edit_that_matches_twice_names_the_lines_unless_all_are_meant(tmp_path, use):
     (tmp_path / "a").write_text("x = 1\ny\nx = 2\n")
     refusal = use("edit_file", path="a", old="x", new="z").content

@@ -7,7 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from tenuto.core.errors import ToolError
-from tenuto.core.text import one_line, unescape_notice
+from tenuto.core.secrets import redact
+from tenuto.core.text import clean, one_line, unescape_notice
 from tenuto.core.tool import Arguments, Tool
 from tenuto.tools.builtin import Param
 from tenuto.tools.changes import Change, changing_tool
@@ -17,6 +18,7 @@ from tenuto.tools.text_file import TextFile, restyle, seen
 _SHOWN_MATCHES = 5
 _SHOWN_CHARS = 4000
 _COMPARED_LINES = 20_000
+_UNSHOWN = "It holds control characters or a key, which aren't shown, so match a shorter piece of it"
 
 
 def edit_file(paths: Paths) -> Tool:
@@ -114,4 +116,6 @@ def _nearest(text: str, old: str) -> str:
     start = max(0, votes.most_common(1)[0][0])
     block = "\n".join(lines[start : start + len(wanted)])
     spacing = " Only white space differs." if block.split() == old.split() else ""
-    return f"The nearest text is at line {start + 1}.{spacing} Copy it exactly:\n{block[:_SHOWN_CHARS]}"
+    block = block[:_SHOWN_CHARS]
+    advice = "Copy it exactly" if redact(clean(block)) == block else _UNSHOWN
+    return f"The nearest text is at line {start + 1}.{spacing} {advice}:\n{block}"
