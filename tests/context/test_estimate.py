@@ -19,8 +19,10 @@ def estimates(script, prompt="Go.", **settings):
         ("上下文窗口已经满了，请总结。" * 100, 1.0, 1.5),
         (base64.b64encode(random.Random(1).randbytes(3_000)).decode(), 0.7, 0.9),
         ("if (a[i] != 0) { total += f(x_1, 42); }\n" * 100, 0.33, 0.6),
+        (random.Random(1).randbytes(2_000).hex(), 0.55, 1.1),
+        (" ".join(f"word{n}" for n in range(100, 999)), 0.3, 0.5),
     ],
-    ids=["prose", "Chinese", "base64", "code"],
+    ids=["prose", "Chinese", "base64", "code", "hex", "numbered names"],
 )
 def test_the_first_guess_suits_the_kind_of_text(text, least, most):
     assert least <= estimates(["ok"], text, tools=[])[0] / len(text) <= most

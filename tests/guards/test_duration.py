@@ -15,6 +15,16 @@ def test_work_stops_at_85_percent_even_in_a_batch(limit, seconds, reason):
     assert [c.state for c in played.result.stopped_tool_calls] == ["interrupted"] * (seconds > 85)
 
 
+@pytest.mark.parametrize(("limit", "reason"), [("duration", "duration_capped"), ("timeout", "timed_out")])
+def test_a_start_up_that_hangs_ends_within_the_limit(limit, reason):
+    class Loading(ScriptedModel):
+        async def describe(self, progress):
+            await asyncio.sleep(1_000)
+
+    played = play(Loading([]), budget=Budget(**{limit: 100}))
+    assert played.result.stop_reason == reason and played.result.answer and played.seconds <= 100
+
+
 @pytest.mark.parametrize(
     ("percent", "word"),
     [(49.9, None), (50, "Plan"), (79.9, "Plan"), (80, "Consolidate"), (89.9, "Consolidate"), (90, "Answer")],

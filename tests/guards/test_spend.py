@@ -36,6 +36,32 @@ def test_many_small_steps_use_most_of_a_cost_cap(kind, cap):
     assert 0.8 * cap <= result.cost_usd <= cap
 
 
+class Billing(ScriptedModel):
+    """Bills by a rule of its own, whatever the output cap."""
+
+    def __init__(self, input_tokens, output_tokens):
+        super().__init__(busy(times=5), prices=Prices(3, 15))
+        self._bill = lambda usage: Usage(input_tokens(usage.input_tokens), output_tokens=output_tokens)
+
+    async def complete(self, request):
+        answer = await super().complete(request)
+        return replace(answer, usage=self._bill(answer.usage))
+
+
+@pytest.mark.parametrize("count", [lambda n: 100, lambda n: n // 4], ids=["fixed", "a quarter"])
+def test_a_provider_that_bills_far_less_than_the_estimate_still_gets_most_of_the_cap(count):
+    result = play(Billing(count, 20), budget=Budget(None, tokens=10_000)).result
+    assert result.answer == "best so far" and 8_000 <= result.usage.total_tokens <= 10_000
+
+
+@pytest.mark.parametrize("steps", [2.5, 3.9, 5.9])
+@pytest.mark.parametrize(("given", "made"), [(1_000, 200), (1_000, 1_000), (10_000, 1_000)])
+def test_a_cap_holds_on_a_server_that_bills_a_flat_rate_and_ignores_the_output_cap(given, made, steps):
+    cap = steps * (given * 3 + made * 15) / 1e6
+    result = play(Billing(lambda n: given, made), budget=Budget(cost_usd=cap)).result
+    assert result.answer == "best so far" and result.cost_usd <= cap
+
+
 @pytest.mark.parametrize(
     ("percent", "word"),
     [(49, None), (51, "Plan"), (69, "Plan"), (71, "Consolidate"), (89, "Consolidate"), (91, "Answer")],
