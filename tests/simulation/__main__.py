@@ -2,7 +2,9 @@
 
 import gc
 import re
+import signal
 import sys
+import threading
 import time
 from collections import Counter
 from pprint import pprint
@@ -43,23 +45,28 @@ def tally(world):
 
 
 def sweep(first, count):
-    reached, failures = Counter(), Counter()
+    """SIGTERM ends it early, with the counts so far."""
+    reached, failures, stop = Counter(), Counter(), threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
     gc.freeze()
     gc.set_threshold(20_000)
-    for seed in range(first, first + count):
+    for done, seed in enumerate(range(first, first + count), 1):
         try:
             reached.update(tally(simulate(seed)))
         except Exception as error:
             kind = re.sub(r"\d+", "", str(error))[:100]
             failures[kind] += 1
-            if failures[kind] <= 3:
+            if failures[kind] <= 5:
                 print(f"seed {seed}: {error if isinstance(error, Broken) else repr(error)}"[:400], flush=True)
-        if (seed + 1 - first) % 5_000 == 0:
-            print(f"{seed + 1 - first:,} seeds, {failures.total()} failed", flush=True)
+        if done % 2_000 == 0 or done == count or stop.is_set():
+            print(
+                f"{done:,} seeds, {failures.total()} failed, {time.process_time():.0f} s of CPU", flush=True
+            )
+        if stop.is_set():
+            break
     print("; ".join(f"{what} {times:,}" for what, times in sorted(reached.items())))
     for kind, times in failures.most_common():
         print(f"{times:6} {kind}")
-    print(f"{count:,} seeds, {failures.total()} failed, {time.process_time():.0f} s of CPU")
     return bool(failures)
 
 

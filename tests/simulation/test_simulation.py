@@ -9,10 +9,12 @@ from tests.simulation.simulator import simulate
 
 FOUND = {
     16: "a sub-agent that was stopped twice over was closed before its own child had ended",
+    20: "text of an attempt that came to nothing stayed with listeners",
     36: "the blanks of an empty reply stayed with listeners",
-    113: "a closing answer was retried after an overflow with no event",
-    164: "steering for a run that never began was dropped in silence",
-    1_856: "the fallback model's request was sized by the first model's count",
+    56: "a closing answer was retried after an overflow with no event",
+    80: "a model that was slow to stop left its request uncharged",
+    401: "a summary was retried after an overflow with no event",
+    1_513: "steering for a run that never began was dropped in silence",
     1_911: "a crash during `compact` left its request uncharged",
 }
 
@@ -105,7 +107,7 @@ def leave_tools_running(patch):
         (forget_what_is_spent, "caps_hold"),
         (leave_calls_open, "every_request_is_valid"),
         (never_wait_for_the_disk, "a_crash_loses_and_repeats_nothing"),
-        (run_unknown_outcomes_again, "a_crash_loses_and_repeats_nothing"),
+        pytest.param(run_unknown_outcomes_again, "a_crash_loses_and_repeats_nothing", marks=pytest.mark.slow),
         (put_the_iteration_in_the_system_prompt, "the_cached_prefix_survives"),
         (retry_in_silence, "nothing_is_silently_dropped"),
         (leave_tools_running, "nothing_is_left"),
