@@ -221,7 +221,7 @@ def test_where_reasoning_is_bound_the_server_masks_and_a_summary_drops_it():
     played = play(model, budget=Budget(60))
     then = next(request for request in played.requests if "Continue" in (request.notice or ""))
     assert set(kinds(played)) == {"summary"} and then.clear_results and not then.past_notices
-    assert not any(getattr(message, "native", None) for message in then.messages)
+    assert [message.role for message in then.messages] == ["user", "notice"]
 
 
 def test_compact_summarises_between_runs():

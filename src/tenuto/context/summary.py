@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from tenuto.context.cuts import newest_step, size_after, tail_start, users_words
 from tenuto.context.estimate import Gauge
 from tenuto.core.events import ContextRewritten
+from tenuto.core.messages import AssistantMessage
 from tenuto.core.state import State
 from tenuto.core.text import one_line
 from tenuto.core.tool import HISTORY
@@ -23,10 +24,13 @@ Reply with the summary alone, as text, in under {words} words. Call no tools."""
 CONTINUE = "Older steps were just summarised. Continue the current request from where it stands."
 
 
-def summary_cut(state: State, gauge: Gauge, room: int) -> int | None:
+def summary_cut(state: State, gauge: Gauge, room: int, binds_reasoning: bool) -> int | None:
     """Where the steps to fold end, or `None` if folding them could free too little."""
-    messages = state.messages
-    cut = min(tail_start(messages, gauge, int(room * TAIL_SHARE), len(messages)), newest_step(messages))
+    messages, newest = state.messages, newest_step(state.messages)
+    cut = min(tail_start(messages, gauge, int(room * TAIL_SHARE), len(messages)), newest)
+    if binds_reasoning and isinstance(reply := messages[newest], AssistantMessage) and reply.tool_calls:
+        # A tail would lose its reasoning, which the provider warns against in the middle of a tool round.
+        cut = newest + 1 + len(reply.tool_calls)
     kept = sum(gauge.span(index, index + 1) for index in users_words(state, gauge, room) if index < cut)
     return cut if gauge.span(0, cut) - kept > room * LEAST_GAIN * 2 else None
 

@@ -43,7 +43,7 @@ async def make_room(run: ActiveRun, notice: str | None) -> None:
 async def summarise(run: ActiveRun, room: int) -> bool | None:
     """Whether a summary freed room. `None` if there was too little to fold, and none was asked for."""
     state, gauge = run.state, run.gauge
-    if (cut := summary.summary_cut(state, gauge, room)) is None:
+    if (cut := summary.summary_cut(state, gauge, room, run.info.binds_reasoning)) is None:
         return None
     run.next_summary = state.iterations + 1
     try:
