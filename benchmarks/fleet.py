@@ -22,7 +22,7 @@ from tests.support.chat_server import ChatServer, calls
 from tests.support.fleet import Fleet, Postgres, Temporal, sql
 
 RESULT_BYTES = 2_000
-HELD = 300
+HELD = 150
 _SIZES = """
     SELECT (SELECT sum(length(body)) FROM tenuto.events), pg_current_wal_lsn() - '0/0',
         sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables
@@ -45,7 +45,7 @@ def measure(fleet: Fleet, pids: dict[str, int], prompts: list[str]) -> dict[str,
     return {name: value - before[name] for name, value in reading().items()}
 
 
-def main(runs: int = 100, steps: int = 30) -> None:
+def main(runs: int = 50, steps: int = 20) -> None:
     everyone = threading.Barrier(HELD + 1)
 
     def script(body: dict) -> object:

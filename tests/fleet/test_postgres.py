@@ -85,7 +85,7 @@ class TestFencing:
             return call("effect")
 
         class Ranked:
-            read = one.read
+            read, read_output, aclose = one.read, one.read_output, one.aclose
 
             async def open(self, conversation):
                 return await one.open(conversation, rank=(1, 1))

@@ -131,7 +131,7 @@ def test_a_job_gets_no_more_than_the_worker_has_and_a_missing_workspace_is_named
 
 
 def test_one_cap_holds_over_a_batch_and_is_well_used(fleet):
-    jobs = [Job(f"Task {number} " + "word " * 400, id=f"job{number}") for number in range(30)]
+    jobs = [Job(f"Task {number} " + "word " * 400, id=f"job{number}") for number in range(45)]
     with ChatServer(steps(5)) as provider:
         for _ in range(2):
             fleet.worker(*fleet_agent.FLAGS, "--concurrency", 6, env={"PROVIDER": provider.url})
@@ -182,7 +182,8 @@ def test_the_commands_work_on_a_fleets_journal(fleet):
 
     with ChatServer(script) as provider:
         fleet.worker(*fleet_agent.FLAGS, env={"PROVIDER": provider.url})
-        submitter = fleet.submit("--id", "a", "Walk")
+        # A shell's background job inherits an ignored SIGINT.
+        submitter = fleet.submit("--id", "a", "Walk", preexec_fn=lambda: signal.signal(2, signal.SIG_DFL))
         wait_until(lambda: effects(fleet.workspace))
         submitter.send_signal(signal.SIGINT)
         assert "The runs go on" in finish(submitter).stderr

@@ -1,16 +1,19 @@
 """Reaching the fleet's two servers."""
 
 import asyncio
+import logging
 import os
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto.core.errors import SettingsError, TenutoError
@@ -58,10 +61,17 @@ def _temporal_config(address: str | None) -> dict[str, Any]:
     return config
 
 
+@cache
+def _runtime() -> Runtime:
+    """By default, the client's own log would be printed among the results."""
+    forwarding = LogForwardingConfig(logging.getLogger("tenuto.fleet"), append_target_to_name=False)
+    return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig("ERROR", forwarding)))
+
+
 async def _temporal(config: dict[str, Any]) -> Client:
     try:
         async with asyncio.timeout(SECONDS_TO_CONNECT):
-            client = await Client.connect(**config)
+            client = await Client.connect(**config, runtime=_runtime())
             request = DescribeNamespaceRequest(namespace=client.namespace)
             try:
                 await client.workflow_service.describe_namespace(request, timeout=timedelta(seconds=5))

@@ -37,6 +37,8 @@ def make_worker(
         max_heartbeat_throttle_interval=timedelta(seconds=0.25),
         # A workflow has two tasks in its life, so none is worth caching or tying to this worker.
         max_cached_workflows=0,
+        # A busy worker that took more would let them time out.
+        max_concurrent_workflow_tasks=8,
         disable_eager_activity_execution=True,
     )
 
