@@ -109,7 +109,7 @@ def launch(name: str, jobs: list[Job], *, fence: bool = False, seconds: float = 
             began=began,
             cpu=usage.ru_utime + usage.ru_stime,
             megabytes=usage.ru_maxrss / unit if usage.ru_maxrss > ours else None,
-            lines=[json.loads(line) for line in output if line.startswith('{"')],
+            lines=[json.loads(line) for line in output],
             status=process.returncode,
             errors=errors.read()[-2000:],
         )

@@ -16,6 +16,10 @@ from benchmarks.peers.job import DETAIL, PROMPT, Job, file_text
 TICK = 0.01
 
 
+def tell(outcome: dict) -> None:
+    print(json.dumps(outcome), file=sys.__stdout__, flush=True)
+
+
 def tool_for(job: Job):
     async def read_file(path: str) -> str:
         """Read a file."""
@@ -42,7 +46,7 @@ async def report_lag() -> None:
         before = time.monotonic()
         await asyncio.sleep(TICK)
         if (lag := time.monotonic() - before - TICK) > worst:
-            print(json.dumps({"lag": (worst := lag)}), flush=True)
+            tell({"lag": (worst := lag)})
 
 
 async def perform(client, job: Job) -> dict:
@@ -79,10 +83,11 @@ async def main(name: str, jobs: list[dict]) -> None:
             outcome = await perform(client, Job(**job))
         except Exception as error:
             outcome = {"raised": type(error).__name__, "message": str(error)[:300]}
-        print(json.dumps(outcome), flush=True)
+        tell(outcome)
 
 
 if __name__ == "__main__":
+    sys.stdout = sys.stderr  # Some contenders log there.
     if "--fence" in sys.argv:
         sys.addaudithook(fence)
     asyncio.run(main(sys.argv[1], json.loads(sys.argv[2])))

@@ -108,8 +108,8 @@ def ending(outcome: dict, model: Model | None = None) -> str:
         return f"`{status}`" + (", with the model's answer" if rest == SUMMARY else "")
     if answer == ANSWER:
         return "Never stops" if model and model.requests >= PATIENCE else "Completes"
-    if answer == FRAGMENT + ANSWER:
-        return "Completes, with the cut text left in"
+    if answer.endswith(ANSWER):
+        return "Completes, with stray text in the answer"
     known = {"": "Empty answer, as success", FRAGMENT: "Cut text, as success", SUMMARY: "The model's answer"}
     return known.get(answer, "Fixed text")
 
@@ -123,6 +123,8 @@ def described(fault: Fault, model: Model, outcome: dict, folder: Path) -> str:
     text = ending(outcome, model)
     if fault.shows == "requests" and model.requests < PATIENCE:
         return f"{text} ({model.requests} requests)"
+    if fault.shows == "requests" and len(executions(folder)) < PATIENCE - 1:
+        return "Refuses the calls, but never stops"
     if fault.shows == "detail" and text == "Completes" and DETAIL.encode() not in model.last:
         return "Completes; the model gets no detail"
     if fault.shows == "executions" and text == "Completes":

@@ -13,7 +13,9 @@ def remedies(job):
         "db": SqliteDb(db_file=f"{job.folder}/agno.db"),
         "checkpoint": "tool-batch",
         "compaction": Compaction(on_context_overflow=True),
-        "offload_tool_results": True,
+        # Compaction never folds the current turn. Compression does, but excludes offloading.
+        "compress_tool_results": "overflow" in job.url,
+        "offload_tool_results": "overflow" not in job.url,
         "tool_call_limit": job.limit or 50,
     }
 

@@ -5,15 +5,16 @@ from pydantic_ai_harness.repair_tool_arguments import RepairToolArguments
 from pydantic_ai_harness.tool_output_limits import Band, Truncate
 
 from benchmarks.peers.clients import pydantic_ai
-from benchmarks.peers.job import SMALL_WINDOW, WIDE_WINDOW
+from benchmarks.peers.job import WIDE_WINDOW
 
 
 async def build(job, read_file):
-    window = SMALL_WINDOW if job.remedies and "overflow" in job.url else WIDE_WINDOW
+    # By its share of the window alone, it clears only every other request, and the rest overflow.
+    sooner = {"max_messages": 12} if job.remedies and "overflow" in job.url else {}
     turns = {"max_iterations": job.limit or 50} if job.remedies else {}
     capabilities = [
-        ClearToolResults(max_fraction=0.7, context_window=window),
-        WarnNearLimits(max_context_fraction=0.9, context_window=window, **turns),
+        ClearToolResults(max_fraction=0.7, context_window=WIDE_WINDOW, **sooner),
+        WarnNearLimits(max_context_fraction=0.9, context_window=WIDE_WINDOW, **turns),
         ToolOutputLimits(bands=[Band(over=64_000, action=Truncate(max_chars=64_000))]),
         RepairToolArguments(),
     ]
