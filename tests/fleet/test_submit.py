@@ -200,6 +200,16 @@ def test_the_commands_work_on_a_fleets_journal(fleet):
     ) == [(0, 0)]
 
 
+def test_a_capped_job_can_be_resumed_with_a_higher_cap(fleet):
+    with ChatServer([calls(("list_files", {})), "Capped", "Done"]) as provider:
+        fleet.worker(*provider.flags)
+        (capped,) = run(fleet, Job("Go", id="a", settings={"max_iterations": 1}))
+        same = tenuto("resume", "a", "--json", "--journal", fleet.url)
+        raised = tenuto("resume", "a", "--json", "--journal", fleet.url, "--max-iterations", 5)
+    assert capped.stop_reason == same.json["stop_reason"] == "iteration_limited"
+    assert (raised.json["ok"], raised.json["answer"]) == (True, "Done")
+
+
 def test_a_worker_with_another_journal_is_named(fleet, postgres, tmp_path):
     with ChatServer(["Done"]) as provider:
         fleet.worker(*provider.flags, "--journal", postgres.new_database())

@@ -95,12 +95,16 @@ class Headless:
                 await asyncio.sleep(_TICK)
 
         async def follow() -> None:
+            # A run that was given its own budget would keep it over the Agent's, and so ignore the flags.
+            budget = settings.budget if prompt is None else None
             ticker = asyncio.create_task(tick())
             if settings.timeout:
                 self._watchdog.set_deadline(STARTED + settings.timeout + _LOOPS_TURN)
             async with (
                 agent,
-                agent.start(prompt, conversation=settings.conversation, _started_at=STARTED) as run,
+                agent.start(
+                    prompt, conversation=settings.conversation, budget=budget, _started_at=STARTED
+                ) as run,
             ):
                 self._run, self._watchdog.interrupt = run, run.interrupt
                 async for event in run:

@@ -23,10 +23,9 @@ def metadata(settings: Settings) -> dict[str, Any]:
 
 
 def metadata_of(start: RunStarted | RunResumed) -> dict[str, Any]:
-    """A run that a program started has no settings stored, but its model and budget are known."""
+    """A run that a program started has no settings stored, and a fleet's has a budget of its own."""
     budget = start.budget
-    known = {
-        "model": start.model,
+    limits = {
         "max_iterations": budget.iterations,
         "max_cost": budget.cost_usd,
         "max_total_tokens": budget.tokens,
@@ -34,7 +33,8 @@ def metadata_of(start: RunStarted | RunResumed) -> dict[str, Any]:
         "timeout": budget.timeout,
     }
     kept = start.metadata.get("settings")
-    return start.metadata | {"settings": known | kept if isinstance(kept, dict) else known}
+    settings = {"model": start.model} | (kept if isinstance(kept, dict) else {}) | limits
+    return start.metadata | {"settings": settings}
 
 
 def restored(stored: Mapping[str, Any], configured: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
