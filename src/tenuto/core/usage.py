@@ -1,6 +1,6 @@
 """Tokens, and what they cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +25,26 @@ class Usage:
             self.output_tokens + other.output_tokens,
             self.reasoning_tokens + other.reasoning_tokens,
         )
+
+
+@dataclass(slots=True)
+class Spend:
+    """A running total. The cost is `None` until something has a price."""
+
+    usage: Usage = field(default_factory=Usage)
+    cost_usd: float | None = None
+    unpriced: bool = False
+
+    def add(self, usage: Usage, cost_usd: float | None) -> None:
+        self.usage += usage
+        if cost_usd is not None:
+            self.cost_usd = (self.cost_usd or 0.0) + cost_usd
+        elif usage.total_tokens:
+            self.unpriced = True
+
+    @property
+    def cache_hit_rate(self) -> float | None:
+        return self.usage.cache_read_tokens / self.usage.input_tokens if self.usage.input_tokens else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,8 @@ from tenuto.context.estimate import message_tokens
 from tenuto.core import events as ev
 from tenuto.core.messages import Message, ToolResult
 from tenuto.core.state import State
-from tenuto.report.story import Spend, Story, tell
+from tenuto.core.usage import Spend
+from tenuto.report.story import Story, tell
 
 
 @dataclass(slots=True)

@@ -8,25 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from tenuto.core import events as ev
 from tenuto.core.messages import ToolCall
-from tenuto.core.usage import Usage
-
-
-@dataclass(slots=True)
-class Spend:
-    usage: Usage = field(default_factory=Usage)
-    cost_usd: float | None = None
-    unpriced: bool = False
-
-    def add(self, usage: Usage, cost_usd: float | None) -> None:
-        self.usage += usage
-        if cost_usd is not None:
-            self.cost_usd = (self.cost_usd or 0.0) + cost_usd
-        elif usage.total_tokens:
-            self.unpriced = True
-
-    @property
-    def cache_hit_rate(self) -> float | None:
-        return self.usage.cache_read_tokens / self.usage.input_tokens if self.usage.input_tokens else None
+from tenuto.core.usage import Spend
 
 
 @dataclass(slots=True)

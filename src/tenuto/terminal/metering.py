@@ -3,7 +3,8 @@
 import time
 
 from tenuto.core import events as ev
-from tenuto.terminal.status import Meter, Spend
+from tenuto.core.usage import Spend
+from tenuto.terminal.status import Meter
 
 
 def measure(meter: Meter, event: ev.Event) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from tenuto.cli.conversations import read_state
 from tenuto.context.estimate import message_tokens, text_tokens
+from tenuto.core.usage import Spend
 from tenuto.terminal.help import COMMANDS, KEYS
 from tenuto.terminal.lines import Line, paragraphs
 from tenuto.terminal.session import Session
-from tenuto.terminal.status import Spend, money
+from tenuto.terminal.status import money
 from tenuto.terminal.theme import ACCENT, BOLD, DIM, PLAIN
 
 BAR_CELLS = 24
@@ -49,9 +50,9 @@ async def show_context(session: Session, _: str) -> None:
 
 
 def _spend_rows(spend: Spend) -> list[tuple[str, str]]:
-    usage, cost = spend.usage, money(spend.cost or 0.0)
+    usage, cost = spend.usage, money(spend.cost_usd or 0.0)
     if spend.unpriced:
-        cost = "unknown: the model has no price" if spend.cost is None else f"{cost}, and unpriced spend"
+        cost = "unknown: the model has no price" if spend.cost_usd is None else f"{cost}, and unpriced spend"
     return [
         ("Cost", cost),
         ("Input", f"{usage.input_tokens:,} tokens, {usage.cache_read_tokens:,} of them from the cache"),

@@ -4,25 +4,12 @@ import time
 from dataclasses import dataclass, field
 
 from tenuto.core.budget import Budget
-from tenuto.core.usage import Usage
+from tenuto.core.usage import Spend
 from tenuto.terminal.lines import Line, Piece, width_of
 from tenuto.terminal.theme import ACCENT, BAD, CAUTION, DIM, GOOD
 
 _LEVEL_STYLES = {"read": GOOD, "edit": CAUTION, "all": BAD}
 _SEPARATOR = (DIM, " · ")
-
-
-@dataclass(slots=True)
-class Spend:
-    usage: Usage = field(default_factory=Usage)
-    cost: float | None = None
-    unpriced: bool = False
-
-    def add(self, usage: Usage, cost: float | None) -> None:
-        self.usage += usage
-        if cost is not None:
-            self.cost = (self.cost or 0.0) + cost
-        self.unpriced |= cost is None and usage.total_tokens > 0
 
 
 @dataclass(slots=True)
@@ -65,12 +52,12 @@ def _gauges(meter: Meter) -> list[Piece]:
     fill = meter.context / meter.window if meter.window else 0.0
     steps = f"step {meter.iterations}" + (f"/{budget.iterations}" if budget.iterations else "")
     gauges = [(_style(fill, 1), f"context {fill:.0%}"), (_style(meter.iterations, budget.iterations), steps)]
-    if spend.cost is not None or budget.cost_usd:
-        unknown = spend.unpriced and spend.cost is None
-        cost = "$?" if unknown else money(spend.cost or 0.0) + "+" * spend.unpriced
+    if spend.cost_usd is not None or budget.cost_usd:
+        unknown = spend.unpriced and spend.cost_usd is None
+        cost = "$?" if unknown else money(spend.cost_usd or 0.0) + "+" * spend.unpriced
         cap = f"/{money(budget.cost_usd)}" if budget.cost_usd else ""
-        gauges.append((_style(spend.cost or 0.0, budget.cost_usd), cost + cap))
-    if budget.tokens or (spend.unpriced and spend.cost is None):
+        gauges.append((_style(spend.cost_usd or 0.0, budget.cost_usd), cost + cap))
+    if budget.tokens or (spend.unpriced and spend.cost_usd is None):
         used, cap = spend.usage.total_tokens, f"/{amount(budget.tokens)}" if budget.tokens else ""
         gauges.append((_style(used, budget.tokens), f"{amount(used)}{cap} tokens"))
     elapsed = meter.elapsed()
