@@ -106,3 +106,48 @@ def test_the_model_can_ask_the_user(start):
     app.say("navy blue")
     app.wait("Blue it is.", "  │ navy blue")
     assert server.said("tool") == ["navy blue"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cue", "keys"), [("Allow this", "y"), ("Allow this", "y\n"), (ARMED, "yes\r")])
+def test_an_answer_that_comes_at_once_or_as_a_word_is_no_message(start, workspace, cue, keys):
+    app, server = start([write("a"), "Over."])
+    app.say("write")
+    app.wait(cue)
+    app.press(keys)
+    app.wait("Over.", IDLE)
+    assert (workspace / "a").exists()
+    assert server.said("user") == ["write"]
+
+
+@pytest.mark.slow
+def test_a_y_that_was_typed_before_the_question_is_a_message(start, workspace, hold):
+    app, _ = start(lambda _: hold.wait(60) and write("a"))
+    app.say("write")
+    app.type("y")
+    hold.set()
+    app.wait("first send this message")
+    app.press(ENTER)
+    app.wait("queued › y", ARMED)
+    assert not (workspace / "a").exists()
+
+
+@pytest.mark.slow
+def test_a_prompt_answer_to_the_models_question_is_not_steering(start):
+    app, server = start([calls(("ask_user", {"question": "Which colour?"})), "Blue it is."])
+    app.say("paint")
+    app.wait("waiting for your answer")
+    app.press("blue\r")
+    app.wait("Blue it is.")
+    assert server.said("tool") == ["blue"]
+
+
+@pytest.mark.slow
+def test_no_declines_the_offer_to_go_on_and_starts_no_run(start):
+    app, server = start([calls(("list_files", {})), "So far."], "--max-iterations", 1)
+    app.say("look")
+    app.wait("Go on?")
+    app.press("no\r")
+    app.wait(lambda: "Go on?" not in app.text, IDLE)
+    assert "› no" not in app.text
+    assert len(server.requests) == 2

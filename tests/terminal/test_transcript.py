@@ -44,6 +44,11 @@ def test_a_background_sub_agent_stays_live_until_it_reports():
     assert after(*events) == ("✓ spawn_subagent Search\n  │ ✓ grep x in src · 2 lines\n  │ Found it.", "")
 
 
+def test_text_that_an_interrupt_kept_comes_once_and_before_what_followed_it():
+    cut = ev.RequestFailed("interrupted", kept_text="So far")
+    assert after(ev.TextDelta("So far"), cut, ev.WarningRaised("Later."))[0] == "● So far\n\n! Later."
+
+
 def test_withdrawn_text_is_dropped_if_it_was_live_and_marked_if_it_was_printed():
     again = [ev.TextDiscarded(), ev.TextDelta("New")]
     assert after(ev.TextDelta("Old"), *again) == ("", "● New")

@@ -14,17 +14,16 @@ from tenuto.terminal.calls import nested
 from tenuto.terminal.diffs import diff_lines
 from tenuto.terminal.lines import Line, folded, hanging, paragraphs, spelled_out
 from tenuto.terminal.markdown import render
-from tenuto.terminal.question import Choice, Question
+from tenuto.terminal.question import YES, Choice, Question
 from tenuto.terminal.theme import ACCENT, BOLD, CAUTION, DIM, PLAIN
 from tenuto.terminal.view import View
 
-_YES = Choice("Yes", "y")
-_ALWAYS = Choice("Always: save the rule above", "a")
-_NO = Choice("No, and tell the model why", "n")
+_ALWAYS = Choice("Always: save the rule above", "a", word="always")
+_NO = Choice("No, and tell the model why", "n", word="no")
 
 
 async def approve(view: View, policy: Policy, workspace: Path, request: Approval) -> bool | str:
-    choices = [_YES, _ALWAYS, _NO] if request.rule else [_YES, _NO]
+    choices = [YES, _ALWAYS, _NO] if request.rule else [YES, _NO]
     title = f"Allow this {one_line(request.name, 60)} call?"
     case = partial(_case, request)
     index = await view.ask(Question(title, choices, case, unbidden=True, rings=True, escape="declines"))

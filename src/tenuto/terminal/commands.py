@@ -10,9 +10,10 @@ from tenuto.safety.checkpoints.undo import caveats, undo
 from tenuto.terminal.choosing import choose_model
 from tenuto.terminal.diffs import diff_lines
 from tenuto.terminal.lines import Line, hanging, paragraphs
-from tenuto.terminal.question import Choice, Question
+from tenuto.terminal.question import YES, Choice, Question
 from tenuto.terminal.session import Session
 from tenuto.terminal.theme import CAUTION, PLAIN
+from tenuto.terminal.transcript import COMPACTING
 from tenuto.terminal.turns import agreed_to_go_on, converse
 
 
@@ -27,7 +28,7 @@ async def change_model(session: Session, name: str) -> None:
 async def compact(session: Session, _: str) -> None:
     rewrite = None
     if session.conversation and session.agent:
-        session.transcript.begin("Summarising")
+        session.transcript.begin(COMPACTING)
         before = await session.store.find(session.conversation)
         rewrite = await session.agent.compact(session.conversation)
         async for page in session.store.read(session.conversation):
@@ -45,7 +46,7 @@ async def undo_changes(session: Session, _: str) -> None:
             diff = hanging(("", "  "), diff_lines(plan.diff, width - 2, names=True))
             return [*diff, *(line for lines in warnings for line in lines)]
 
-        choices = [Choice("Yes", "y"), Choice("No", "n")]
+        choices = [YES, Choice("No", "n", word="no")]
         return await session.view.ask(Question("Put these files back?", choices, body, unbidden=True)) == 0
 
     outcomes = (

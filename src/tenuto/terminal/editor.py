@@ -13,7 +13,9 @@ from tenuto.terminal.question import Question
 from tenuto.terminal.view import View
 
 QUIET_SECONDS = 0.5
-"""An unbidden question takes keys only once it has been on screen this long, with no key pressed."""
+"""Unbidden choices take keys only once they have been on screen this long, with no key pressed."""
+_NO_WORDS = ("y", "n")
+"""Left alone in the prompt, these begin no message. They are an answer that came a moment early."""
 
 
 class Editor:
@@ -27,6 +29,8 @@ class Editor:
         )
         self.offered = 0
         """The place in the completion menu."""
+        self._rest_of_word = ""
+        """A choice is made by its first letter, and the user may still type the others."""
         self.buffer.on_text_changed += lambda _: setattr(self, "offered", 0)
 
     def open_question(self) -> Question | None:
@@ -44,11 +48,31 @@ class Editor:
         question.shown_at = question.shown_at or now
         if question.rings and self.view.call_back("Tenuto is waiting for you"):
             question.rings = False
-        if question.choices and self.buffer.text:
+        text, quiet = self.buffer.text, now - max(question.shown_at, self.view.last_key) >= QUIET_SECONDS
+        question.fresh |= not text
+        if not question.choices:
+            question.armed = question.fresh or not question.unbidden
+        elif not text:
+            question.armed |= quiet or not question.unbidden
+        else:
             question.armed = False
-        elif not question.armed and not (question.unbidden and self.buffer.text):
-            quiet = now - max(question.shown_at, self.view.last_key)
-            question.armed = quiet >= QUIET_SECONDS or not question.unbidden
+            early = quiet and question.fresh and text.lower() in _NO_WORDS
+            if early and (index := question.index_of(text)) is not None:
+                self.take(remember=False)
+                self.choose_by_key(question, index)
+
+    def choose_by_key(self, question: Question, index: int) -> None:
+        self._rest_of_word = question.choices[index].word[1:]
+        question.settle(index)
+
+    def drop_rest_of_word(self) -> None:
+        if self.buffer.text.lower() == self._rest_of_word:
+            self.buffer.reset()
+        self._rest_of_word = ""
+
+    def typed_choice(self) -> int | None:
+        question = self.view.question
+        return question.index_of_word(self.buffer.text) if question and not question.answer.done() else None
 
     def completions(self) -> list[Completion]:
         state = self.buffer.complete_state

@@ -41,8 +41,13 @@ def note_key(editor: Editor) -> None:
 
 
 def _submit(editor: Editor, actions: Actions) -> None:
-    if question := editor.open_question():
+    question = editor.open_question()
+    editor.drop_rest_of_word()
+    if question:
         question.settle(editor.pastes.expand(editor.take(remember=False)))
+    elif editor.view.question and (index := editor.typed_choice()) is not None:
+        editor.take(remember=False)
+        editor.view.question.settle(index)
     elif editor.buffer.text.strip():
         if editor.view.question and editor.view.question.passing:
             editor.view.question.settle(None)
@@ -104,7 +109,7 @@ def _choosing(keys: KeyBindings, editor: Editor) -> None:
         elif key == Keys.Enter:
             question.settle(question.selected)
         elif (index := question.index_of(event.data)) is not None:
-            question.settle(index)
+            editor.choose_by_key(question, index)
         elif question.unbidden and event.data.isprintable():
             editor.buffer.insert_text(event.data)
 

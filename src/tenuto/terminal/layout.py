@@ -83,6 +83,8 @@ def _footer(editor: Editor, room: int) -> list[Line]:
             ]
             for index, offer in list(enumerate(offers))[first : first + room]
         ]
+    if view.question and (index := editor.typed_choice()) is not None:
+        return [[(ACCENT, f"  Enter answers: {view.question.choices[index].label}")], *view.status()]
     if view.question and not view.question.passing and editor.buffer.text and not editor.open_question():
         return [[(CAUTION, "  To answer, first send this message or clear it (Ctrl+C)")], *view.status()]
     return [*view.status(), *([[(ACCENT, f"  {view.current_hint()}")]] if view.current_hint() else [])]

@@ -14,6 +14,11 @@ class Choice:
     key: str = ""
     """A letter that picks it, as its number does."""
     detail: str = ""
+    word: str = ""
+    """Typed out and sent, it picks the choice. So does its first letter."""
+
+
+YES = Choice("Yes", "y", word="yes")
 
 
 @dataclass(slots=True, eq=False)
@@ -32,6 +37,8 @@ class Question:
     escape: str = "dismisses"
     selected: int = 0
     shown_at: float | None = None
+    fresh: bool = False
+    """What the prompt holds was begun with the question on screen."""
     armed: bool = False
     answer: asyncio.Future[int | str | None] = field(default_factory=asyncio.Future)
 
@@ -45,6 +52,11 @@ class Question:
     def index_of(self, key: str) -> int | None:
         named = (i for i, choice in enumerate(self.choices) if key.lower() in (str(i + 1), choice.key))
         return next(named, None)
+
+    def index_of_word(self, typed: str) -> int | None:
+        typed = typed.strip(" ").lower()
+        named = (i for i, each in enumerate(self.choices) if typed in (str(i + 1), each.word, each.word[:1]))
+        return next(named, None) if typed and self.fresh else None
 
     def lines(self, width: int, rows: int, active: bool) -> list[Line]:
         """The title, and the choices around the selected one."""

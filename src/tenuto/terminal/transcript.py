@@ -14,7 +14,7 @@ from tenuto.terminal.stream import MarkdownStream
 from tenuto.terminal.theme import BUSY, DIM, PLAIN
 from tenuto.terminal.view import View
 
-STARTING = "Starting"
+STARTING, COMPACTING = "Starting", "Compacting"
 _DOING = {"step": "Thinking", "summary": "Summarising", "closing": "Writing a closing answer"}
 _THOUGHT_CHARS = 400
 
@@ -38,7 +38,7 @@ class Transcript:
             self._follow_run(event)
         if isinstance(event, ev.TRANSIENT):
             return
-        if isinstance(event, ev.WarningRaised) and self._doing == STARTING:
+        if isinstance(event, ev.WarningRaised) and self._doing in (STARTING, COMPACTING):
             # Each run repeats what is amiss with the settings, and once is enough.
             if event.text in self._told:
                 return
@@ -96,8 +96,10 @@ class Transcript:
                 self._streamed = False
                 if event.finish != "length" or event.message.tool_calls:  # Else the rest follows.
                     self.end_reply()
-            case ev.RequestFailed() if event.kept_text and not self._streamed:
-                self._add_text(event.kept_text)
+            case ev.RequestFailed() if event.kept_text:
+                self._add_text("" if self._streamed else event.kept_text)
+                self._streamed = False
+                self.end_reply()
             case ev.RunFinished() | ev.GuardStopped() | ev.SteeringDelivered():
                 if isinstance(event, ev.RunFinished) and event.stop_reason != "interrupted":
                     self._add_text("" if self._answered else event.answer)

@@ -42,7 +42,7 @@ async def converse(session: Session, prompt: str | None, images: Sequence[Image]
 
 
 async def agreed_to_go_on(session: Session, label: str) -> bool:
-    choices = [Choice(label), Choice("Stop here")]
+    choices = [Choice(label, word="yes"), Choice("Stop here", word="no")]
     return await session.view.ask(Question("Go on?", choices, unbidden=True, passing=True)) == 0
 
 
