@@ -69,6 +69,14 @@ def test_a_page_becomes_markdown_with_whole_links(fetch, sites):
     assert result.content == f"Menu\n\n# Café\n\n- [next_one]({sites[0].url}/a/b)"
 
 
+def test_a_page_may_leave_out_the_end_tags_that_html_lets_it(fetch):
+    table = "<table><thead><tr><th>a<th>b<tbody><tr><td>1<td>2<tr><td>3<td>4</table>"
+    page = f"{table}<ul><li>one<ul><li>inner</ul><li>two</ul>" + "<p>Some <b>text</b>." * 2000
+    assert fetch(page.encode(), content_type="text/html").content.startswith(
+        "| a | b |\n| --- | --- |\n| 1 | 2 |\n| 3 | 4 |\n\n- one\n  - inner\n- two\n\nSome **text**.\n\n"
+    )
+
+
 def test_text_pdfs_and_images_come_through(fetch):
     assert (
         fetch('{"é": "<b>"}'.encode(), content_type="application/json; charset=x").content == '{"é": "<b>"}'
