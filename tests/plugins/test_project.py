@@ -91,6 +91,9 @@ def test_a_workspace_with_neither_adds_nothing(tmp_path):
     ("header", "line"),
     [
         ("description: Use when: it's time", "- folder: Use when: it's time"),
+        ("description: Does x.\n  Use when: y", "- folder: Does x. Use when: y"),
+        ("description: `git` helper\nargument-hint: [file] [line]", "- folder: `git` helper"),
+        ('name:\ttabbed\ndescription:\t"Ship it" starts this', '- tabbed: "Ship it" starts this'),
         ("name:\xa0pasted\ndescription: \x1b[1mBold", "- pasted: Bold"),
         ("Name: 12\nDescription: >\n  Two\n  lines", "- 12: Two lines"),
     ],
@@ -106,6 +109,7 @@ def test_headers_as_people_write_them_are_understood(tmp_path, header, line):
         ("Just text.", "line 1: it must start"),
         ("---\nname: a\n---\n", "line 2: it needs a description"),
         ("---\nname: a\ndescription: [open\n---\n", "line 3: not valid YAML"),
+        ("---\ndescription: Use when:\n  asked\ntools: [a\n---\n", "line 4: not valid YAML"),
         ("---\nname: a\ndescription: b\n\tc: d\n---\n", "line 4: not valid YAML"),
         ("---\nname: a\ndescription: [a, b]\n---\n", "line 3: the description must be text"),
         ("---\na: " + "[" * 600 + "\n---\n", "line 2: not valid YAML"),

@@ -23,7 +23,13 @@ DESCRIPTION_CHARS = 1_024
 HEADER_CHARS = 16_000
 HEADING = "Skills. When one fits the task, call read_skill with its name first, and follow it."
 _HEADER = re.compile(r"(\s*)---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-_BARE_DESCRIPTION = re.compile(r"^(description:[ \t]+)(\w.*: .*)$", re.MULTILINE | re.IGNORECASE)
+_LOOSE_TEXT = re.compile(
+    r"""^(description|when_to_use):[ \t]+((?:[\w`@*]|".*"[ ]+\w).*(?:\n[ ]+\S.*)*)
+      | ^(name):[ \t]+(\w.*)
+      | ^(argument-hint):[ \t]+(.*)""",
+    re.MULTILINE | re.IGNORECASE | re.VERBOSE,
+)
+"""Values such as `Use when: ...` or `[file] [line]` aren't YAML, but people write them as plain text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +129,9 @@ def _composed(header: str) -> Any:
     try:
         return yaml.compose(header, yaml.SafeLoader)
     except yaml.YAMLError:
-        # "description: Use when: ..." isn't YAML, but it is common, and other agents take it.
-        quoted = _BARE_DESCRIPTION.sub(lambda m: "{}'{}'".format(m[1], m[2].replace("'", "''")), header)
-        return yaml.compose(quoted, yaml.SafeLoader)
+        return yaml.compose(_LOOSE_TEXT.sub(_quoted, header), yaml.SafeLoader)
+
+
+def _quoted(match: re.Match[str]) -> str:
+    key, value = (part for part in match.groups() if part is not None)
+    return "{}: '{}'".format(key, value.replace("'", "''"))
