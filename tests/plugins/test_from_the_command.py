@@ -179,6 +179,12 @@ def test_a_broken_mcp_json_is_named_by_file_and_line_and_the_run_goes_on(tmp_pat
     assert played.result.ok and f".mcp.json, {fault}" in warning and "hush" not in warning
 
 
+def test_trust_names_the_servers_that_it_lets_start_and_the_line_of_a_broken_one(tmp_path):
+    (tmp_path / ".mcp.json").write_text('{"mcpServers": {"good": {"command": "x"},\n"bad": 3}}')
+    done = CliRunner().invoke(trust.command, ["--workspace", str(tmp_path)])
+    assert done.stdout.endswith("may now start: good.\n") and ".mcp.json, line 2" in done.stderr
+
+
 def test_mcp_json_works_as_other_clients_write_it(tmp_path):
     good = entry() | {"type": "stdio", "env": {"N": 1, "M": "${NOT_SET_HERE:-usual}"}, "autoApprove": []}
     servers = {"bad": 3, "off": entry() | {"disabled": True}, "good": good}

@@ -5,10 +5,12 @@ import click
 
 from tenuto.cli.config import parse_config, text_if_present
 from tenuto.cli.loading import MCP_JSON, WORKSPACE_CONFIG, find_workspace
+from tenuto.cli.mcp_servers import configured_servers
 from tenuto.cli.options import given_flags, setting_options
 from tenuto.cli.preferences import Grants, digest, read_grants, write_grants
 from tenuto.cli.settings import Settings
 from tenuto.cli.untrusted import split_untrusted
+from tenuto.core.secrets import without_password
 from tenuto.core.text import one_line
 
 
@@ -28,17 +30,23 @@ def command(revoke: bool) -> None:
 
 
 def _trust(workspace: Path) -> Iterator[str]:
-    trusted = {}
-    for path in (workspace / WORKSPACE_CONFIG, workspace / MCP_JSON):
-        if (text := text_if_present(path)) is None:
-            continue
-        trusted[path.name] = digest(text)
-        if path.name == MCP_JSON:
-            yield f"Trusted {path}, whose servers will now be started."
-        else:
-            _, granted = split_untrusted(parse_config(path, text), Settings())
-            yield f"Trusted {path}" + (f", which may now set: {', '.join(granted)}." if granted else ".")
-    if trusted:
-        write_grants(workspace, Grants(trusted, read_grants(workspace).allow))
-    else:
+    config, listing = workspace / WORKSPACE_CONFIG, workspace / MCP_JSON
+    texts = {path: text for path in (config, listing) if (text := text_if_present(path)) is not None}
+    if not texts:
         yield f"Nothing to trust: {workspace} has no {WORKSPACE_CONFIG} or {MCP_JSON}."
+        return
+    if config in texts:
+        _, granted = split_untrusted(parse_config(config, texts[config]), Settings())
+        yield f"Trusted {config}" + (f", which may now set: {', '.join(granted)}." if granted else ".")
+    trusted = {path.name: digest(text) for path, text in texts.items()}
+    write_grants(workspace, Grants(trusted, read_grants(workspace).allow))
+    if listing in texts:
+        servers = configured_servers(Settings(workspace=workspace, mcp_json=listing), _warn)
+        names = ", ".join(server.name for server in servers)
+        yield f"Trusted {listing}, which " + (
+            f"may now start: {names}." if names else "has no usable server."
+        )
+
+
+def _warn(text: str) -> None:
+    click.echo(f"warning: {one_line(without_password(text), 2000)}", err=True)
