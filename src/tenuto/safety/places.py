@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from tenuto import home
@@ -51,15 +52,30 @@ def tenuto_homes(workspace: Path) -> list[Path]:
 
 def hidden(workspace: Path) -> list[Path]:
     """Tenuto's home and the usual credential stores. They need not exist."""
-    user = real(os.path.expanduser("~"))
-    stores = [real(user / name) for name in _CREDENTIALS]
+    # Each file call asks, and resolving is slow. A store with no link on its way is already resolved.
+    stores = [
+        real(store) if any(map(os.path.islink, way)) else store
+        for store, way in _stores(real(os.path.expanduser("~")))
+    ]
     return [*tenuto_homes(workspace), *(store for store in stores if store != workspace)]
+
+
+@cache
+def _stores(user: Path) -> list[tuple[Path, list[str]]]:
+    """Each credential store, and the paths on the way to it from the user's folder, itself included."""
+    names = map(Path, _CREDENTIALS)
+    return [(user / name, [str(user / step) for step in (name, *name.parents[:-1])]) for name in names]
 
 
 def within(path: Path, places: list[Path], workspace: Path) -> bool:
     """Whether it lies in one of the places. A workspace inside one of them is a hole in it."""
-    inside = path.is_relative_to(workspace)
-    return any(path.is_relative_to(p) and not (inside and workspace.is_relative_to(p)) for p in places)
+    inside = _lies_in(path, workspace)
+    return any(_lies_in(path, place) and not (inside and _lies_in(workspace, place)) for place in places)
+
+
+def _lies_in(path: Path, folder: Path) -> bool:
+    """As `is_relative_to`, which is many times slower."""
+    return path.parts[: len(folder.parts)] == folder.parts
 
 
 def git_folders(workspace: Path) -> list[Path]:
