@@ -186,6 +186,14 @@ def test_many_tools_load_on_demand_and_the_prefix_never_changes():
     assert all((each.system, each.tools) == (first.system, first.tools) for each in played.requests)
 
 
+def test_a_tool_that_loads_on_demand_ranks_by_whole_words_and_answers_to_its_own_name(tmp_path):
+    script = [call("find_mcp_tools", query="job 7"), call("big_job_7", a=1), call("big_job_8"), "Done."]
+    tools = workspace_tools(tmp_path, permissions="all", deny=["big_job_8"])
+    found, called, denied = texts(run(script, tools=[tools, rough("big", many=150)]))
+    assert found.startswith('{"name": "big_job_7"') and called == 'job_7 got {"a": 1}'
+    assert "declined" in denied
+
+
 def test_runs_share_one_process_which_ends_with_the_agent(tmp_path):
     model = ScriptedModel(lambda request: call("rough_act") if len(request.messages) == 1 else "Done.")
     agent = Agent(model, tools=[rough(pid_file=tmp_path / "pid")])

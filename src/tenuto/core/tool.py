@@ -171,6 +171,8 @@ class Wiring:
     """The parts of the system prompt. They should be the same for each run, or the cache is lost."""
     main_instructions: list[str] = field(default_factory=list)
     """Further parts, which sub-agents don't get."""
+    undeclared: dict[str, Tool] = field(default_factory=dict)
+    """Tools that no request declares, by name. A model that has learnt of one may still call it."""
     before_call: list[Callable[[ToolContext[Any], ToolCall], Awaitable[str | None]]] = field(
         default_factory=list
     )

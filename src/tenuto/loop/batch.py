@@ -39,10 +39,9 @@ def _prepare(batch: Batch, call: ToolCall) -> Job | None:
     try:
         if call.problem:
             raise ToolError(call.problem)
-        if call.name not in tools:
+        if not (tool := tools.get(call.name) or batch.run.tree.wiring.undeclared.get(call.name)):
             choices = f"Use one of: {', '.join(tools)}." if tools else "Answer without tools."
             raise ToolError(f"There is no tool named {call.name}. {choices}")
-        tool = tools[call.name]
         arguments = tool.validate(call.arguments)
         return Job(call, tool, arguments, tool.effects(arguments))
     except Exception as error:

@@ -89,14 +89,19 @@ def _found(tools: Mapping[str, Tool], query: str, room: int) -> str:
     return "\n".join(lines)
 
 
+def _words(text: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(text)]
+
+
 def _ranked(tools: list[Tool], query: str) -> list[Tool]:
-    """A rare word counts for more than a common one, and a name for more than a description."""
+    """A rare word counts for more than a common one, a name than a description, and a word than a part."""
     texts = [(tool.name.lower(), tool.definition.description.lower()) for tool in tools]
+    words = [set(_words(f"{tool.name} {tool.definition.description}")) for tool in tools]
     scores = [0.0] * len(tools)
-    for word in dict.fromkeys(map(str.lower, _WORD.findall(one_line(query)))):
+    for word in dict.fromkeys(_words(one_line(query))):
         stem = word.removesuffix("s") or word
         hits = {i: 1 + 2 * (stem in name) for i, (name, text) in enumerate(texts) if stem in f"{name} {text}"}
         for index, weight in hits.items():
-            scores[index] += weight * math.log(1 + len(tools) / len(hits))
+            scores[index] += (weight + (word in words[index])) * math.log(1 + len(tools) / len(hits))
     order = sorted(range(len(tools)), key=lambda index: -scores[index])
     return [tools[index] for index in order if scores[index] or not query.strip()]

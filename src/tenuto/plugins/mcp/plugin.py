@@ -80,6 +80,7 @@ class McpTools:
                 wiring.tools += tools
             else:
                 deferred[server.name] = tools
+                wiring.undeclared.update((tool.name, tool) for tool in tools)
             if listing.instructions:
                 told = escape_notice(listing.instructions[: room // 4])
                 wiring.instructions.append(f"The MCP server {server.name} says of its tools:\n{told}")
