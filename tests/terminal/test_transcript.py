@@ -49,6 +49,12 @@ def test_text_that_an_interrupt_kept_comes_once_and_before_what_followed_it():
     assert after(ev.TextDelta("So far"), cut, ev.WarningRaised("Later."))[0] == "● So far\n\n! Later."
 
 
+def test_text_that_the_time_limit_cut_is_not_printed_again():
+    stop = ev.GuardStopped("duration", "duration_capped", "Out of time.")
+    printed, live = after(ev.TextDelta("So far"), stop, ev.RequestFailed("cut", kept_text="So far"))
+    assert (printed + live).count("So far") == 1
+
+
 def test_withdrawn_text_is_dropped_if_it_was_live_and_marked_if_it_was_printed():
     again = [ev.TextDiscarded(), ev.TextDelta("New")]
     assert after(ev.TextDelta("Old"), *again) == ("", "● New")

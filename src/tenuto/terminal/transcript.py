@@ -80,6 +80,8 @@ class Transcript:
 
     def _follow_text(self, event: ev.Event) -> None:
         match event:
+            case ev.RequestStarted():
+                self._streamed = False
             case ev.TextDelta():
                 self._add_text(event.text)
                 self._streamed, self._thought = True, ""
@@ -93,17 +95,14 @@ class Transcript:
             case ev.ReplyReceived() if event.purpose != "summary":
                 if not self._streamed:
                     self._add_text(event.message.content)
-                self._streamed = False
                 if event.finish != "length" or event.message.tool_calls:  # Else the rest follows.
                     self.end_reply()
             case ev.RequestFailed() if event.kept_text:
                 self._add_text("" if self._streamed else event.kept_text)
-                self._streamed = False
                 self.end_reply()
             case ev.RunFinished() | ev.GuardStopped() | ev.SteeringDelivered():
                 if isinstance(event, ev.RunFinished) and event.stop_reason != "interrupted":
                     self._add_text("" if self._answered else event.answer)
-                self._streamed = False
                 self.end_reply()
 
     def _follow_run(self, event: ev.Event) -> None:
