@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tenuto.context.compaction import Compaction
 from tenuto.core import limits
+from tenuto.core.arguments import json_copy
 from tenuto.core.budget import Budget
 from tenuto.core.checks import (
     check_conversation,
     check_text,
-    json_copy,
     require_method,
     require_positive,
     require_type,

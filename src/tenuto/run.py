@@ -13,6 +13,7 @@ from tenuto.core.result import ErrorKind, Result, StopReason
 from tenuto.log import log_event
 from tenuto.loop.options import Options, Order
 from tenuto.loop.outcome import Ending
+from tenuto.loop.recorder import Listener
 from tenuto.loop.supervisor import Supervisor
 
 
@@ -29,7 +30,7 @@ class Run:
     async def __aenter__(self) -> Self:
         if self._task:
             raise TenutoError("This run has already been started. Call Agent.start again.")
-        listeners = [log_event] if self._events is None else [log_event, self._keep]
+        listeners: list[Listener] = [log_event] if self._events is None else [log_event, self._keep]
         self._thread = threading.get_ident()
         self._supervisor = Supervisor(self._options, self._order, listeners)
         self._task = asyncio.create_task(self._supervisor.run())

@@ -66,6 +66,12 @@ def test_an_outage_ends_at_the_deadline_with_an_answer():
     assert played.result.stop_reason == "duration_capped" and played.result.answer and played.seconds <= 100
 
 
+def test_a_retry_is_an_event_even_if_the_machine_stood_still_for_longer_than_its_wait(monkeypatch):
+    clock = VirtualClock()
+    monkeypatch.setattr("tenuto.loop.retry.one_line", lambda text, width: clock.advance(5) or text)
+    assert len(play([ModelError("503"), "ok"], clock=clock).of(RetryScheduled)) == 1
+
+
 def test_a_permanent_fault_fails_at_once():
     played = play([FIRST, ModelError("No credit.", "permanent")])
     assert (played.result.error_kind, played.seconds, len(played.requests)) == ("provider", 0, 2)

@@ -116,16 +116,11 @@ def test_a_server_may_ignore_the_stream_flag_either_way(server):
     assert read(server, sse({"content": "Hi."}), stream=False).message.content == "Hi."
 
 
-@pytest.mark.parametrize("delta", [{"content": "Half"}, piece('{"a": ', "f")])
+@pytest.mark.parametrize("delta", [{"content": "Half"}, piece('{"a": ', "f"), piece(ONE, "f")])
 def test_done_without_a_finish_reason_is_a_fault(server, delta):
     usage = 'data: {"usage": {"prompt_tokens": 5, "completion_tokens": 1}}\n\n'
     with pytest.raises(ModelError, match="ended before"):
         read(server, sse(delta).replace(FINISH, usage + "data: [DONE]\n\n"))
-
-
-def test_whole_calls_before_done_stand_in_for_the_finish_reason(server):
-    call = sse(piece(ONE, "f")).replace(FINISH, "data: [DONE]\n\n")
-    assert read(server, call).message.tool_calls[0].arguments == {"a": 1}
 
 
 def test_a_reply_that_its_listener_aborts_logs_no_traceback(server, caplog):

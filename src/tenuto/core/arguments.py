@@ -2,8 +2,10 @@
 
 import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
+from tenuto.core.errors import SettingsError
 from tenuto.core.limits import ARGUMENT_NESTING
 from tenuto.core.messages import ToolCall
 from tenuto.core.text import encodable, one_line
@@ -57,3 +59,12 @@ def storable(value: Any, depth: int = 1) -> Any:
     if isinstance(value, list):
         return [storable(item, depth + 1) for item in value]
     return value
+
+
+def json_copy(what: str, values: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The values as a journal will give them back."""
+    try:
+        copy: dict[str, Any] = storable(json.loads(json.dumps(dict(values or {}), allow_nan=False)))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise SettingsError(f"The {what} must hold JSON values only: {error}.") from error
+    return copy

@@ -1,11 +1,7 @@
 """Checks of what a program hands to an Agent. Each raises SettingsError."""
 
-import json
 import math
-from collections.abc import Mapping
-from typing import Any
 
-from tenuto.core.arguments import storable
 from tenuto.core.errors import SettingsError
 from tenuto.core.limits import MB, PROMPT_BYTES
 
@@ -43,12 +39,3 @@ def check_conversation(name: object) -> None:
         raise SettingsError(
             f"A conversation's id must be 1 to {LONGEST_ID} printable characters, not {name!r:.220}."
         )
-
-
-def json_copy(what: str, values: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The values as a journal will give them back."""
-    try:
-        copy: dict[str, Any] = storable(json.loads(json.dumps(dict(values or {}), allow_nan=False)))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise SettingsError(f"The {what} must hold JSON values only: {error}.") from error
-    return copy

@@ -41,15 +41,15 @@ class Backoff:
         # A model that names no endpoint shares nothing.
         shared = _HEALTH.setdefault(self._loop, {}) if route.info.endpoint else run.locals
         self._health: _Health = shared.setdefault((route.info.endpoint, route.model.name), _Health())
-        self._since = self._not_before = 0.0
+        self._since = self._wait = 0.0
         self.faults = 0
         self.patience = 1
         """Doubles with each silence, in case the model is only slow."""
 
     async def wait_turn(self) -> None:
         shared = self._health.not_before - self._loop.time()
-        seconds = self._not_before - self._loop.time()
-        if shared > max(seconds, 0):
+        seconds, self._wait = self._wait, 0.0
+        if shared > seconds + 1e-6:
             seconds = shared + random.uniform(0, min(shared / 4, 1))
         if seconds > 0:
             self._run.record(RetryScheduled(round(seconds, 3), self.faults, self._health.error))
@@ -72,7 +72,7 @@ class Backoff:
                 return False
         elif self.faults > RETRIES_UNPROVEN or self.patience > 2 or wait > WAIT_UNPROVEN:
             return False
-        self._not_before = now + wait
+        self._wait = wait
         health.not_before = max(health.not_before, now + max(told, min(backoff, SHARED_WAIT)))
         health.error = one_line(without_password(str(error)), 500)
         return True

@@ -193,7 +193,7 @@ class Adapter(ABC):
                 async with asyncio.timeout(_DRAIN_SECONDS):
                     async for _ in chunks:
                         pass
-        if assembly.finish is None and not (frames.done and assembly.looks_whole()):
+        if assembly.finish is None:
             raise ModelError(
                 f"The reply from {self.name} ended before it was finished.", billed=assembly.begun
             )

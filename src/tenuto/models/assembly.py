@@ -38,11 +38,7 @@ class Assembly(ABC):
 
     @abstractmethod
     def reply(self) -> Reply:
-        """Called once, after the last frame, if `finish` is set or the reply looks whole."""
-
-    def looks_whole(self) -> bool:
-        """Whether a stream that was closed in good order, but gave no finish reason, can be trusted."""
-        return False
+        """Called once, after the last frame, if `finish` is set."""
 
     def emit(self, kind: DeltaKind, piece: str) -> str:
         if piece:

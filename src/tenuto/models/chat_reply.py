@@ -147,10 +147,6 @@ class ChatAssembly(Assembly):
             for key, value in detail.items():
                 _merge(last, key, value)
 
-    def looks_whole(self) -> bool:
-        """Whole JSON shows that a call wasn't cut. Nothing shows that of a text."""
-        return bool(self._calls) and all(map(_is_complete, self._calls))
-
     def reply(self) -> Reply:
         calls = [make_call(call.id, call.name, "".join(call.pieces) or call.parsed) for call in self._calls]
         native: Json = {}
