@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.support.fleet import Fleet, Postgres, Temporal
+from tests.support.fleet import Fleet, Postgres, Temporal, sql
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +26,8 @@ def temporal():
 
 @pytest.fixture
 def url(postgres):
-    return postgres.new_database()
+    sql(postgres.url(), "DROP SCHEMA IF EXISTS tenuto CASCADE")
+    return postgres.url()
 
 
 @pytest.fixture
