@@ -32,7 +32,7 @@ def test_a_paste_is_one_message_with_or_without_brackets(start):
 
 
 @pytest.mark.slow
-def test_a_message_can_have_several_lines_and_is_recalled_in_the_next_session(start):
+def test_a_message_can_have_several_lines_and_is_recalled_after_a_restart(start):
     app, server = start(["Got it."])
     for row, (word, new_line) in enumerate([("one", CTRL_J), ("two", ESC + ENTER), ("three\\", ENTER)]):
         app.type(word)

@@ -72,8 +72,8 @@ async def _run(settings: Settings, continue_last: bool, terminal: TextIO) -> int
         done, _ = await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         await cancel([working], TO_WIND_UP)
         await cancel([drawing], 1.0)
-    if desk.session and desk.session.conversation and desk.meter.window:
-        view.note(f"To go on: tenuto --conversation {desk.session.conversation}")
+    if desk.chat and desk.chat.conversation and desk.meter.window:
+        view.note(f"To go on: tenuto --conversation {desk.chat.conversation}")
     screen.print_rest()
     for ending in done:
         ending.result()

@@ -8,36 +8,36 @@ from tenuto.cli.preferences import save_model
 from tenuto.core.errors import SettingsError
 from tenuto.models.providers import PROVIDERS
 from tenuto.models.registry import key_variable
+from tenuto.terminal.chat import Chat
 from tenuto.terminal.question import Choice
-from tenuto.terminal.session import Session
 
 _OLLAMA = Choice("Ollama", detail="a model that it serves on this machine")
 _SERVER = Choice("Another server", detail="any that speaks Chat Completions")
 _OTHER = Choice("Another model", detail="by its name")
 
 
-async def settle_model(session: Session) -> bool:
+async def settle_model(chat: Chat) -> bool:
     """Use the named model, else that of a key that is set, else ask. False if there is still none."""
-    if session.settings.model:
-        await session.use_model(session.settings.model)
+    if chat.settings.model:
+        await chat.use_model(chat.settings.model)
         return True
     for provider in PROVIDERS.values():
         if provider.default_model and (variable := key_variable(provider, os.environ)):
-            await session.use_model(name := f"{provider.name}:{provider.default_model}")
-            session.view.note(f"Using {name}, since {variable} is set. /model changes that.")
+            await chat.use_model(name := f"{provider.name}:{provider.default_model}")
+            chat.view.note(f"Using {name}, since {variable} is set. /model changes that.")
             return True
-    return await choose_model(session, "No model is set yet. Choose one:")
+    return await choose_model(chat, "No model is set yet. Choose one:")
 
 
-async def choose_model(session: Session, title: str) -> bool:
+async def choose_model(chat: Chat, title: str) -> bool:
     """The first model ever chosen is saved. A later choice lasts until the app ends."""
-    view, first, choices = session.view, session.settings.model is None, _choices()
+    view, first, choices = chat.view, chat.settings.model is None, _choices()
     while (index := await view.pick(title, choices, unbidden=first)) is not None:
         try:
-            name, url = await _details(session, choices[index])
+            name, url = await _details(chat, choices[index])
             if not name:
                 continue
-            await session.use_model(name, url)
+            await chat.use_model(name, url)
         except SettingsError as error:
             view.error(str(error))
             continue
@@ -64,8 +64,8 @@ def _choices() -> list[Choice]:
     return [*ready, _OLLAMA, _SERVER, _OTHER, *lacking]
 
 
-async def _details(session: Session, choice: Choice) -> tuple[str, str | None]:
-    read = session.view.read
+async def _details(chat: Chat, choice: Choice) -> tuple[str, str | None]:
+    read = chat.view.read
     if choice is _OTHER:
         return await read("Its name, as PROVIDER:NAME"), None
     if choice is _OLLAMA:

@@ -15,7 +15,7 @@ from tenuto.terminal.theme import DIM
 from tenuto.terminal.view import View
 
 if TYPE_CHECKING:
-    from tenuto.terminal.session import Session
+    from tenuto.terminal.chat import Chat
 
 QUEUED_ROWS = 5
 _NEXT_LEVEL = {"read": "edit", "edit": "all", "all": "read"}
@@ -34,7 +34,7 @@ class Desk:
         """What was sent, and has not been taken up yet."""
         self.news = asyncio.Event()
         self.leaving = asyncio.Event()
-        self.session: Session | None = None
+        self.chat: Chat | None = None
         self.job: asyncio.Task[None] | None = None
         view.live, view.status = self._live, self._status
 
@@ -45,32 +45,32 @@ class Desk:
         return self.news.set()
 
     def busy(self) -> bool:
-        return bool(self.inbox or (self.session and (self.session.run or self.session.transcript.waiting)))
+        return bool(self.inbox or (self.chat and (self.chat.run or self.chat.transcript.waiting)))
 
     def interrupt(self) -> None:
         """What was waiting goes back to the prompt, so that nothing starts by itself after a stop."""
         self.view.hint("")
         self.view.draft += "\n".join(self.inbox)
         self.inbox.clear()
-        if self.session and self.session.run:
-            self.session.run.interrupt()
+        if self.chat and self.chat.run:
+            self.chat.run.interrupt()
         elif self.view.question:
             self.view.question.settle(None)
-        elif self.job and self.session:
+        elif self.job and self.chat:
             self.job.cancel()
 
     def next_permissions(self) -> None:
         level = _NEXT_LEVEL[self.settings.permissions]
         self.settings = replace(self.settings, permissions=level)  # type: ignore[arg-type]
-        if self.session:
-            self.session.policy.level = self.settings.permissions
+        if self.chat:
+            self.chat.policy.level = self.settings.permissions
         self.view.hint(_LEVELS[level])
 
     def _status(self) -> list[Line]:
         return status_lines(self.meter, self.settings.permissions, self.view.width())
 
     def _live(self) -> list[Line]:
-        lines = self.session.transcript.live() if self.session else []
-        queued = [*(self.session.transcript.steering if self.session else ()), *self.inbox]
+        lines = self.chat.transcript.live() if self.chat else []
+        queued = [*(self.chat.transcript.steering if self.chat else ()), *self.inbox]
         rows = [clipped([(DIM, f"  queued › {one_line(text, 400)}")], self.view.width()) for text in queued]
         return [*lines, [], *rows[-QUEUED_ROWS:]] if rows else lines

@@ -9,11 +9,11 @@ from tenuto.cli.values import suggestion
 from tenuto.core.errors import TenutoError
 from tenuto.core.secrets import without_password
 from tenuto.terminal import commands, reports
+from tenuto.terminal.chat import Chat
 from tenuto.terminal.choosing import settle_model
 from tenuto.terminal.desk import Desk
 from tenuto.terminal.help import COMMANDS, as_command
 from tenuto.terminal.lines import paragraphs
-from tenuto.terminal.session import Session
 from tenuto.terminal.theme import BOLD, STRONG
 from tenuto.terminal.turns import composed, converse, steer
 
@@ -29,91 +29,91 @@ _BETWEEN_RUNS = {
 
 async def serve(desk: Desk, continue_last: bool) -> None:
     """Until it is cancelled. A run that is live then is interrupted, and its end recorded."""
-    session = desk.session = Session(desk)
+    chat = desk.chat = Chat(desk)
     try:
-        await _attend(session, _start(session, continue_last))
+        await _attend(chat, _start(chat, continue_last))
         while True:
             while desk.inbox:
-                await _attend(session, _take_up(session, desk.inbox.popleft()))
+                await _attend(chat, _take_up(chat, desk.inbox.popleft()))
             desk.news.clear()
             await desk.news.wait()
     finally:
         if desk.job:
-            session.run.interrupt() if session.run else desk.job.cancel()
+            chat.run.interrupt() if chat.run else desk.job.cancel()
             await asyncio.wait([desk.job])
-        await session.aclose()
+        await chat.aclose()
 
 
-async def _attend(session: Session, work: Coroutine[Any, Any, None]) -> None:
+async def _attend(chat: Chat, work: Coroutine[Any, Any, None]) -> None:
     """Do one job, and meanwhile pass on what needn't wait for it."""
-    desk = session.desk
+    desk = chat.desk
     job = desk.job = asyncio.create_task(work)
     job.add_done_callback(lambda _: desk.news.set())
     while not job.done():
         desk.news.clear()
-        await _during_run(session)
+        await _during_run(chat)
         await desk.news.wait()
     desk.job = None
-    session.transcript.begin("")
+    chat.transcript.begin("")
     desk.view.changed()
     if job.cancelled():
         return desk.view.note("Interrupted.")
-    with _reported(session):
+    with _reported(chat):
         return job.result()
 
 
-async def _during_run(session: Session) -> None:
-    inbox = session.desk.inbox
+async def _during_run(chat: Chat) -> None:
+    inbox = chat.desk.inbox
     for typed in list(inbox):
-        if not session.run or typed not in inbox:
+        if not chat.run or typed not in inbox:
             return
         name = (as_command(typed) or [""])[0]
         if name in _BETWEEN_RUNS:
             continue
         place = inbox.index(typed)
         del inbox[place]
-        with _reported(session, typed):
+        with _reported(chat, typed):
             if name:
-                await _take_up(session, typed)
-            elif place or not steer(session, typed):  # A message never overtakes what was sent before it.
+                await _take_up(chat, typed)
+            elif place or not steer(chat, typed):  # A message never overtakes what was sent before it.
                 inbox.insert(place, typed)
 
 
-async def _start(session: Session, continue_last: bool) -> None:
-    session.conversation = session.settings.conversation
-    with _reported(session):
-        await settle_model(session)
-    if name := session.conversation:
-        if found := await session.store.find(name):
-            await commands.reopen(session, found)
-    elif continue_last and (known := await commands.of_this_folder(session)):
-        await commands.reopen(session, known[0])
+async def _start(chat: Chat, continue_last: bool) -> None:
+    chat.conversation = chat.settings.conversation
+    with _reported(chat):
+        await settle_model(chat)
+    if name := chat.conversation:
+        if found := await chat.store.find(name):
+            await commands.reopen(chat, found)
+    elif continue_last and (known := await commands.of_this_folder(chat)):
+        await commands.reopen(chat, known[0])
     elif continue_last:
-        session.view.note("This folder has no earlier conversation, so this is a new one.")
+        chat.view.note("This folder has no earlier conversation, so this is a new one.")
 
 
-async def _take_up(session: Session, typed: str) -> None:
+async def _take_up(chat: Chat, typed: str) -> None:
     if command := as_command(typed):
         name, argument = command
         if not (handler := (_AT_ANY_TIME | _BETWEEN_RUNS).get(name)):
             raise TenutoError(
                 f"There is no command {name}.{suggestion(name, COMMANDS) or ' /help lists them.'}"
             )
-        session.view.show(paragraphs((STRONG, "› "), BOLD, typed, session.view.width()))
-        return await handler(session, argument)
-    with _reported(session, typed):
-        if not session.agent and not await settle_model(session):
+        chat.view.show(paragraphs((STRONG, "› "), BOLD, typed, chat.view.width()))
+        return await handler(chat, argument)
+    with _reported(chat, typed):
+        if not chat.agent and not await settle_model(chat):
             raise TenutoError("No model is chosen, so nothing was sent. /model chooses one.")
-        if not await converse(session, *composed(session, typed)):
-            session.view.draft += typed
+        if not await converse(chat, *composed(chat, typed)):
+            chat.view.draft += typed
     return None
 
 
 @contextmanager
-def _reported(session: Session, typed: str = "") -> Iterator[None]:
+def _reported(chat: Chat, typed: str = "") -> Iterator[None]:
     """An error that the user can act on is shown, and the message that met it goes back to the prompt."""
     try:
         yield
     except (TenutoError, OSError) as error:
-        session.view.error(without_password(str(error)))
-        session.view.draft += "" if as_command(typed) else typed
+        chat.view.error(without_password(str(error)))
+        chat.view.draft += "" if as_command(typed) else typed

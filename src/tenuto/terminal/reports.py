@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from tenuto.cli.conversations import read_state
 from tenuto.context.estimate import message_tokens, text_tokens
 from tenuto.core.usage import Spend
+from tenuto.terminal.chat import Chat
 from tenuto.terminal.help import COMMANDS, KEYS
 from tenuto.terminal.lines import Line, paragraphs
-from tenuto.terminal.session import Session
 from tenuto.terminal.status import money
 from tenuto.terminal.theme import ACCENT, BOLD, DIM, PLAIN
 
@@ -16,23 +16,23 @@ BAR_CELLS = 24
 _PARTS = {"user": "Your messages", "assistant": "Replies", "tool": "Tool results", "notice": "Notices"}
 
 
-async def show_help(session: Session, _: str) -> None:
+async def show_help(chat: Chat, _: str) -> None:
     for title, rows in (("Commands", COMMANDS), ("Keys", KEYS)):
-        session.view.show(_table(title, rows.items(), session.view.width()))
+        chat.view.show(_table(title, rows.items(), chat.view.width()))
 
 
-async def show_cost(session: Session, _: str) -> None:
-    meter = session.desk.meter
+async def show_cost(chat: Chat, _: str) -> None:
+    meter = chat.desk.meter
     for title, spend in (
-        ("This run" if session.run else "Last run", meter.run),
+        ("This run" if chat.run else "Last run", meter.run),
         ("Conversation", meter.total),
     ):
-        session.view.show(_table(title, _spend_rows(spend), session.view.width()))
+        chat.view.show(_table(title, _spend_rows(spend), chat.view.width()))
 
 
-async def show_context(session: Session, _: str) -> None:
-    view, meter = session.view, session.desk.meter
-    state = await read_state(session.store, session.conversation) if session.conversation else None
+async def show_context(chat: Chat, _: str) -> None:
+    view, meter = chat.view, chat.desk.meter
+    state = await read_state(chat.store, chat.conversation) if chat.conversation else None
     if not state or not state.setup or not meter.window:
         return view.note("The context is empty.")
     tools = (json.dumps([tool.name, tool.description, tool.parameters]) for tool in state.setup.tools)
@@ -45,7 +45,7 @@ async def show_context(session: Session, _: str) -> None:
     title, *table = _table(f"Context: {meter.context:,} of {meter.window:,} tokens", rows, view.width())
     full = min(max(round(BAR_CELLS * meter.context / meter.window), 1), BAR_CELLS)
     bar = [(ACCENT, "  " + "█" * full), (DIM, "░" * (BAR_CELLS - full))]
-    note = f"The parts are estimates. Older steps are summarised at {session.settings.summarise_at:.0%}."
+    note = f"The parts are estimates. Older steps are summarised at {chat.settings.summarise_at:.0%}."
     return view.show([title, bar, *table, *paragraphs(("", "  "), DIM, note, view.width())])
 
 

@@ -9,79 +9,79 @@ from tenuto.core.checks import check_text
 from tenuto.core.errors import TenutoError
 from tenuto.core.messages import Image
 from tenuto.core.result import Result
+from tenuto.terminal.chat import Chat
 from tenuto.terminal.mentions import attachments
 from tenuto.terminal.question import Choice, Question
-from tenuto.terminal.session import Session
 from tenuto.terminal.status import amount, clock, money
 from tenuto.terminal.transcript import STARTING
 
 _CAPS = {"iteration_limited": "iterations", "cost_capped": "cost_usd", "token_capped": "tokens"}
 
 
-def composed(session: Session, typed: str) -> tuple[str, list[Image]]:
+def composed(chat: Chat, typed: str) -> tuple[str, list[Image]]:
     """Files are looked for in what was typed, and not in a long paste."""
-    workspace = session.settings.workspace
-    found = attachments(typed, workspace, session.policy.path_denials("read_file", workspace))
-    text = session.desk.expand(typed) + found.text
+    workspace = chat.settings.workspace
+    found = attachments(typed, workspace, chat.policy.path_denials("read_file", workspace))
+    text = chat.desk.expand(typed) + found.text
     check_text(text, "message")
     for remark in found.remarks:
-        session.view.note(remark)
+        chat.view.note(remark)
     return text, found.images
 
 
-async def converse(session: Session, prompt: str | None, images: Sequence[Image] = ()) -> bool:
+async def converse(chat: Chat, prompt: str | None, images: Sequence[Image] = ()) -> bool:
     """With no prompt, the last run is resumed. False if the run never began, so that nothing was stored."""
-    result = await _follow(session, prompt, images)
+    result = await _follow(chat, prompt, images)
     began = result.run_id is not None
-    while not session.desk.inbox and (offer := _offer(session, result)):
+    while not chat.desk.inbox and (offer := _offer(chat, result)):
         label, budget = offer
-        if not await agreed_to_go_on(session, label):
+        if not await agreed_to_go_on(chat, label):
             break
-        result = await _follow(session, None, budget=budget)
+        result = await _follow(chat, None, budget=budget)
     return began
 
 
-async def agreed_to_go_on(session: Session, label: str) -> bool:
+async def agreed_to_go_on(chat: Chat, label: str) -> bool:
     choices = [Choice(label, word="yes"), Choice("Stop here", word="no")]
-    return await session.view.ask(Question("Go on?", choices, unbidden=True, passing=True)) == 0
+    return await chat.view.ask(Question("Go on?", choices, unbidden=True, passing=True)) == 0
 
 
 async def _follow(
-    session: Session, prompt: str | None, images: Sequence[Image] = (), budget: Budget | None = None
+    chat: Chat, prompt: str | None, images: Sequence[Image] = (), budget: Budget | None = None
 ) -> Result:
-    assert session.agent
-    session.transcript.begin(STARTING)
-    starting = session.agent.start(prompt, conversation=session.conversation, images=images, budget=budget)
+    assert chat.agent
+    chat.transcript.begin(STARTING)
+    starting = chat.agent.start(prompt, conversation=chat.conversation, images=images, budget=budget)
     async with starting as run:
-        session.run, session.conversation = run, run.conversation
-        session.desk.news.set()
+        chat.run, chat.conversation = run, run.conversation
+        chat.desk.news.set()
         try:
             async for event in run:
-                session.apply(event)
+                chat.apply(event)
                 if event.seq:  # Lets keys in, and frames out, while a backlog of events is read.
                     await asyncio.sleep(0)
             result = await run.result()
         finally:
-            session.run = None
-    session.view.call_back("Tenuto has finished" if result.ok else "Tenuto has stopped")
+            chat.run = None
+    chat.view.call_back("Tenuto has finished" if result.ok else "Tenuto has stopped")
     return result
 
 
-def steer(session: Session, typed: str) -> bool:
+def steer(chat: Chat, typed: str) -> bool:
     """False if it must wait, as a message of its own: steering carries no images, and a run may just end."""
-    assert session.run
-    text, images = composed(session, typed)
+    assert chat.run
+    text, images = composed(chat, typed)
     try:
         if not images:
-            session.run.steer(text)
+            chat.run.steer(text)
     except TenutoError:
         return False
     return not images
 
 
-def _offer(session: Session, result: Result) -> tuple[str, Budget | None] | None:
+def _offer(chat: Chat, result: Result) -> tuple[str, Budget | None] | None:
     """Each cap that fired is raised by as much as it first allowed."""
-    first, budget, more = session.settings.budget, session.desk.meter.budget, []
+    first, budget, more = chat.settings.budget, chat.desk.meter.budget, []
     for field in (_CAPS[reason] for reason in result.limits_hit if reason in _CAPS):
         step = getattr(first, field) or getattr(budget, field)
         budget = replace(budget, **{field: getattr(budget, field) + step})

@@ -24,7 +24,7 @@ REPLAYED_EVENTS = 400
 _SDKS = {"chat": "openai", "responses": "openai", "anthropic": "anthropic", "gemini": "google.genai"}
 
 
-class Session:
+class Chat:
     def __init__(self, desk: Desk) -> None:
         self.desk, self.view = desk, desk.view
         self.transcript = Transcript(desk.view)
