@@ -4,7 +4,7 @@ import pytest
 
 from tenuto import Agent, Budget, Notice, SettingsError, ToolContext, workspace_tools
 from tenuto.testing import ScriptedModel, call
-from tests.plugins.helpers import alive, run, warnings
+from tests.plugins.common import alive, run, warnings
 from tests.support.runs import play
 
 

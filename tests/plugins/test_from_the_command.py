@@ -13,7 +13,7 @@ from tenuto.cli.extensions import configured_plugins, read_schema
 from tenuto.cli.loading import load_settings
 from tenuto.testing import call
 from tests.plugins.collector import Collector
-from tests.plugins.helpers import SERVERS, alive, rough_args, run, texts, tool_names, warnings
+from tests.plugins.common import SERVERS, alive, rough_args, run, texts, tool_names, warnings
 from tests.support.chat_server import ChatServer, calls
 from tests.support.cli import finish, start, tenuto, wait_until
 

@@ -6,7 +6,7 @@ import pytest
 
 from tenuto import Agent, Hooks, SettingsError, ToolStarted, workspace_tools
 from tenuto.testing import ScriptedModel, call
-from tests.plugins.helpers import alive, run, texts, warnings
+from tests.plugins.common import alive, run, texts, warnings
 from tests.support.runs import echo, play
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from tenuto import McpServer, ToolFinished, ToolStarted
 from tenuto.testing import call
-from tests.plugins.helpers import SERVERS, free_port, run, texts, warnings
+from tests.plugins.common import SERVERS, free_port, run, texts, warnings
 from tests.support.cli import wait_until
 from tests.support.documents import PNG
 

@@ -7,7 +7,7 @@ import pytest
 
 from tenuto import Agent, Budget, Hooks, McpServer, SettingsError, ToolFinished, tool, workspace_tools
 from tenuto.testing import ScriptedModel, call
-from tests.plugins.helpers import alive, rough, run, texts, tool_names, warnings
+from tests.plugins.common import alive, rough, run, texts, tool_names, warnings
 from tests.support.cli import wait_until
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tenuto import Compaction, ContextRewritten, workspace_tools
 from tenuto.testing import ScriptedModel, call
-from tests.plugins.helpers import run, texts, tool_names, warnings
+from tests.plugins.common import run, texts, tool_names, warnings
 from tests.support.runs import echo
 
 SKILL = "---\nname: release\ndescription: Cut a release.\n---\nTag it, then read steps.md.\n"
@@ -92,7 +92,7 @@ def test_a_workspace_with_neither_adds_nothing(tmp_path):
     [
         ("description: Use when: it's time", "- folder: Use when: it's time"),
         ("description: Does x.\n  Use when: y", "- folder: Does x. Use when: y"),
-        ("description: `git` helper\nargument-hint: [file] [line]", "- folder: `git` helper"),
+        ("description: `git` recipes\nargument-hint: [file] [line]", "- folder: `git` recipes"),
         ('name:\ttabbed\ndescription:\t"Ship it" starts this', '- tabbed: "Ship it" starts this'),
         ("name:\xa0pasted\ndescription: \x1b[1mBold", "- pasted: Bold"),
         ("Name: 12\nDescription: >\n  Two\n  lines", "- 12: Two lines"),

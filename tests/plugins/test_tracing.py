@@ -10,7 +10,7 @@ from tenuto import ModelError, SettingsError, Tracing, Usage
 from tenuto.plugins.tracing import plugin
 from tenuto.testing import ScriptedModel, call, reply
 from tests.plugins.collector import Collector, facts
-from tests.plugins.helpers import run
+from tests.plugins.common import run
 from tests.support.cli import wait_until
 from tests.support.runs import after, echo, play
 

@@ -101,7 +101,7 @@ def _tiles(story: Story, seconds: float) -> Iterator[Markup]:
         f"cap {money(budget.cost_usd)}" if budget and budget.cost_usd else "no cap",
         f"limit {duration(budget.duration)}" if budget and budget.duration else "no limit",
     )
-    helpers = f", {counted(len(family) - 1, 'sub-agent')}" if len(family) > 1 else ""
+    children = f", {counted(len(family) - 1, 'sub-agent')}" if len(family) > 1 else ""
     for label, value, remark in (
         ("Iterations", f"{iterations:,}", limits[0]),
         ("Priced spend" if spend.unpriced and spend.cost_usd else "Spend", money(spend.cost_usd), limits[1]),
@@ -112,7 +112,7 @@ def _tiles(story: Story, seconds: float) -> Iterator[Markup]:
             f"{short(usage.input_tokens)} in, {short(usage.output_tokens)} out",
         ),
         ("Cache hits", percent(spend.cache_hit_rate), "of the input"),
-        ("Tool calls", f"{len(calls):,}", f"{failed:,} failed{helpers}"),
+        ("Tool calls", f"{len(calls):,}", f"{failed:,} failed{children}"),
     ):
         yield tag("div.tile", tag("span.muted", label), tag("b", value), tag("small.muted", remark))
 
