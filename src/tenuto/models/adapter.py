@@ -1,41 +1,37 @@
-"""What the adapters share: getting ready, one exchange over HTTP, and turning each slip into a fault."""
+"""What the adapters share: getting ready, and one exchange over HTTP."""
 
 from __future__ import annotations
 
 import asyncio
 import gc
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tenuto.core.errors import ModelError, SettingsError, TenutoError
-from tenuto.core.limits import DEFAULT_WINDOW, MB
+from tenuto.core.limits import DEFAULT_WINDOW
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import ModelInfo, OnDelta, Reply, Request
 from tenuto.core.per_loop import PerLoop
-from tenuto.core.secrets import without_password
 from tenuto.core.tasks import in_thread
-from tenuto.core.text import encodable, one_line
+from tenuto.core.text import one_line
 from tenuto.models.assembly import Assembly
 from tenuto.models.catalog import Facts, chosen_prices, look_up
-from tenuto.models.faults import Endpoint, ErrorFrame, classify
-from tenuto.models.frames import Frames, decode
+from tenuto.models.faults import Endpoint, classify
+from tenuto.models.frames import Frames
 from tenuto.models.providers import Provider
+from tenuto.models.receiving import WRONG_SHAPE, Receiver, close_response, read_document, unreachable
 from tenuto.models.refused_images import RefusedImages
 from tenuto.models.settings import ModelSettings, shown_url
 
 if TYPE_CHECKING:
-    import httpx2
-
     from tenuto.models.transport import Transport
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _PROBE_SECONDS = 3.0
-_DRAIN_SECONDS = 0.5
-_SIDE_BODY_BYTES = 8 * MB
-_WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +103,7 @@ class Adapter(ABC):
         with suppress(Exception):
             async with asyncio.timeout(_PROBE_SECONDS):
                 response = await transport.send(path, body, {})
-                document = await _document(response)
+                document = await read_document(response)
             if response.is_success and isinstance(document, dict):
                 return document
         return {}
@@ -125,7 +121,7 @@ class Adapter(ABC):
         listed, served = await in_thread(look_up, provider, self.model, self.url, settings), Facts()
         # A server of the user's own may honour less than the catalog lists for its model.
         if not settings.context_window and (settings.base_url or not listed.window):
-            with suppress(*_WRONG_SHAPE):
+            with suppress(*WRONG_SHAPE):
                 served = await self.ask_server()
         window = settings.context_window or served.window or listed.window
         prices = chosen_prices(listed.prices or served.prices, settings)
@@ -155,90 +151,26 @@ class Adapter(ABC):
         try:
             response = await transport.send(post.path, post.body, post.headers)
             if not response.is_success:
-                body = await _document(response)
+                body = await read_document(response)
                 fault = self._refusal(response.status_code, body, response.headers)
                 raise self._refused_images.learn(request, body, fault)
         except TenutoError:
             raise
         except Exception as error:
-            raise self._unreachable(error) from error
+            raise unreachable(self.name, self.url, error) from error
         try:
-            reply = await self._read(transport, response, on_delta)
+            refusal = partial(self._refusal, 200, headers=response.headers)
+            receiver = Receiver(self.name, self.provider.name, self.url, self.assembly(), refusal)
+            frames = Frames(json_lines=self.streams_json_lines and on_delta is not None)
+            reply = await receiver.read(transport.chunks(response), frames, on_delta)
         finally:
-            await _close(response)
+            await close_response(response)
         # A price in the config stands above the server's own bill.
         return reply if self.settings.input_price is None else replace(reply, cost_usd=None)
-
-    async def _read(self, transport: Transport, response: httpx2.Response, on_delta: OnDelta | None) -> Reply:
-        assembly = self.assembly()
-        frames = Frames(json_lines=self.streams_json_lines and on_delta is not None)
-        chunks = transport.chunks(response)
-        chunk: bytes | None = b""
-        while chunk is not None and not (assembly.ended or frames.done):
-            try:
-                chunk = await anext(chunks, None)
-            except Exception as error:
-                cut = f"The reply from {self.name} was cut off: {_reason(error)}."
-                raise ModelError(cut, billed=assembly.begun or bool(frames.whole)) from error
-            try:
-                self._assemble(assembly, frames.end() if chunk is None else frames.feed(chunk), response)
-            finally:
-                if on_delta:
-                    for kind, piece in assembly.deltas or [("ping", "")]:
-                        on_delta(kind, encodable(piece))
-                assembly.deltas.clear()
-        if chunk is not None:
-            # Reading to the end frees the connection for the next request.
-            with suppress(Exception):
-                async with asyncio.timeout(_DRAIN_SECONDS):
-                    async for _ in chunks:
-                        pass
-        if assembly.finish is None:
-            raise ModelError(
-                f"The reply from {self.name} ended before it was finished.", billed=assembly.begun
-            )
-        try:
-            return assembly.reply()
-        except _WRONG_SHAPE as error:
-            raise self._unreadable(error, assembly) from error
-
-    def _assemble(self, assembly: Assembly, frames: Iterator[Any], response: httpx2.Response) -> None:
-        try:
-            for frame in frames:
-                if frame.get("error") or frame.get("object") == "error":
-                    raise ErrorFrame(frame.get("error") or frame)
-                assembly.add(frame)
-                if assembly.ended:
-                    break
-        except ErrorFrame as error:
-            fault = self._refusal(200, error.body, response.headers)
-            fault.billed = assembly.begun
-            raise fault from None
-        except _WRONG_SHAPE as error:
-            raise self._unreadable(error, assembly) from error
 
     def _refusal(self, status: int, body: object, headers: Mapping[str, str]) -> ModelError:
         key = self.provider.key_variables[0] if self.settings.client is None else "your client"
         return self.learn(classify(Endpoint(self.name, shown_url(self.url), key), status, body, headers))
-
-    def _unreadable(self, error: Exception, assembly: Assembly) -> ModelError:
-        return ModelError(
-            f"{shown_url(self.url)} sent a reply that can't be read ({_reason(error)}). "
-            f"Check that it serves the API of {self.provider.name}.",
-            billed=assembly.begun,
-        )
-
-    def _unreachable(self, error: Exception) -> ModelError:
-        import httpx2
-
-        reason, url = _reason(error), shown_url(self.url)
-        if "CERTIFICATE_VERIFY_FAILED" in reason:
-            return ModelError(
-                f"Can't trust {url}: {reason}. Name its authority in SSL_CERT_FILE.", "permanent"
-            )
-        if isinstance(error, httpx2.HTTPError | OSError) or "Transport" in type(error).__name__:
-            return ModelError(f"Can't reach {url}: {reason}. Check the address, and that the server is up.")
-        return ModelError(f"The client for {self.name} can't send: {reason}. Check its settings.", "settings")
 
 
 def known_effort(request: Request) -> str | None:
@@ -261,38 +193,3 @@ def _without_collections(connect: Callable[[], Transport]) -> Transport:
     finally:
         if was_enabled:
             gc.enable()
-
-
-async def _document(response: httpx2.Response) -> object:
-    """The body of an error or a probe: JSON if it is, else text."""
-    data = bytearray()
-    try:
-        async for chunk in response.aiter_bytes():
-            data += chunk
-            if len(data) > _SIDE_BODY_BYTES:
-                break
-    finally:
-        await _close(response)
-    try:
-        return decode(bytes(data))
-    except (ValueError, RecursionError):
-        return data.decode(errors="replace")
-
-
-async def _close(response: httpx2.Response) -> None:
-    import httpx2
-
-    await response.aclose()
-    # The stream refers back to its response. That cycle would keep each request's body in memory.
-    # A reader that was abandoned halfway closes the response again, so an empty stream takes its place.
-    response.stream = httpx2.ByteStream(b"")
-
-
-def _reason(error: BaseException) -> str:
-    """The deepest cause that says anything, since HTTP libraries wrap it in several vague ones."""
-    said = type(error).__name__
-    cause: BaseException | None = error
-    while cause is not None and not isinstance(cause, asyncio.CancelledError):
-        said = "connection refused" if isinstance(cause, ConnectionRefusedError) else str(cause) or said
-        cause = cause.__cause__
-    return one_line(without_password(said)).rstrip(".")
