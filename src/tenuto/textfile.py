@@ -1,7 +1,6 @@
 """Reading the small files that people write by hand, however they were saved."""
 
 from pathlib import Path
-from typing import Any
 
 from tenuto.core.errors import SettingsError
 from tenuto.core.limits import MB
@@ -19,12 +18,3 @@ def read_text(path: Path, limit: int = MB) -> str:
     if len(data) > limit:
         raise SettingsError(f"{path} is larger than {limit / MB:g} MB. Use a smaller file.")
     return decode(data)
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    import tomllib
-
-    try:
-        return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingsError(f"{path} is not valid TOML: {error}.") from error
