@@ -143,3 +143,34 @@ except KeyboardInterrupt:
 def test_every_public_name_can_be_imported():
     assert {"Agent", "Budget", "Guard", "Model", "Journal", "tool", "RunStarted"} <= set(tenuto.__all__)
     assert all(getattr(tenuto, name) for name in tenuto.__all__)
+
+
+def test_a_journal_of_ones_own_can_keep_events_as_json():
+    class Lines:
+        def __init__(self):
+            self.lines = []
+
+        async def open(self, conversation):
+            return self
+
+        async def append(self, events, *, sync):
+            self.lines += [event.to_json() for event in events]
+
+        async def read(self, conversation):
+            yield [tenuto.Event.from_json(line) for line in self.lines]
+
+        async def receive(self, after):
+            await asyncio.Future()
+
+        async def close(self):
+            """Nothing is held, and no output is long enough to be saved."""
+
+        aclose = save_output = read_output = close
+
+    agent = Agent(ScriptedModel(["Noted.", "Blue."]), journal=Lines())
+    agent.run_sync("Mine is blue.", conversation="c", images=[Image(b"\x89PNG")])
+    messages = agent.run_sync("Which?", conversation="c").messages
+    assert [message.content for message in messages] == ["Mine is blue.", "Noted.", "Which?", "Blue."]
+    assert messages[0].images == (Image(b"\x89PNG"),)
+    with pytest.raises(tenuto.JournalError, match="damaged"):
+        tenuto.Event.from_json("{")

@@ -38,6 +38,13 @@ class Event(Struct, frozen=True, kw_only=True, tag_field="type"):
         """One line, as `--events` prints it."""
         return redact_json(json.encode(self)).decode()
 
+    @staticmethod
+    def from_json(line: str | bytes) -> "Event":
+        """A stored event, from its `to_json`. Raises JournalError if it is damaged, or of a newer version."""
+        from tenuto.core.codec import decode_event
+
+        return decode_event(line)
+
 
 class RunStarted(Event, frozen=True, tag="run_started"):
     conversation: str
