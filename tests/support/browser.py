@@ -1,6 +1,5 @@
 """Headless Chromium, driven over the DevTools pipe. It opens local files, and needs no driver and no port."""
 
-import base64
 import contextlib
 import json
 import os
@@ -69,9 +68,6 @@ class Browser:
     def type(self, selector, text):
         self.run(f"document.querySelector({selector!r}).focus(); document.activeElement.select()")
         self.send("Input.insertText", text=text)
-
-    def screenshot(self):
-        return base64.b64decode(self.send("Page.captureScreenshot")["data"])
 
     def seen(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]

@@ -40,7 +40,7 @@ class Supervisor:
         self._steering: list[str] = []
         self._begun = False
         self._ending: Ending | None = None
-        self._helpers: list[asyncio.Task[None]] = []
+        self._watchers: list[asyncio.Task[None]] = []
 
     @property
     def ended(self) -> bool:
@@ -65,7 +65,7 @@ class Supervisor:
             return stored or await self._finish()
         finally:
             tree.recorder.closed = True
-            await cancel(self._helpers, CLEANUP_GRACE)
+            await cancel(self._watchers, CLEANUP_GRACE)
             tree.saved.remove()
             if tree.recorder.writer:
                 with suppress(JournalError):
@@ -96,7 +96,7 @@ class Supervisor:
             self._begun = True
             for text in self._steering:
                 self.steer(text)
-            self._helpers.append(asyncio.create_task(self._read_mail()))
+            self._watchers.append(asyncio.create_task(self._read_mail()))
             async with AsyncExitStack() as plugins:
                 if await self._equip_in_time(plugins):
                     restart_background(run)
@@ -160,7 +160,7 @@ class Supervisor:
     async def _finish(self) -> Result:
         tree, run = self._tree, self._run
         assert self._ending
-        await cancel(self._helpers, CLEANUP_GRACE)
+        await cancel(self._watchers, CLEANUP_GRACE)
         if not self._begun:
             with suppress(JournalError):
                 await run.flush()
