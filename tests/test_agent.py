@@ -98,6 +98,7 @@ def test_a_result_has_the_documented_json_and_the_generated_files():
         ({"tools": ["echo"]}, "Hi.", "must be a function"),
         ({"metadata": {"when": object()}}, "Hi.", "JSON values"),
         ({"guards": [len]}, "Hi.", "method check"),
+        ({"compaction": None}, "Hi.", "must be a Compaction"),
         ({"journal": 5}, "Hi.", "journal must"),
         ({"budget": 5}, "Hi.", "Budget"),
         ({"tool_timeout": 0}, "Hi.", "above zero"),
@@ -108,6 +109,23 @@ def test_a_result_has_the_documented_json_and_the_generated_files():
 def test_wrong_usage_is_named(settings, prompt, says):
     with pytest.raises(SettingsError, match=says):
         Agent(ScriptedModel([]), **settings).run_sync(prompt)
+
+
+@pytest.mark.parametrize("fields", [("halt", "Enough."), ("stop", "Enough.", "my_reason"), ("notice", None)])
+def test_a_guards_wrong_decision_fails_the_run_and_leaves_the_journal_readable(fields):
+    class Mine:
+        def check(self, state, now):
+            return tenuto.Decision(*fields)
+
+    failed = Agent(ScriptedModel(["ok"]), guards=Mine()).run_sync("Hi.", conversation="c")
+    assert (failed.error_kind, "of a Decision must be" in failed.error) == ("settings", True)
+    assert Agent(ScriptedModel(["ok"])).resume_sync("c").answer == "ok"
+
+
+def test_a_models_wrong_finish_fails_the_run_and_leaves_the_journal_readable():
+    model = ScriptedModel(lambda _: Reply(AssistantMessage("ok"), finish="end_turn"))
+    assert "stop, length, refusal" in Agent(model).run_sync("Hi.", conversation="c").error
+    assert Agent(ScriptedModel(["ok"])).resume_sync("c").answer == "ok"
 
 
 def test_run_sync_inside_an_event_loop_names_the_cure():

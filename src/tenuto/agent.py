@@ -94,12 +94,13 @@ class Agent:
         require_type("instructions", instructions, str)
         require_type("budget", budget, Budget)
         require_type("stall", stall, StallGuard)
-        require_type("compaction", compaction, Compaction)
+        if not isinstance(compaction, Compaction):
+            raise SettingsError(f"The compaction must be a Compaction, not {compaction!r:.80}.")
         require_method("approver", approver, "__call__")
-        guards = tuple(guards)
+        guards = tuple(_flat(guards or ()))
         for guard in guards:
             require_method("guard", guard, "check")
-        offered = _flat(tools)
+        offered = _flat(tools or ())
         given = [each if isinstance(each, Tool) else tool(each) for each in offered if callable(each)]
         given += [SPAWN_SUBAGENT] if subagents or subagent_model else []
         require_distinct(given)
@@ -272,6 +273,7 @@ def _model(model: str | Model, settings: dict[str, Any]) -> Model:
         return make_model(model, **settings)
     if not hasattr(model, "describe"):
         raise SettingsError(f"The model must be a name such as 'openai:MODEL', or a Model, not {model!r}.")
+    require_method("model", model, "aclose")
     if given := [name for name, value in settings.items() if value is not None]:
         raise SettingsError(f"{given[0]} only goes with a model's name. A Model object has its own.")
     return model

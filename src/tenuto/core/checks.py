@@ -18,6 +18,11 @@ def require_type(what: str, value: object, kind: type) -> None:
         raise SettingsError(f"The {what} must be a {kind.__name__}, not {type(value).__name__}.")
 
 
+def require_choice(what: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise SettingsError(f"The {what} must be one of {', '.join(choices)}, not {value!r:.80}.")
+
+
 def require_method(what: str, value: object, method: str) -> None:
     if value is not None and not callable(getattr(value, method, None)):
         raise SettingsError(f"The {what} must have the method {method}, which {value!r:.80} lacks.")

@@ -1,21 +1,33 @@
 """What the loop asks of a guard."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 
+from tenuto.core.checks import require_choice
+from tenuto.core.errors import SettingsError
 from tenuto.core.result import StopReason
 from tenuto.core.state import State
+
+Action = Literal["notice", "nudge", "stop"]
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    action: Literal["notice", "nudge", "stop"]
+    action: Action
     """A `notice` rides on one request, a `nudge` is stored, and a `stop` leads to the closing answer."""
     text: str
     reason: StopReason = "stalled"
     """The stop reason, for a stop."""
     strike: bool = False
     """For a nudge: the stall guard stops the run at its next groove."""
+
+    def __post_init__(self) -> None:
+        # A journal that held any other value couldn't be read back.
+        require_choice("action of a Decision", self.action, get_args(Action))
+        require_choice("reason of a Decision", self.reason, get_args(StopReason))
+        text: object = self.text
+        if not isinstance(text, str):
+            raise SettingsError(f"The text of a Decision must be a str, not {text!r:.80}.")
 
 
 class Guard(Protocol):

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 from msgspec import Struct
 
+from tenuto.core.checks import require_choice
 from tenuto.core.limits import DEFAULT_WINDOW
 from tenuto.core.messages import AssistantMessage, Message
 from tenuto.core.usage import Prices, Usage
@@ -77,6 +78,10 @@ class Reply:
     """The provider's own bill, which is used in place of the prices."""
     cleared_tokens: int = 0
     """How much the server masked from this request."""
+
+    def __post_init__(self) -> None:
+        # A journal that held any other value couldn't be read back.
+        require_choice("finish of a Reply", self.finish, get_args(Finish))
 
 
 class Model(Protocol):

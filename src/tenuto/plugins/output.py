@@ -11,6 +11,7 @@ from tenuto.core.errors import SettingsError
 from tenuto.core.limits import ARGUMENT_NESTING
 from tenuto.core.text import one_line
 from tenuto.core.tool import Runtime, Wiring
+from tenuto.core.typed_dicts import for_pydantic
 from tenuto.plugins.schemas import BadSchema, Schema, listed
 
 INSTRUCTION = "Your final answer must be one JSON value that fits this JSON Schema, with no other text:\n{}"
@@ -88,7 +89,7 @@ def _by_type(wanted: Any) -> tuple[Any, Callable[[Any], Any]]:
     from pydantic import TypeAdapter, ValidationError
 
     try:
-        adapter = wanted if isinstance(wanted, TypeAdapter) else TypeAdapter(wanted)
+        adapter = wanted if isinstance(wanted, TypeAdapter) else TypeAdapter(for_pydantic(wanted))
         schema = adapter.json_schema()
     except Exception as error:
         raise SettingsError(

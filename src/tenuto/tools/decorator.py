@@ -3,9 +3,20 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    ItemsView,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    Sequence,
+    ValuesView,
+)
 from functools import partial
 from pathlib import Path
+from types import MethodType
 from typing import Any, overload
 
 from tenuto.core.checks import require_positive
@@ -14,10 +25,11 @@ from tenuto.core.messages import Image
 from tenuto.core.model import ToolDefinition
 from tenuto.core.tasks import finish_in_thread
 from tenuto.core.tool import ALLOWED, Arguments, Effects, Permission, Tool, ToolContext, ToolOutput
+from tenuto.tools.annotations import without_partials
 from tenuto.tools.signature import Signature
 
 PathLike = str | os.PathLike[str]
-Paths = str | Sequence[str] | Callable[..., PathLike | Iterable[PathLike]]
+Paths = PathLike | Sequence[PathLike] | Callable[..., PathLike | Iterable[PathLike]]
 LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
@@ -42,13 +54,35 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         name: What the model calls it, if not the function's name.
         read_only: It has no effects, so calls may overlap, be collapsed, and run again after a crash.
         independent: It has effects, but its calls may overlap each other.
-        paths: The arguments that name the files it touches, or a function from arguments to paths.
+        paths: The files it touches: names of arguments, fixed `Path`s, or a function of the arguments.
         timeout: Seconds that a call may take, in place of the agent's default.
         needs_approval: Ask the agent's approver before each call.
         collapse: Identical read-only calls in a batch run once.
         stall_exempt: The stall guard doesn't count its calls.
     """
-    return partial(_make, **options) if function is None else _make(function, **options)
+    if function is None:
+        return partial(tool, **options)
+    if isinstance(function, Tool) or not callable(function):
+        what = f"{function.name}, which is one already" if isinstance(function, Tool) else repr(function)
+        raise SettingsError(f"Can't make a tool of {what}. Write @tool or @tool(name=...) above a function.")
+    return _Method(function, options) if _lacks_self(function) else _make(function, **options)
+
+
+class _Method:
+    """`@tool` on a method. Each object has its own tool."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._function, self._options = function, options
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool | _Method":
+        return self if instance is None else _make(MethodType(self._function, instance), **self._options)
+
+    def __repr__(self) -> str:
+        return f"the method {self._function.__qualname__} without its object"
+
+
+def _lacks_self(function: Callable[..., Any]) -> bool:
+    return inspect.isfunction(function) and next(iter(inspect.signature(function).parameters), "") == "self"
 
 
 def _make(
@@ -63,8 +97,9 @@ def _make(
     collapse: bool = True,
     stall_exempt: bool = False,
 ) -> Tool:
-    name = name or getattr(function, "__name__", "")
-    if not name or not LEGAL_NAME.fullmatch(name):
+    plain = without_partials(function)[0]
+    name = name or str(getattr(plain, "__name__", type(plain).__name__))
+    if not LEGAL_NAME.fullmatch(name):
         raise SettingsError(
             f"{name!r} can't name a tool. Pass name=, with up to 64 ASCII letters, digits, '_' or '-'."
         )
@@ -77,7 +112,12 @@ def _make(
     async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
         call = signature.bind(ctx, arguments)
         value = call() if inspect.iscoroutinefunction(function) else await finish_in_thread(call)
-        return as_output(await value if inspect.isawaitable(value) else value)
+        value = await value if inspect.isawaitable(value) else value
+        if isinstance(value, AsyncIterator):
+            value = [item async for item in value]
+        elif isinstance(value, Iterator):
+            value = await finish_in_thread(list, value)  # A generator's body runs only now.
+        return as_output(value)
 
     return Tool(
         definition=ToolDefinition(name, signature.description, signature.schema),
@@ -103,12 +143,13 @@ def _path_finder(paths: Paths, signature: Signature, name: str) -> Callable[[Arg
             takes_all = any(p.kind is p.VAR_KEYWORD for p in wanted)
             return [paths(**(arguments if takes_all else {p.name: arguments[p.name] for p in wanted}))]
     else:
-        names = [paths] if isinstance(paths, str) else list(paths)
-        if unknown := [argument for argument in names if argument not in signature.names]:
-            raise SettingsError(f"paths= names {unknown[0]!r}, which is not an argument of {name}.")
+        given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+        if unknown := [x for x in given if x not in signature.names and not isinstance(x, os.PathLike)]:
+            advice = "For a fixed file, pass a Path."
+            raise SettingsError(f"paths= names {unknown[0]!r}, which is not an argument of {name}. {advice}")
 
         def find(arguments: Arguments) -> list[Any]:
-            return [arguments[argument] for argument in names]
+            return [arguments[x] if isinstance(x, str) else x for x in given]
 
     def resolve(arguments: Arguments) -> tuple[Path, ...]:
         groups = [[v] if isinstance(v, str | os.PathLike) else v or () for v in find(arguments)]
@@ -135,6 +176,12 @@ def as_output(value: object) -> ToolOutput:
     from pydantic_core import to_json
 
     try:
-        return ToolOutput(to_json(value, fallback=str, inf_nan_mode="strings").decode())
+        return ToolOutput(to_json(value, fallback=_plainer, inf_nan_mode="strings").decode())
     except ValueError:
         return ToolOutput(repr(value))
+
+
+def _plainer(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, KeysView | ValuesView | ItemsView) else str(value)

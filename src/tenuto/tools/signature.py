@@ -3,10 +3,12 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any
 
 from tenuto.core.errors import SettingsError, ToolError
 from tenuto.core.tool import Arguments, ToolContext
+from tenuto.core.typed_dicts import for_pydantic
+from tenuto.tools.annotations import is_context, names_around, note_in, type_of, without_partials
 
 _SUBSCHEMA_MAPS = ("properties", "$defs", "patternProperties")
 _SUBSCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
@@ -17,28 +19,35 @@ class Signature:
         import pydantic
 
         self._function, self._name = function, name
-        self.description, notes = _read_docstring(function)
-        self._parameters = list(inspect.signature(function).parameters.values())
+        plain, fixed = without_partials(function)
+        self.description, notes = _read_docstring(plain)
         self._context: str | None = None
         self.names: list[str] = []
         fields: dict[str, Any] = {}
         try:
+            # What the program has fixed is not the model's to see or to change.
+            self._parameters = [
+                p for p in inspect.signature(function).parameters.values() if p.name not in fixed
+            ]
+            names = names_around(plain)
             for parameter in self._parameters:
                 if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                     raise TypeError(f"give it named parameters in place of {parameter}")
-                if _is_context(parameter):
+                if is_context(kind := type_of(parameter, names)):
                     self._context = parameter.name
                     continue
                 # Aliases let a parameter be called `schema`, `copy` or `_x`, which a field can't.
-                described = {"description": notes[parameter.name]} if parameter.name in notes else {}
+                note = notes.get(parameter.name) or note_in(kind)
+                described = {"description": note} if note else {}
                 field = pydantic.Field(alias=parameter.name, **described)  # type: ignore[call-overload]
                 default = ... if parameter.default is parameter.empty else parameter.default
-                fields[f"f{len(fields)}"] = (Annotated[_type_of(parameter, function), field], default)
+                fields[f"f{len(fields)}"] = (Annotated[for_pydantic(kind, names), field], default)
                 self.names.append(parameter.name)
             config = pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True)
             self._model = pydantic.create_model(name, __config__=config, **fields)
-            self.schema: dict[str, Any] = compact(self._model.model_json_schema())
-        except (NameError, TypeError, pydantic.PydanticUserError) as error:
+            self._model.model_rebuild(_types_namespace=names)
+            self.schema: dict[str, Any] = compact(_schema_of(self._model))
+        except (NameError, TypeError, ValueError, pydantic.PydanticUserError) as error:
             reason = str(error).splitlines()[0]
             raise SettingsError(f"Can't make a tool of {name}: {reason}") from error
         self.schema.pop("additionalProperties")
@@ -67,6 +76,17 @@ class Signature:
         return partial(self._function, *leading, **values)
 
 
+def _schema_of(model: Any) -> Any:
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class Quiet(GenerateJsonSchema):
+        """A default that isn't JSON, such as a sentinel, is left out with no warning."""
+
+        ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
+
+    return model.model_json_schema(schema_generator=Quiet)
+
+
 def compact(schema: Any) -> Any:
     """Drop what costs tokens and tells the model nothing: titles, and `null` for an optional value."""
     if isinstance(schema, list):
@@ -87,30 +107,11 @@ def compact(schema: Any) -> Any:
     return schema
 
 
-def _is_context(parameter: inspect.Parameter) -> bool:
-    annotation = parameter.annotation
-    if isinstance(annotation, str):
-        # Left unevaluated, since the context's own type is often imported for type checkers only.
-        return annotation.strip("'\"").split("[")[0].split(".")[-1] == "ToolContext"
-    if annotation is parameter.empty:
-        return parameter.name == "ctx"
-    return (get_origin(annotation) or annotation) is ToolContext
-
-
-def _type_of(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
-    if parameter.annotation is parameter.empty:
-        return Any
-    from types import SimpleNamespace
-    from typing import get_type_hints
-
-    holder = SimpleNamespace(__annotations__={"x": parameter.annotation})
-    names = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
-    return get_type_hints(holder, names, include_extras=True)["x"]
-
-
 def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
     """The description, and what Google, NumPy or Sphinx style says of each parameter."""
-    text = inspect.getdoc(getattr(function, "func", function)) or ""
+    text = inspect.getdoc(function) or ""
+    if not inspect.isroutine(function) and inspect.isfunction(call := type(function).__call__):
+        text = inspect.cleandoc(call.__doc__ or text)
     if not any(mark in text for mark in ("Args:", "Arguments:", "Parameters", ":param")):
         return text, {}
     import docstring_parser
