@@ -10,6 +10,7 @@ import pytest
 
 import tenuto
 from tenuto import Agent, Artifact, AssistantMessage, Image, Reply, SettingsError, ToolContext, tool
+from tenuto.journal.memory import MemoryJournal
 from tenuto.testing import ScriptedModel, VirtualClock, call
 from tests.support.runs import echo, play
 
@@ -126,6 +127,24 @@ def test_a_models_wrong_finish_fails_the_run_and_leaves_the_journal_readable():
     model = ScriptedModel(lambda _: Reply(AssistantMessage("ok"), finish="end_turn"))
     assert "stop, length, refusal" in Agent(model).run_sync("Hi.", conversation="c").error
     assert Agent(ScriptedModel(["ok"])).resume_sync("c").answer == "ok"
+
+
+def test_a_journal_that_does_not_wait_for_mail_is_polled():
+    polls = []
+
+    async def receive(after):
+        polls.append(after)
+        assert len(polls) < 100, "the event loop is held"
+        return []
+
+    class Mine(MemoryJournal):
+        async def open(self, conversation):
+            writer = await super().open(conversation)
+            writer.receive = receive
+            return writer
+
+    agent = Agent(ScriptedModel(["ok"], latency=1.2), journal=Mine())
+    assert (VirtualClock().run(agent.run("Hi.")).answer, len(polls)) == ("ok", 3)
 
 
 def test_run_sync_inside_an_event_loop_names_the_cure():

@@ -60,7 +60,7 @@ class Agent:
         self,
         model: str | Model,
         *,
-        tools: Iterable["Tool | McpServer | Callable[..., Any]"] = (),
+        tools: Iterable["Tool | McpServer | Callable[..., Any] | list[Tool]"] = (),
         instructions: str = "",
         budget: Budget | None = None,
         base_url: str | None = None,

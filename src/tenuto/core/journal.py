@@ -27,7 +27,10 @@ class JournalWriter(Protocol):
         """Keep a result that was too long for the history, in place of any of that name."""
 
     async def receive(self, after: int) -> Sequence[Mail]:
-        """Wait for mail with a higher id. A stop that was sent to an earlier writer is not delivered."""
+        """Wait for mail with a higher id. A stop that was sent to an earlier writer is not delivered.
+
+        A journal that can't wait may return none, and is then polled.
+        """
 
     async def close(self) -> None:
         """Give the conversation up. A crash does the same."""

@@ -24,6 +24,8 @@ from tenuto.loop.subagents import restart_background, spawn
 
 PLUGIN_GRACE = 5.0
 """Seconds that plugins get to clean up after an interrupt or a time-out."""
+MAIL_POLL = 0.5
+"""Seconds until a journal that answers at once, with no mail, is asked again."""
 UNDELIVERED = "The run ended before it took the queued steering. The next run or resume will."
 NOT_KEPT = "The run never began, so the steering was not kept. Send it again."
 
@@ -153,7 +155,9 @@ class Supervisor:
         after = self._tree.root.mail_id
         with suppress(JournalError):
             while True:
-                for mail in await writer.receive(after):
+                if not (arrived := await writer.receive(after)):
+                    await asyncio.sleep(MAIL_POLL)
+                for mail in arrived:
                     after = mail.id
                     self.interrupted.set() if mail.kind == "stop" else self.steer(mail.text, mail.id)
 
