@@ -111,6 +111,12 @@ def test_a_workspace_cannot_leave_the_workers_or_enter_a_git_folder(own, folder)
         settings_for(Job("Go", workspace=own.workspace / folder), own)
 
 
+@pytest.mark.parametrize(("workers", "asked", "holds"), [(30, 900, 30), (30, 5, 5), (180, 900, 900)])
+def test_a_tool_timeout_that_the_worker_chose_is_a_ceiling(own, workers, asked, holds):
+    job = Job("Go", settings={"tool_timeout": asked})
+    assert settings_for(job, replace(own, tool_timeout=workers)).tool_timeout == holds
+
+
 def test_the_lowest_limit_wins_except_the_default_for_iterations():
     asked = {"max_iterations": 500, "max_cost": 9, "max_duration": 5, "timeout": None}
     assert budget_for(asked, Budget(cost_usd=2, duration=60, timeout=90), None) == Budget(500, 2, None, 5, 90)

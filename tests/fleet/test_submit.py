@@ -53,9 +53,11 @@ def test_temporal_sees_no_prompt_answer_error_or_key(fleet, temporal):
     with ChatServer(script) as provider:
         worker = fleet.worker(*provider.flags, env={"OPENAI_API_KEY": KEY})
         seen = []
-        good, bad = run(
-            fleet, [Job("A walrus", id="good"), Job("A bad walrus", id="bad")], on_result=seen.append
-        )
+
+        async def see(result):
+            seen.append(result)
+
+        good, bad = run(fleet, [Job("A walrus", id="good"), Job("A bad walrus", id="bad")], on_result=see)
         assert len(provider.requests) == 2, "a permanent failure is not retried"
     assert (good.ok, good.answer, good.usage.total_tokens > 0) == (True, "The answer is walrus", True)
     assert (bad.stop_reason, bad.error_kind, "walrus" in bad.error) == ("failed", "provider", True)

@@ -11,6 +11,7 @@ from tenuto.cli.settings import Settings
 from tenuto.cli.untrusted import split_untrusted
 from tenuto.core.budget import Budget
 from tenuto.core.errors import SettingsError
+from tenuto.core.limits import TOOL_TIMEOUT
 from tenuto.fleet.job import BUDGET, Job
 from tenuto.safety.places import real
 from tenuto.safety.rules import READERS, WRITERS, Rule, parse_rule
@@ -26,6 +27,8 @@ def settings_for(job: Job, own: Settings) -> Settings:
         raise SettingsError(f"The job asks for {wishes}, which is beyond this worker's own {limits}.")
     if granted.get("model", own.model) != own.model:
         granted["context_window"] = None
+    if "tool_timeout" in granted and own.tool_timeout != TOOL_TIMEOUT:
+        granted["tool_timeout"] = min(granted["tool_timeout"], own.tool_timeout)
     workspace = workspace_for(job, own)
     inherited = _anchored(own) if workspace != own.workspace else ()
     granted["deny"] = (*own.deny, *inherited, *granted.get("deny", ()))

@@ -1,6 +1,7 @@
 """Submitting jobs, and waiting for their results."""
 
 import asyncio
+import inspect
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -60,7 +61,7 @@ async def submit(
         queue: The workers' task queue.
         max_batch_cost: The most that all the runs may spend together, in US dollars.
         heartbeat: Seconds of silence after which a worker has lost its run.
-        on_result: Called with each result as it comes.
+        on_result: A plain or async function, called with each result as it comes.
     """
     given = [jobs] if isinstance(jobs, Job | str) else jobs
     batch = [job if isinstance(job, Job) else Job(job) for job in given]
@@ -105,8 +106,8 @@ class _Wait:
                     if result.conversation in self._pending:
                         del self._pending[result.conversation]
                         self.results[result.conversation] = result
-                        if on_result:
-                            on_result(result)
+                        if on_result and inspect.isawaitable(pending := on_result(result)):
+                            await pending
             if places == before:
                 await asyncio.sleep(POLL)
 
