@@ -161,9 +161,13 @@ def _cost(claims):
 
 
 def every_request_is_valid(record):
-    for request in (attempt.request for attempt in record.attempts):
+    for attempt in record.attempts:
+        request = attempt.request
         yield from _faults_of(request.messages)
-        if not any(message.role == "user" for message in request.messages):
+        # A summary may hold only steps of earlier runs, from after their last summary.
+        is_summary = attempt.announced and attempt.announced.purpose == "summary"
+        openers = ("user", "notice") if is_summary else ("user",)
+        if not any(message.role in openers for message in request.messages):
             yield "a request has no task"
         if request.max_output_tokens < 1 or (request.messages[-1].role == "assistant" and not request.notice):
             yield "a request asks for nothing"

@@ -16,6 +16,7 @@ FOUND = {
     401: "a summary was retried after an overflow with no event",
     1_513: "steering for a run that never began was dropped in silence",
     1_911: "a crash during `compact` left its request uncharged",
+    35_442: "six retries were too few to find a window ten times smaller than the request",
 }
 
 

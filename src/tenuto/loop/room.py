@@ -66,8 +66,8 @@ async def summarise(run: ActiveRun, room: int) -> bool | None:
     return True
 
 
-def shrink_after_overflow(run: ActiveRun, plan: Plan, error: ModelError) -> None:
-    explained = learn_window(run, plan, error)
+def shrink_after_overflow(run: ActiveRun, plan: Plan, error: ModelError, times: int) -> None:
+    explained = learn_window(run, plan, error, times)
     # If `make_room` would leave the history as it is, the same request would be refused again.
     if not explained and plan.tokens <= run.route.room * run.options.compaction.trim_at:
         _trim_to(run, plan.tokens * 3 // 4)

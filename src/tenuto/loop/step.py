@@ -65,7 +65,7 @@ async def _mend(run: ActiveRun, plan: Plan, error: ModelError, retries: dict[str
     retries[kind] -= 1
     run.record(RetryScheduled(0.0, RETRIES[kind] - retries[kind], without_password(str(error))))
     if kind == "overflow":
-        shrink_after_overflow(run, plan, error)
+        shrink_after_overflow(run, plan, error, RETRIES[kind] - retries[kind])
     elif kind == "reasoning":
         await drop_refused_reasoning(run, plan.route)
     return True

@@ -6,16 +6,21 @@ from tenuto.loop.active import ActiveRun
 from tenuto.loop.request import Plan
 
 SMALLEST_GUESS = 2_048
+SMALL_STEPS = 3
+"""After so many overflows in a row the window is far off, and each further one halves it."""
 
 
-def learn_window(run: ActiveRun, plan: Plan, error: ModelError) -> bool:
-    """Lower the window after an overflow. True if the window that the provider named explains it."""
+def learn_window(run: ActiveRun, plan: Plan, error: ModelError, times: int = 1) -> bool:
+    """Lower the window after an overflow. True if the window that the provider named explains it.
+
+    `times` counts the overflows of this request.
+    """
     route = plan.route
     if error.window and error.window < min(route.window, plan.tokens + plan.output):
         route.window = error.window
         return True
     # Our estimate was low, or no window was named. Either way, this request is a bound on it.
-    bound = max(plan.tokens, 2 * fixed_tokens(run), SMALLEST_GUESS)
+    bound = max(plan.tokens // (2 if times > SMALL_STEPS else 1), 2 * fixed_tokens(run), SMALLEST_GUESS)
     route.window = min(error.window or bound, bound, int(route.window * 0.9))
     return False
 
