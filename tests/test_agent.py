@@ -101,6 +101,7 @@ def test_a_result_has_the_documented_json_and_the_generated_files():
         ({"guards": [len]}, "Hi.", "method check"),
         ({"compaction": None}, "Hi.", "must be a Compaction"),
         ({"journal": 5}, "Hi.", "journal must"),
+        ({"prices": tenuto.Prices(1, 1, tiers=((9, tenuto.Prices(2, 2)),))}, "Hi.", "flat prices"),
         ({"budget": 5}, "Hi.", "Budget"),
         ({"tool_timeout": 0}, "Hi.", "above zero"),
         ({"base_url": "http://127.0.0.1:1"}, "Hi.", "model's name"),

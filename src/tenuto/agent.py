@@ -281,6 +281,8 @@ def _model(model: str | Model, settings: dict[str, Any]) -> Model:
 
 def _price_settings(prices: Prices | None) -> dict[str, float | None]:
     require_type("prices", prices, Prices)
+    if prices and prices.tiers:
+        raise SettingsError("prices= takes flat prices. For tiers, give the highest, so that a cap holds.")
     kinds = ("input", "output", "cache_read", "cache_write") if prices else ()
     return {f"{kind}_price": getattr(prices, kind) for kind in kinds}
 
