@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -12,3 +13,9 @@ def isolated_home(request, tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TENUTO_HOME", str(home))
     return home
+
+
+@pytest.fixture
+def no_garbage():
+    """For a test that counts tasks: an SDK client from another test starts one as it is collected."""
+    gc.collect()

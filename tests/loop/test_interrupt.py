@@ -45,7 +45,7 @@ def test_an_interrupt_skips_a_closing_answer_that_is_under_way():
     assert (played.result.stop_reason, played.result.limits_hit) == ("interrupted", ["iteration_limited"])
 
 
-def test_cancelling_the_task_interrupts_the_run_and_leaves_nothing():
+def test_cancelling_the_task_interrupts_the_run_and_leaves_nothing(no_garbage):
     journal = MemoryJournal()
 
     async def cancelled():

@@ -123,7 +123,7 @@ def test_done_without_a_finish_reason_is_a_fault(server, delta):
         read(server, sse(delta).replace(FINISH, usage + "data: [DONE]\n\n"))
 
 
-def test_a_reply_that_its_listener_aborts_logs_no_traceback(server, caplog):
+def test_a_reply_that_its_listener_aborts_logs_no_traceback(no_garbage, server, caplog):
     def abort(kind, text):
         raise ModelError("Enough.")
 

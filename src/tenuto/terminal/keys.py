@@ -91,6 +91,13 @@ def _completing(keys: KeyBindings, editor: Editor, actions: Actions) -> None:
         if editor.buffer.text.strip() == typed.strip() or "@" not in typed:
             _submit(editor, actions)
 
+    @keys.add("up", filter=~offering & ~is_searching)
+    @keys.add("down", filter=~offering & ~is_searching)
+    def recall(event: KeyPressEvent) -> None:
+        # A search for completions that is still under way would swallow the key.
+        editor.buffer.cancel_completion()
+        (editor.buffer.auto_up if event.key_sequence[0].key == Keys.Up else editor.buffer.auto_down)()
+
     keys.add("tab", filter=offering)(lambda _: editor.accept_completion())
     keys.add("up", filter=offering)(lambda _: move(-1))
     keys.add("down", filter=offering)(lambda _: move(1))
