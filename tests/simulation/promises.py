@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from functools import cached_property
-from itertools import pairwise
 
 from tenuto import (
     AssistantMessage,
@@ -149,7 +148,9 @@ def _charge(record, attempt):
 
 
 def _next_life_seq(life):
-    return next((later.first_seq for earlier, later in pairwise(life.world.lives) if earlier is life), 1e9)
+    """A later power cut can take the journal back into this life."""
+    lives = life.world.lives
+    return min((later.first_seq for later in lives[lives.index(life) + 1 :]), default=1e9)
 
 
 def _worst(attempt):
