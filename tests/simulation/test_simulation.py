@@ -17,6 +17,8 @@ FOUND = {
     1_513: "steering for a run that never began was dropped in silence",
     1_911: "a crash during `compact` left its request uncharged",
     35_442: "six retries were too few to find a window ten times smaller than the request",
+    86_611: "a new prompt after a crash left the crashed run's sub-agents with no end",
+    99_989: "as 35,442",
 }
 
 

@@ -40,9 +40,7 @@ async def wind_up(run: ActiveRun) -> None:
 
 def close_everything(tree: Tree, state: State, path: str) -> None:
     for call_id, child in list(state.children.items()):
-        if not child.finished:
-            close_everything(tree, child, child_path(path, call_id))
-            tree.recorder.record(finished_event(child, Ending("interrupted"), 0.0), child_path(path, call_id))
+        _end_child(tree, child, child_path(path, call_id))
     _charge_cut(tree, state, path, {route.model.name: route for route in tree.routes.values()}, STOPPED)
     for line in list(state.batch.values()):
         if not line.finished:
@@ -61,11 +59,20 @@ def settle_crash(
     _charge_cut(tree, state, path, routes, CRASHED)
     for line in list(state.batch.values()):
         if line.started and not line.finished and not line.started.read_only and line.call.name not in rejoin:
+            if child_state := state.children.get(line.call.id):
+                _end_child(tree, child_state, child_path(path, line.call.id))
             _close(tree, path, line, "outcome_unknown")
 
 
 def child_path(parent: str, call_id: str) -> str:
     return f"{parent}/{call_id}" if parent else call_id
+
+
+def _end_child(tree: Tree, child: State, path: str) -> None:
+    """Before its call gets a result, since the state then forgets the child."""
+    if not child.finished:
+        close_everything(tree, child, path)
+        tree.recorder.record(finished_event(child, Ending("interrupted"), 0.0), path)
 
 
 def _charge_cut(tree: Tree, state: State, path: str, routes: dict[str, Route], error: str) -> None:
