@@ -15,6 +15,6 @@ class IterationGuard:
             return None
         left = limit - state.iterations
         if left <= 0:
-            return Decision("stop", f"The limit of {limit} iterations was reached.", "iteration_limited")
+            return Decision("stop", f"The iteration limit of {limit} was reached.", "iteration_limited")
         approach = min(limit, LONGEST_APPROACH)
         return pressure(f"{left} iterations left, this one included.", approach - left + 1, approach)
