@@ -1,7 +1,15 @@
 import gc
 import os
+import signal
 
 import pytest
+
+
+def pytest_configure():
+    """Under `nohup` or `&`, children would inherit ignored signals. They don't inherit a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

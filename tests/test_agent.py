@@ -169,10 +169,7 @@ try:
 except KeyboardInterrupt:
     print(Agent(ScriptedModel(["ok"])).resume_sync("c").stopped_tool_calls[0].state)
 """
-    reset = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen(
-        [sys.executable, "-c", program], stdout=subprocess.PIPE, preexec_fn=reset
-    ) as process:
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert process.stdout.read() == b"interrupted\n"

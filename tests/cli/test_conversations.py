@@ -121,6 +121,20 @@ def test_an_interrupt_gives_a_result_and_leaves_no_process(workspace, how):
 
 
 @slow
+def test_under_nohup_a_run_outlives_its_terminal():
+    release = threading.Event()
+    with ChatServer(lambda _: release.wait(60) and "ok") as server:
+        process = start(
+            "run", *server.flags, "go", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        )
+        wait_until(lambda: server.requests)
+        process.send_signal(signal.SIGHUP)
+        release.set()
+        done = finish(process)
+    assert (done.returncode, done.stdout) == (0, "ok\n")
+
+
+@slow
 def test_a_signal_during_start_up_still_gives_a_result(workspace):
     (workspace / "tenuto.toml").write_text("network = true")
     with ChatServer(["ok"]) as server:

@@ -184,8 +184,7 @@ def test_the_commands_work_on_a_fleets_journal(fleet):
 
     with ChatServer(script) as provider:
         fleet.worker(*fleet_agent.FLAGS, env={"PROVIDER": provider.url})
-        # A shell's background job inherits an ignored SIGINT.
-        submitter = fleet.submit("--id", "a", "Walk", preexec_fn=lambda: signal.signal(2, signal.SIG_DFL))
+        submitter = fleet.submit("--id", "a", "Walk")
         wait_until(lambda: effects(fleet.workspace))
         submitter.send_signal(signal.SIGINT)
         assert "The runs go on" in finish(submitter).stderr
