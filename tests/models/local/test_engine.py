@@ -17,7 +17,7 @@ from tenuto.core.errors import ModelError, SettingsError
 from tenuto.core.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
 from tenuto.core.model import Request, ToolDefinition
 from tenuto.models.local.model import LocalModel
-from tenuto.models.local.sampling import SmolChat
+from tenuto.models.local.smol import SmolChat
 from tenuto.models.providers import PROVIDERS
 from tenuto.models.settings import ModelSettings
 from tests.support.tiny_model import TRAINED_WINDOW

@@ -85,7 +85,7 @@ class LocalModel:
 
     def _connect(self, endpoint: Endpoint) -> Model:
         from tenuto.models.chat import ChatModel
-        from tenuto.models.local.sampling import SmolChat
+        from tenuto.models.local.smol import SmolChat
 
         settings = replace(
             self._settings,

@@ -1,0 +1,45 @@
+"""What SmolLM3 needs beyond Chat Completions, where the server's own switches and parser fall short."""
+
+import json
+from dataclasses import replace
+
+from msgspec import structs
+
+from tenuto.core.model import OnDelta, Reply, Request
+from tenuto.models.adapter import Post
+from tenuto.models.assembly import make_call
+from tenuto.models.chat import ChatModel
+
+# Allowed more than one call, it guesses at their arguments and goes on until the output cap.
+# `parallel_tool_calls: false` doesn't stop that.
+_ONE_CALL = {"stop": ["\n</tool_call>"]}
+# `tool_choice: none` only turns the server's parser off, and the model then writes its call as the summary.
+_NO_CALL = {"logit_bias": [["<tool_call>", False], ['{"', False]]}
+
+
+class SmolChat(ChatModel):
+    def write(self, request: Request, stream: bool) -> Post:
+        post = super().write(request, stream)
+        fields = json.dumps({"temperature": 0, **(_NO_CALL if request.text_only else _ONE_CALL)}).encode()
+        return replace(post, body=fields[:-1] + b"," + post.body[1:])
+
+    async def complete(self, request: Request) -> Reply:
+        return _with_bare_call(await super().complete(request), request)
+
+    async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
+        return _with_bare_call(await super().stream(request, on_delta), request)
+
+
+def _with_bare_call(reply: Reply, request: Request) -> Reply:
+    """It may leave out a call's tags. Only a reply that is nothing else counts, as prose may quote a call."""
+    if request.text_only or reply.message.tool_calls:
+        return reply
+    try:
+        written = json.loads(reply.message.content)
+    except (ValueError, RecursionError):
+        return reply
+    match written:
+        case {"name": str(name), "arguments": dict(arguments)} if any(t.name == name for t in request.tools):
+            calls = (make_call("", name, arguments),)
+            return replace(reply, message=structs.replace(reply.message, content="", tool_calls=calls))
+    return reply
