@@ -1,4 +1,4 @@
-"""`python -m tests.fuzz HARNESS SECONDS`: fuzz one parser, guided by coverage if atheris is installed."""
+"""`python -m tests.fuzz HARNESS CPU_SECONDS`: fuzz one parser, guided by coverage if atheris is there."""
 
 import os
 import random
@@ -23,7 +23,7 @@ def main(name, seconds):
             harness = import_module(f"tests.fuzz.{name}")
     else:
         harness = import_module(f"tests.fuzz.{name}")
-    end, executions, findings = time.monotonic() + seconds, 0, {}
+    end, executions, findings = time.process_time() + seconds, 0, {}
 
     def attempt(data):
         """Go on after a finding, and show a few inputs for each place that fails."""
@@ -36,7 +36,7 @@ def main(name, seconds):
             count = findings[place[:2]] = findings.get(place[:2], 0) + 1
             if count <= 5:
                 print(f"{place.name}:{place.lineno} {error!r:.1500}\n  input {data.hex()}", flush=True)
-        if time.monotonic() > end:
+        if time.process_time() > end:
             cpu, failed = time.process_time(), sum(findings.values())
             print(f"{name}: {executions:,} executions, {cpu:.0f} s of CPU, {failed:,} failed", flush=True)
             os._exit(bool(findings))  # libFuzzer would take SystemExit for a crash.
