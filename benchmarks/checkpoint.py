@@ -28,6 +28,7 @@ def make_tree(root: Path, files: int) -> None:
         if number % 20 == 0:
             folder.mkdir(parents=True)
         (folder / f"file{number}.py").write_text(f"value = {number}\n" * 40)
+    os.sync()  # Else the journal's syncs wait for these files.
     # Git reads again any file that is as new as its index.
     time.sleep(1.1)
 
