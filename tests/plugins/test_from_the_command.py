@@ -11,6 +11,8 @@ from tenuto import SettingsError
 from tenuto.cli.commands import trust
 from tenuto.cli.extensions import configured_plugins, read_schema
 from tenuto.cli.loading import load_settings
+from tenuto.cli.mcp_servers import configured_servers
+from tenuto.cli.preferences import save_model
 from tenuto.testing import call
 from tests.plugins.collector import Collector
 from tests.plugins.common import SERVERS, alive, rough_args, run, texts, tool_names, warnings
@@ -177,6 +179,26 @@ def test_a_broken_mcp_json_is_named_by_file_and_line_and_the_run_goes_on(tmp_pat
     played = run(["Done."], _plugins=configured_plugins(trusted(tmp_path, text)))
     (warning,) = warnings(played)
     assert played.result.ok and f".mcp.json, {fault}" in warning and "hush" not in warning
+
+
+@pytest.mark.parametrize(
+    ("table", "fault"),
+    [
+        ("[mcp.bad]\nargs = []", "line 1: a server needs either"),
+        ('[mcp.bad]\ncomand = "x"', "line 2: unknown key 'comand'"),
+        ('[mcp.bad]\ncommand = "x"\nargs = "y"', "line 3: mcp.bad.args must be"),
+        ("mcp.bad = 3", "line 1: mcp.bad must be a table"),
+    ],
+)
+@pytest.mark.parametrize("name", ["config.toml", "tenuto.toml"])
+def test_a_broken_table_is_named_and_only_its_server_is_skipped(tmp_path, isolated_home, name, table, fault):
+    path = (isolated_home if name == "config.toml" else tmp_path) / name
+    path.write_text(f'{table}\n[mcp.good]\ncommand = "x"')
+    settings = trusted(tmp_path, json.dumps({"mcpServers": {"bad": entry()}}))
+    (warning,) = settings.warnings
+    assert warning.startswith(f"{path}, {fault}") and warning.endswith("'bad' is skipped.")
+    assert [server.name for server in configured_servers(settings, pytest.fail)] == ["good"]
+    save_model("openai-chat:test")
 
 
 def test_trust_names_the_servers_that_it_lets_start_and_the_line_of_a_broken_one(tmp_path):

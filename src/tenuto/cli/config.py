@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,9 @@ from tenuto.textfile import read_text
 
 VERSION = 1
 _SHAPE = {name: spec.parse for name, spec in SPECS.items() if spec.in_config} | SECTIONS
+_SERVER = SECTIONS["mcp"][ANY_NAME]
+_MOST_SKIPPED = 20
+"""Past this many broken servers the file itself is broken. Each costs a search for its line."""
 Keys = tuple[str | int, ...]
 
 
@@ -33,7 +36,10 @@ def text_if_present(path: Path) -> str | None:
 
 
 def parse_config(path: Path, text: str) -> dict[str, Any]:
-    """The settings and tables that a file sets. Relative paths start from the file's folder."""
+    """The settings and tables that a file sets. Relative paths start from the file's folder.
+
+    A broken MCP server has an empty table, and its fault is among the `warnings`.
+    """
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -46,9 +52,8 @@ def parse_config(path: Path, text: str) -> dict[str, Any]:
         problem = f"this Tenuto reads config version {VERSION}, not {version!r}. Upgrade it, or fix the line."
         raise source.fault(("version",), problem)
     config: dict[str, Any] = source.checked(document, _SHAPE, ())
-    for name, server in config.get("mcp", {}).items():
-        if ("command" in server) == ("url" in server):
-            raise source.fault(("mcp", name), f"the MCP server '{name}' needs either a command or a url.")
+    if source.warnings:
+        config["warnings"] = tuple(source.warnings)
     for moment, hooks in config.get("hooks", {}).items():
         for index, hook in enumerate(hooks):
             if "command" not in hook:
@@ -66,6 +71,7 @@ def anchored(value: Any, folder: Path) -> Any:
 class _Source:
     path: Path
     text: str
+    warnings: list[str] = field(default_factory=list)
 
     def checked(self, value: Any, shape: Any, keys: Keys) -> Any:
         name = ".".join(key for key in keys if isinstance(key, str))
@@ -85,18 +91,43 @@ class _Source:
     def _table(self, table: dict[str, Any], shape: dict[str, Any], keys: Keys) -> dict[str, Any]:
         checked = {}
         for written, value in table.items():
-            key = written if ANY_NAME in shape else written.lower().replace("-", "_")
+            key = written if ANY_NAME in shape else _usual(written)
             if key in checked:
                 raise self.fault((*keys, written), f"{key} is set twice.")
             if ANY_NAME not in shape and key not in shape:
                 raise self.fault(
                     (*keys, written), f"unknown key '{one_line(written, 60)}'.{_hint(key, shape)}"
                 )
-            checked[key] = self.checked(value, shape.get(ANY_NAME) or shape[key], (*keys, written))
+            inner, place = shape.get(ANY_NAME) or shape[key], (*keys, written)
+            checked[key] = (
+                self._server(value, place) if inner is _SERVER else self.checked(value, inner, place)
+            )
         return checked
+
+    def _server(self, table: Any, keys: Keys) -> Any:
+        name = one_line(str(keys[-1]), 80)
+        # A setting that slipped below the heading may be a cap or a deny, so it mustn't be skipped.
+        places = [(*keys, key) for key in table] if isinstance(table, dict) else [keys]
+        for place in places:
+            if (key := _usual(str(place[-1]))) in _SHAPE and key not in _SERVER:
+                raise self.fault(place, f"unknown key '{key}'.{_hint(key, _SERVER)}")
+        try:
+            server = self.checked(table, _SERVER, keys)
+            if ("command" in server) == ("url" in server):
+                raise self.fault(keys, "a server needs either a command or a url.")
+        except SettingsError as error:
+            if len(self.warnings) == _MOST_SKIPPED:
+                raise
+            self.warnings.append(f"{error} The MCP server '{name}' is skipped.")
+            return {}
+        return server
 
     def fault(self, keys: Keys, problem: str) -> SettingsError:
         return SettingsError(f"{self.path}, line {_line_of(self.text, keys)}: {problem}")
+
+
+def _usual(key: str) -> str:
+    return key.lower().replace("-", "_")
 
 
 def _hint(key: str, shape: dict[str, Any]) -> str:

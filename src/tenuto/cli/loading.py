@@ -79,7 +79,7 @@ def _project_layer(workspace: Path, grants: Grants, present: Settings) -> Layer:
     path = workspace / WORKSPACE_CONFIG
     text = text_if_present(path) or ""
     layer = parse_config(path, text)
-    warnings = []
+    warnings = list(layer.pop("warnings", ()))
     if not grants.trusts(path.name, text):
         layer, ignored = split_untrusted(layer, present)
         if ignored:

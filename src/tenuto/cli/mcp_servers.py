@@ -32,7 +32,7 @@ def configured_servers(settings: Settings, warn: Warn) -> list[McpServer]:
     servers = []
     for name, table in settings.mcp.items():
         try:
-            servers.append(_server(name, table))
+            servers += [_server(name, table)] if table else []  # An empty one's fault is told already.
         except SettingsError as error:
             warn(f"{error} It is skipped.")
     try:

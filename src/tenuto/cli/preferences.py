@@ -74,7 +74,9 @@ def save_model(model: str) -> Path:
         text = _line(key).sub(lambda found: f"# {found[0]}", text, count=1)
     line = f"model = {json.dumps(model, ensure_ascii=False)}"
     text = _line("model").sub(lambda _: line, text, count=1) if "model" in config else f"{line}\n{text}"
-    if parse_config(path, text) != {key: config[key] for key in config.keys() - stale} | {"model": model}:
+    wanted = {key: config[key] for key in config.keys() - stale} | {"model": model}
+    unchecked = {"warnings": ()}  # They name lines, which may have moved.
+    if parse_config(path, text) | unchecked != wanted | unchecked:
         raise SettingsError(f"Can't change the model in {path}. Edit that line by hand.")
     _replace(path.resolve(), text)
     return path

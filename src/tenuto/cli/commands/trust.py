@@ -36,7 +36,10 @@ def _trust(workspace: Path) -> Iterator[str]:
         yield f"Nothing to trust: {workspace} has no {WORKSPACE_CONFIG} or {MCP_JSON}."
         return
     if config in texts:
-        _, granted = split_untrusted(parse_config(config, texts[config]), Settings())
+        layer = parse_config(config, texts[config])
+        for warning in layer.pop("warnings", ()):
+            _warn(warning)
+        _, granted = split_untrusted(layer, Settings())
         yield f"Trusted {config}" + (f", which may now set: {', '.join(granted)}." if granted else ".")
     trusted = {path.name: digest(text) for path, text in texts.items()}
     write_grants(workspace, Grants(trusted, read_grants(workspace).allow))
