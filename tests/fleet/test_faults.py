@@ -9,7 +9,7 @@ from tenuto.loop.ledger import CRASHED
 from tests.support import fleet_agent
 from tests.support.chat_server import ChatServer, calls
 from tests.support.cli import tenuto, wait_until
-from tests.support.fleet import PASSWORD, Fleet, Postgres, Temporal, results_of
+from tests.support.fleet import PASSWORD, Fleet, Postgres, Temporal, results_of, sql
 from tests.support.fleet_agent import bill, effects, steps
 
 pytestmark = [pytest.mark.fleet, pytest.mark.timeout(400)]
@@ -138,6 +138,39 @@ def test_stop_ends_a_run_even_while_it_has_no_worker(fleet):
         done = results_of(submitter)
     assert done.returncode == 130
     assert [result["stop_reason"] for result in done.results.values()] == ["interrupted"] * 2
+
+
+def test_stop_and_steer_reach_a_job_that_has_not_begun(fleet):
+    with ChatServer(["Done"]) as provider:
+        submitter = fleet.submit(jobs=jobs(2))
+        assert "Submitted" in str(submitter.stderr.readline())
+        assert tenuto("stop", "job0", "--journal", fleet.url).returncode == 0
+        assert tenuto("steer", "job1", "Turn left", "--journal", fleet.url).returncode == 0
+        assert tenuto("stop", "job2", "--journal", fleet.url).returncode == 2
+        fleet.worker(*provider.flags)
+        stopped, steered = map(results_of(submitter).results.get, ("job0", "job1"))
+        assert (stopped["stop_reason"], stopped["run_id"], steered["ok"]) == ("interrupted", None, True)
+        assert "Turn left" in str(provider.requests) and "Task 0" not in str(provider.requests)
+        assert results_of(fleet.submit(jobs=jobs(1))).results["job0"]["ok"]
+
+
+def test_a_job_whose_journal_stays_broken_fails_and_the_others_finish(fleet):
+    with ChatServer(["Done"]) as provider:
+        submitter = fleet.submit(jobs=jobs(4))
+        assert "Submitted" in str(submitter.stderr.readline())
+        keys = dict(sql(fleet.url, "SELECT name, id FROM tenuto.conversations"))
+        for fault in (
+            f"INSERT INTO tenuto.events VALUES ({keys['job0']}, 1, 'damaged')",
+            f"ALTER TABLE tenuto.events ADD CHECK (conversation <> {keys['job1']})",
+            "ALTER TABLE tenuto.conversations ADD CONSTRAINT shut CHECK (name <> 'job2' OR token IS NULL)",
+        ):
+            sql(fleet.url, fault)
+        worker = fleet.worker(*provider.flags)
+        done = results_of(submitter)
+        assert [done.results[f"job{number}"]["ok"] for number in range(4)] == [False, False, False, True]
+        assert (done.returncode, done.stderr.count("gave up"), worker.log().count("given up")) == (1, 3, 3)
+        sql(fleet.url, "ALTER TABLE tenuto.conversations DROP CONSTRAINT shut")
+        assert results_of(fleet.submit(jobs=jobs(3)[2:])).results["job2"]["ok"]
 
 
 @pytest.mark.parametrize("verb", ["cancel", "terminate"])

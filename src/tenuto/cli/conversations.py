@@ -69,12 +69,14 @@ async def read_state(journal: Journal, conversation: str) -> State:
 async def send(settings: Settings, name: str, kind: Literal["steer", "stop"], text: str = "") -> str:
     """Give mail to a live run, and return its id. A stop is waited for, so that a resume can follow."""
     async with opened(settings) as store:
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        if "://" in str(settings.journal) and await _sent_to_queue(store, name, kind, text, deadline):
+            return one_line(name, 1000)
         found = await resolve(store, name)
         shown = one_line(found.id, 1000)
         if not await store.send(found.id, kind, text):
             how = "crashed" if found.status == "crashed" else "has ended"
             raise SettingsError(f"The conversation '{shown}' isn't live: its last run {how}.")
-        deadline = time.monotonic() + _SECONDS_TO_STOP
         while kind == "stop" and (now := await store.find(found.id)) and now.status == "live":
             if time.monotonic() > deadline:
                 raise TenutoError(
@@ -82,6 +84,26 @@ async def send(settings: Settings, name: str, kind: Literal["steer", "stop"], te
                 )
             await asyncio.sleep(0.05)
     return shown
+
+
+async def _sent_to_queue(
+    store: Store, name: str, kind: Literal["steer", "stop"], text: str, deadline: float
+) -> bool:
+    """A fleet's job that hasn't begun has no events, so it isn't among the conversations."""
+    if await store.find(name):
+        return False
+    from tenuto.fleet.submissions import is_queued, withdraw
+    from tenuto.journal.postgres import PostgresJournal
+
+    assert isinstance(store, PostgresJournal)
+    name = encodable(name)
+    while await is_queued(store, name):
+        if kind == "steer" or time.monotonic() > deadline:
+            return await store.send(name, kind, text)
+        if await withdraw(store, name):
+            return True
+        await asyncio.sleep(0.2)
+    return False
 
 
 def settings_to_resume(name: str, flags: Mapping[str, Any]) -> Settings:

@@ -58,8 +58,11 @@ class Attempt:
             raise NotSubmitted
         if submission.result:
             return submissions.decode_result(submission.result)
-        writer = await self._journal.open(self._conversation, rank)
-        try:
+        async with submissions.claimed(self._journal, self._conversation, rank) as writer:
+            # It may have been stopped, or filed afresh, before the claim.
+            submission = await submissions.find(self._journal.server, self._conversation) or submission
+            if submission.result:
+                return submissions.decode_result(submission.result)
             past = await Past.read(self._journal, self._conversation)
             try:
                 job = decode_job(submission.request)
@@ -73,8 +76,6 @@ class Attempt:
                 raise Postponed("The provider is unavailable.", OUTAGE_WAITS[past.outages])
             await submissions.finish(writer, result, (result.cost_usd or 0.0) + self._unseen)
             return result
-        finally:
-            await writer.close()
 
     async def _carry_on(
         self, agent: Agent, job: Job, cap: float | None, past: Past, writer: PostgresWriter

@@ -5,27 +5,27 @@ import inspect
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from itertools import islice
 
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecution, WorkflowFailureError
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto.core.checks import require_positive
-from tenuto.core.errors import JournalError, SettingsError
+from tenuto.core.errors import ConversationBusy, JournalError, SettingsError
 from tenuto.core.result import Result
 from tenuto.core.tasks import race
 from tenuto.fleet import submissions
 from tenuto.fleet.job import Job
 from tenuto.fleet.past import Past
 from tenuto.fleet.servers import QUEUE, connected, explained
-from tenuto.fleet.workflow import HEARTBEAT, WORKFLOW, Ticket
+from tenuto.fleet.workflow import HEARTBEAT, LASTING_FAULT, WORKFLOW, Ticket
 from tenuto.journal.postgres import PostgresJournal
 from tenuto.loop.outcome import Ending
 
@@ -39,6 +39,9 @@ _PASSING = (
     *(RPCStatusCode.CANCELLED, RPCStatusCode.UNKNOWN, RPCStatusCode.ABORTED, RPCStatusCode.INTERNAL),
 )
 _OTHER_JOURNAL = "A worker on this queue doesn't have the job. Give workers and submitters one --journal."
+_GIVEN_UP = (
+    "The workers gave up, since they can't read or write this run's journal. Their logs have the cause."
+)
 log = logging.getLogger("tenuto.fleet")
 
 
@@ -92,22 +95,26 @@ class _Wait:
     ) -> None:
         self._journal, self._client, self._queue, self._heartbeat = journal, client, queue, heartbeat
         self._pending = dict.fromkeys(ids)
+        self._unstored: list[Result] = []
         self.results: dict[str, Result] = {}
 
     async def collect(self, batches: set[int], on_result: Callable[[Result], object] | None) -> None:
         places = dict.fromkeys(batches, 0)
         while self._pending:
             before = dict(places)
+            results, self._unstored = self._unstored, []
             for batch in batches:
                 for place, result in await submissions.results_after(
                     self._journal.server, batch, places[batch]
                 ):
                     places[batch] = place
-                    if result.conversation in self._pending:
-                        del self._pending[result.conversation]
-                        self.results[result.conversation] = result
-                        if on_result and inspect.isawaitable(pending := on_result(result)):
-                            await pending
+                    results.append(result)
+            for result in results:
+                if result.conversation in self._pending:
+                    del self._pending[result.conversation]
+                    self.results[result.conversation] = result
+                    if on_result and inspect.isawaitable(pending := on_result(result)):
+                        await pending
             if places == before:
                 await asyncio.sleep(POLL)
 
@@ -177,18 +184,25 @@ class _Wait:
             else:
                 cancelled = workflow.raw_description.workflow_extended_info.cancel_requested
                 failed = workflow.status == Status.FAILED and not cancelled
-                ending = Ending("failed", _OTHER_JOURNAL, "settings") if failed else Ending("interrupted")
-                await self._end(name, ending, int(workflow.close_time.timestamp() * 1000))
+                ending = await _failure(self._client, workflow) if failed else Ending("interrupted")
+                await self._end(name, ending, int(workflow.close_time.timestamp() * 1000), submission.held)
 
-    async def _end(self, name: str, ending: Ending, closed_at: int) -> None:
-        """Give a result to a job whose workflow was ended in Temporal."""
-        writer = await self._journal.open(name, rank=(closed_at, 0))
+    async def _end(self, name: str, ending: Ending, closed_at: int, held: float | None) -> None:
+        """Give a result to a job whose workflow has ended without one."""
+        given_up = ending.kind == "journal"
+        # A run that can't be read keeps all that it held of its batch's cap.
+        result, spent = Past(name).result(ending), held
         try:
-            past = await Past.read(self._journal, name)
-            result = past.result(None if past.is_over else ending)
-            await submissions.finish(writer, result, result.cost_usd or 0.0)
-        finally:
-            await writer.close()
+            async with submissions.claimed(self._journal, name, (closed_at, 0)) as writer:
+                with suppress(Exception) if given_up else nullcontext():
+                    past = await Past.read(self._journal, name)
+                    result = past.result(None if past.is_over else ending)
+                    spent = result.cost_usd
+                await submissions.finish(writer, result, spent or 0.0)
+        except JournalError as error:
+            if not given_up or isinstance(error, ConversationBusy):
+                raise
+            self._unstored.append(result)
 
     async def _has_workers(self) -> bool:
         request = DescribeTaskQueueRequest(
@@ -201,3 +215,13 @@ class _Wait:
 
     def _explained(self, error: RPCError) -> Exception:
         return explained(error, self._client.service_client.config.target_host)
+
+
+async def _failure(client: Client, workflow: WorkflowExecution) -> Ending:
+    handle = client.get_workflow_handle(workflow.id, run_id=workflow.run_id)
+    try:
+        await handle.result(rpc_timeout=_RPC_TIMEOUT)
+    except WorkflowFailureError as error:
+        if getattr(error.cause.__cause__, "type", None) == LASTING_FAULT:
+            return Ending("failed", _GIVEN_UP, "journal")
+    return Ending("failed", _OTHER_JOURNAL, "settings")

@@ -1,15 +1,17 @@
 """Jobs and their results in PostgreSQL, which keeps both out of Temporal's history."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from msgspec import convert, json
 
-from tenuto.core.errors import SettingsError
+from tenuto.core.errors import ConversationBusy, SettingsError
 from tenuto.core.result import Result, UnfinishedCall
 from tenuto.core.secrets import redact_json
 from tenuto.core.usage import Usage
 from tenuto.fleet.job import Job, digest, encode_job
+from tenuto.journal.postgres import PostgresJournal
 from tenuto.journal.postgres.server import Server, new_key
 from tenuto.journal.postgres.writer import MINE, PostgresWriter
 
@@ -121,6 +123,38 @@ async def results_after(server: Server, batch: int, after: int) -> list[tuple[in
 async def find(server: Server, conversation: str) -> Submission | None:
     rows = await server.run(_FIND, name=conversation)
     return Submission(*rows[0]) if rows else None
+
+
+@asynccontextmanager
+async def claimed(
+    journal: PostgresJournal, conversation: str, rank: Sequence[int] = ()
+) -> AsyncIterator[PostgresWriter]:
+    writer = await journal.open(conversation, rank)
+    try:
+        yield writer
+    finally:
+        await writer.close()
+
+
+async def is_queued(journal: PostgresJournal, conversation: str) -> bool:
+    """Whether this is a job that has neither begun nor ended."""
+    if not await journal.server.ready(create=False):
+        return False
+    rows = await journal.server.run(_KNOWN, names=[conversation])
+    return any(batch is not None and not began and not ended for _, began, batch, _, ended in rows)
+
+
+async def withdraw(journal: PostgresJournal, conversation: str) -> bool:
+    """End a job that hasn't begun. False if it has, or a worker is looking at it just now."""
+    answer = "The run never began: it was stopped while it was queued."
+    result = Result(stop_reason="interrupted", answer=answer, conversation=conversation)
+    try:
+        async with claimed(journal, conversation) as writer:
+            if queued := await is_queued(journal, conversation):
+                await finish(writer, result, 0.0)
+            return queued
+    except ConversationBusy:
+        return False
 
 
 async def finish(writer: PostgresWriter, result: Result, spent: float) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import activity
@@ -9,17 +10,19 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
-from tenuto.core.errors import JournalError
+from tenuto.core.errors import ConversationBusy, JournalError
 from tenuto.core.result import Result
 from tenuto.core.secrets import without_password
 from tenuto.core.tasks import cancel
 from tenuto.fleet.agents import Agents
 from tenuto.fleet.attempt import Attempt, NotSubmitted, Postponed
-from tenuto.fleet.workflow import ACTIVITY, RunWorkflow, Ticket
+from tenuto.fleet.workflow import ACTIVITY, LASTING_FAULT, RunWorkflow, Ticket
 from tenuto.journal.postgres import PostgresJournal
 
 BEATS_IN_A_TIMEOUT = 4
 SECONDS_TO_LET_GO = 8.0
+MOST_FAULTS = 6
+"""Attempts in a row that may break while PostgreSQL is up. Its outages are waited out, however long."""
 log = logging.getLogger("tenuto.fleet")
 
 
@@ -54,6 +57,8 @@ class _Activity:
         # Attempts count from 1 again if the job gets a new workflow.
         rank = (int(info.scheduled_time.timestamp() * 1000), info.attempt)
         attempt = Attempt(self._journal, self._agents, name, activity.is_worker_shutdown)
+        # Temporal gives each attempt what the last one sent with its heartbeats.
+        faults = sum(info.heartbeat_details)
         try:
             result = await self._heartbeating(attempt, rank, ticket)
         except NotSubmitted:
@@ -67,10 +72,24 @@ class _Activity:
                 log.info("%s: handed over", name)
                 raise _retry("The worker is shutting down.", 0.01) from None
             cause = str(error) if isinstance(error, JournalError) else repr(error)
+            if not isinstance(error, ConversationBusy) and await self._journal_is_up():
+                if faults + 1 >= MOST_FAULTS:
+                    log.error("%s: given up. %s", name, without_password(cause))
+                    raise ApplicationError(
+                        "Too many attempts broke. See the worker's log.",
+                        type=LASTING_FAULT,
+                        non_retryable=True,
+                    ) from None
+                activity.heartbeat(faults + 1)
             log.warning("%s: left for another attempt. %s", name, without_password(cause))
             raise _retry(f"The attempt ended with {type(error).__name__}. See the worker's log.") from None
         log.info("%s: %s%s", name, result.stop_reason, f". {result.error}" if result.error else "")
         return result.stop_reason
+
+    async def _journal_is_up(self) -> bool:
+        with suppress(JournalError):
+            return bool(await self._journal.server.run("SELECT 1", patience=0))
+        return False
 
     async def _heartbeating(self, attempt: Attempt, rank: tuple[int, int], ticket: Ticket) -> Result:
         work = asyncio.create_task(attempt.make(rank))
@@ -82,7 +101,7 @@ class _Activity:
                         activity.heartbeat()
                 except asyncio.CancelledError:
                     if not ((why := activity.cancellation_details()) and why.cancel_requested):
-                        raise JournalError("Temporal has taken the run from this worker.") from None
+                        raise ConversationBusy("Temporal has taken the run from this worker.") from None
                     await self._journal.send(ticket.conversation, "stop")
             return work.result()
         finally:

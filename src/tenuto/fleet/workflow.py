@@ -11,6 +11,8 @@ from temporalio.common import RetryPolicy
 
 WORKFLOW, ACTIVITY = "tenuto.run", "tenuto.attempt"
 HEARTBEAT = 30.0
+LASTING_FAULT = "tenuto.lasting_fault"
+"""The type of the error with which the workers give a run up."""
 
 
 @dataclass(frozen=True)
