@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from tenuto import Budget, ModelError, Prices, Usage, WarningRaised
+from tenuto import Budget, GuardStopped, ModelError, Prices, RequestStarted, Usage, WarningRaised
 from tenuto.testing import ScriptedModel, call, reply
 from tests.support.runs import busy, play
 
@@ -90,6 +90,36 @@ def test_results_shrink_so_that_the_closing_answer_can_read_them():
     played = play(lambda r: "best" if r.text_only else wide, budget=Budget(tokens=6_000))
     assert played.result.answer == "best" and played.result.usage.total_tokens <= 6_000
     assert "word4" in played.requests[-1].messages[-1].content
+
+
+def delegating(bill=None):
+    """The main agent keeps starting sub-agents in the background, and they keep busy."""
+    working = busy()
+
+    def script(request):
+        turn = working(request)
+        if not (request.text_only or "You are a sub-agent" in request.system):
+            turn = [call("spawn_subagent", task=f"{turn.arguments}{n}", background=True) for n in range(6)]
+        if not bill:
+            return turn
+        calls = [] if isinstance(turn, str) else turn if isinstance(turn, list) else [turn]
+        return reply("" if calls else turn, *calls, usage=bill(request))
+
+    return ScriptedModel(script, latency=1)
+
+
+@pytest.mark.parametrize("cap", [20_000, 40_000])
+def test_a_parent_does_not_stop_early_for_the_reserves_of_children_that_its_stop_would_end(cap):
+    result = play(delegating(), subagents=True, budget=Budget(tokens=cap)).result
+    assert result.answer == "best so far" and 0.8 * cap <= result.usage.total_tokens <= cap
+
+
+@pytest.mark.parametrize("cap", [10_000, 12_000, 30_000])
+def test_no_child_starts_a_request_once_its_parent_has_stopped(cap):
+    model = delegating(lambda request: Usage(300, output_tokens=request.max_output_tokens))
+    events = play(model, subagents=True, budget=Budget(tokens=cap)).events
+    stop = next(event for event in events if isinstance(event, GuardStopped) and not event.agent)
+    assert not [e for e in events if isinstance(e, RequestStarted) and e.agent and e.seq > stop.seq]
 
 
 def test_cut_attempts_count():

@@ -97,6 +97,16 @@ class ActiveRun:
     def depth(self) -> int:
         return self.path.count("/") + 1 if self.path else 0
 
+    @property
+    def abandoned(self) -> bool:
+        """An agent above this one has stopped, and is about to cancel it."""
+        state: State | None = self.root
+        for call_id in self.path.split("/") if self.path else ():
+            if state and state.stop:
+                return True
+            state = state.children.get(call_id) if state else None
+        return False
+
     def record(self, event: Event, *, sync: bool = False) -> None:
         # Work that ignored its cancellation may outlive its agent.
         if not (self.path and self.state.finished):

@@ -27,7 +27,7 @@ async def plan_step(run: ActiveRun, notice: str | None) -> Plan | None:
         if output := min(outputs):
             purse.reserves[run.path] = {cap.reason: cap.reserve(size) for cap in caps}
             break
-        if not await purse.wait_for_release():
+        if not (await purse.wait_for_release() or purse.take_back(run.path)):
             for cap in (cap for cap, output in zip(caps, outputs, strict=True) if not output):
                 enforce(run, "spend", cap.stop())
             return None

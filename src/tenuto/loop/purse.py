@@ -38,6 +38,14 @@ class Purse:
     def reserve(self, agent: str, cap: Cap) -> float:
         return self.reserves.get(agent, {}).get(cap.reason, 0.0)
 
+    def take_back(self, agent: str) -> bool:
+        """Free the reserves of an agent's sub-agents, whom its stop would end. False if none had one."""
+        prefix = f"{agent}/" if agent else ""
+        below = [other for other in self.reserves if other != agent and other.startswith(prefix)]
+        for other in below:
+            del self.reserves[other]
+        return bool(below)
+
     @contextmanager
     def holding(self, agent: str, prices: Prices | None, tokens: int, output: int) -> Iterator[None]:
         hold = self._holds[agent] = {cap.reason: cap.worst(tokens, output) for cap in self.caps(prices)}

@@ -50,6 +50,9 @@ async def send(
     run: ActiveRun, plan: Plan, echo: Echo, tidy: Callable[[Reply], AssistantMessage], patience: int = 1
 ) -> AssistantMessage:
     """Store the reply as `tidy` leaves it, or raise ModelError. `patience` multiplies the timers."""
+    if run.abandoned:
+        # A request now would be cut at once, and could be billed from the parent's closing answer.
+        await asyncio.Event().wait()
     route, info = plan.route, plan.route.info
     request = _build(run, plan)
     with run.tree.purse.holding(run.path, info.prices, plan.tokens + plan.doubt, plan.output):
