@@ -9,6 +9,7 @@ from collections import Counter
 import psutil
 import pytest
 
+from tenuto.safety.checkpoints.git import store_of
 from tests.support.chat_server import ChatServer, calls
 from tests.support.cli import finish, start, tenuto, wait_until
 
@@ -114,7 +115,7 @@ def test_a_kill_in_a_batch_of_edits_keeps_the_finished_and_reports_the_rest(fold
 def test_undo_after_a_crash_leaves_what_the_user_wrote_afterwards(folder, resumed):
     with ChatServer([BATCH, "Done"]) as server:
         killed_in_a_batch(server, folder).kill()
-        time.sleep(0.3)
+        wait_until(lambda: list(store_of(folder).glob("kept/*.died")))
         (folder / "mine.txt").write_text("mine")
         if resumed:
             assert "mine.txt" not in tenuto("resume", "c", "--json", cwd=folder).json["files_changed"]
@@ -128,6 +129,16 @@ def test_undo_after_a_crash_ends_the_command_that_was_left_running(folder):
         leftover = killed_in_a_batch(server, folder)
     assert tenuto("undo", "c", "--yes").returncode == 0
     assert not leftover.is_running() or leftover.status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.slow
+def test_a_run_resumed_after_an_undo_is_told_of_it_after_the_open_batch(folder):
+    with ChatServer([BATCH, "Done"]) as server:
+        killed_in_a_batch(server, folder)
+        tenuto("undo", "c", "--yes")
+        assert tenuto("resume", "c", "--json", cwd=folder).json["ok"]
+    *_, result, notice = server.requests[-1]["messages"]
+    assert result["role"] == "tool" and "undid" in notice["content"] and "first.txt" in notice["content"]
 
 
 @pytest.mark.slow

@@ -53,6 +53,8 @@ class State:
         self.cleared_tokens = 0
         """How much of this epoch's history the provider masks on its side."""
         self.batch: dict[str, OpenCall] = {}
+        self._held: list[Notice] = []
+        """Notices that came during the batch. Nothing may come between a call and its result."""
         self.call_ids: set[str] = set()
         self.steering: list[str] = []
         self.mail_id = 0
@@ -167,6 +169,8 @@ class State:
                 del self.steering[:1]
                 self._append(UserMessage(event.text))
                 self.trail, self.rejections = Trail(), 0
+            case ev.NoticeAdded(cause="undo") if self.batch:
+                self._held.append(Notice(as_notice(event.text)))
             case ev.NoticeAdded():
                 cut_off = self.reply is not None and self.reply.finish == "length"
                 self._append(Notice(as_notice(event.text)))
@@ -254,6 +258,8 @@ class State:
             self.messages.append(ToolResult(result.content, call.id, call.name, failed, result.images))
             if result.digest is not None:
                 self.trail.add(call, result.digest, failed, len(result.content))
+        self.messages += self._held
+        self._held = []
 
     def _append(self, message: Message) -> None:
         self.messages.append(message)

@@ -164,8 +164,7 @@ def _apply(conversation: str, plan: Plan) -> dict[str, str]:
 async def _tell(writer: JournalWriter, state: State, restored: list[str], *, to_start: bool) -> None:
     if restored and to_start:
         await _record(writer, state, ev.FilesChanged((), tuple(map(encodable, restored))))
-    # Nothing may come between a call and its result.
-    if restored and not state.batch:
+    if restored:
         await _record(writer, state, ev.NoticeAdded("undo", _NOTICE.format(_some(restored))))
 
 
