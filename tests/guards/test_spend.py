@@ -122,6 +122,12 @@ def test_no_child_starts_a_request_once_its_parent_has_stopped(cap):
     assert not [e for e in events if isinstance(e, RequestStarted) and e.agent and e.seq > stop.seq]
 
 
+@pytest.mark.parametrize("cap", [3_300, 3_900, 4_500])
+def test_a_new_child_expects_as_much_output_as_the_main_agent_was_billed(cap):
+    model = delegating(lambda request: Usage(300, output_tokens=1_000))
+    assert play(model, subagents=True, budget=Budget(tokens=cap)).result.usage.total_tokens <= cap
+
+
 def test_cut_attempts_count():
     played = play(lambda r: ModelError("cut", billed=True), "word " * 2_000, budget=Budget(tokens=9_000))
     assert played.result.stop_reason == "token_capped" and 4_000 < played.result.usage.total_tokens <= 9_000

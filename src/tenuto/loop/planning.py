@@ -56,7 +56,7 @@ def next_size(run: ActiveRun, notice: str | None = None) -> Size:
         least=gauge.worst(gauge.scaled(CLOSING_NOTICE_TOKENS)),
         output=run.route.output,
         last_output=last.output_tokens,
-        usual_output=min(run.state.outputs, default=0),
+        usual_output=min(run.state.outputs or run.root.outputs, default=0),
     )
 
 
@@ -87,7 +87,7 @@ def plan_text(
     output = min(
         [output, route.window - tokens, *(cap.output_within(left, tokens + doubt) for cap, left in caps)]
     )
-    unbounded = size.usual_output if run.state.overran else 0
+    unbounded = size.usual_output if run.state.overran or run.root.overran else 0
     if output < LEAST_OUTPUT or any(cap.worst(tokens + doubt, unbounded) > left for cap, left in caps):
         return None
     return Plan(
