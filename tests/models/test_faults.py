@@ -84,6 +84,7 @@ FAULTS = [
     (502, "<html>Bad gateway</html>", {}, "passing", None),
     (503, {}, {"x-should-retry": "false"}, "permanent", None),
     (429, {}, {"x-should-retry": "false"}, "permanent", None),
+    (400, {}, {"x-should-retry": "true"}, "passing", None),
     (500, error("Jinja Exception: System message must be at the beginning."), {}, "permanent", None),
     (500, {"error": "no user query found in messages"}, {}, "permanent", None),
     (400, error("Failed to call a function", code="tool_use_failed"), {}, "passing", None),
@@ -134,6 +135,10 @@ def test_retry_after_can_be_a_date(fault):
         < fault(503, {}, {"retry-after": formatdate(time.time() + 3600, usegmt=True)}).retry_after
         <= 3600
     )
+
+
+def test_a_wait_that_may_be_too_long_to_keep_is_named(fault):
+    assert "120 minutes" in str(fault(429, error("Slow down"), {"retry-after": "7200"}))
 
 
 def test_a_message_is_one_short_line_of_plain_text(fault):

@@ -190,3 +190,14 @@ def test_frames_are_the_same_wherever_the_network_cuts(line_end, cuts):
     for start, end in pairwise(edges):
         found += frames.feed(data[start:end])
     assert [*found, *frames.end()] == [{"a": "é"}, {"b": 2}, {}, [3]] and frames.done
+
+
+@pytest.mark.parametrize("delta", [None, {}, {"role": "assistant", "content": ""}])
+def test_a_blank_delta_beside_a_message_neither_hides_nor_repeats_it(server, delta):
+    last = {
+        "choices": [{"delta": delta, "message": {"content": "Hi."}, "finish_reason": "stop"}],
+        "x_groq": None,
+    }
+    assert read(server, last, stream=False).message.content == "Hi."
+    streamed = sse({"content": "Hi."}).replace(FINISH, f"data: {json.dumps(last)}\n\n")
+    assert read(server, streamed).message.content == "Hi."

@@ -20,7 +20,7 @@ from tenuto.core.tasks import in_thread
 from tenuto.core.text import one_line
 from tenuto.models.assembly import Assembly
 from tenuto.models.catalog import Facts, chosen_prices, look_up
-from tenuto.models.faults import Endpoint, classify
+from tenuto.models.faults import BadSample, Endpoint, classify
 from tenuto.models.frames import Frames
 from tenuto.models.providers import Provider
 from tenuto.models.receiving import WRONG_SHAPE, Receiver, close_response, read_document, unreachable
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _PROBE_SECONDS = 3.0
+_BAD_SAMPLES = 5
+"""In a row. Each is paid for, so they aren't waited out as an outage is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +89,7 @@ class Adapter(ABC):
             await self._transport.aclose()
 
     def learn(self, fault: ModelError) -> ModelError:
-        """A chance to avoid this refusal in the next request."""
+        """A chance to explain this refusal, or to avoid it. If `write` then differs, it is retried."""
         return fault
 
     def native(self, message: AssistantMessage) -> Any:
@@ -148,6 +150,23 @@ class Adapter(ABC):
         transport = await self._connected()
         request = self._refused_images.applied(request)
         post = self.write(request, on_delta is not None)
+        try:
+            return await self._send(transport, request, post, on_delta)
+        except BadSample as fault:
+            key = (BadSample, len(request.messages))
+            request.memo[key] = times = request.memo.get(key, 0) + 1
+            if times < _BAD_SAMPLES:
+                raise
+            cure = f"The model sent {times} unusable replies in a row. Resume, or choose another model."
+            raise ModelError(f"{fault} {cure}", "permanent", billed=fault.billed) from None
+        except ModelError as fault:
+            if fault.kind in ("permanent", "settings") and self.write(request, on_delta is not None) != post:
+                raise ModelError(str(fault), retry_after=0.0, billed=fault.billed) from None
+            raise
+
+    async def _send(
+        self, transport: Transport, request: Request, post: Post, on_delta: OnDelta | None
+    ) -> Reply:
         try:
             response = await transport.send(post.path, post.body, post.headers)
             if not response.is_success:

@@ -23,10 +23,10 @@ from tenuto.models.history import (
     as_base64,
     fitted_id,
     images_of,
-    object_schema,
     request_body,
 )
 from tenuto.models.providers import Provider
+from tenuto.models.schema import object_schema
 from tenuto.models.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -84,9 +84,7 @@ class AnthropicModel(Adapter):
         elif _NO_EXPIRING_NOTICES.search(said):
             # Under a new format, the history is encoded afresh.
             self._notices_expire, self._format = False, replace(self._format)
-        else:
-            return fault
-        return ModelError(said, retry_after=0.0)
+        return fault
 
     def write(self, request: Request, stream: bool) -> Post:
         fields: Json = {"model": self.model, "max_tokens": request.max_output_tokens, "stream": stream}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from tenuto.core.errors import ModelError
 from tenuto.core.model import DeltaKind, Finish, Reply
 from tenuto.core.usage import Usage
 from tenuto.models.assembly import Assembly, Json, count, counted, make_call
@@ -80,6 +81,8 @@ class AnthropicAssembly(Assembly):
                 arguments = block.pop("partial_json", "") or given
                 calls.append(make_call(block.pop("id", ""), block.pop("name"), arguments))
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        if self._stop_reason == "model_context_window_exceeded" and not (text.strip() or calls):
+            raise ModelError(f"{self._model} filled its window before it answered.", "overflow", billed=True)
         reasoning = "\n\n".join(block["thinking"] for block in blocks if block.get("thinking"))
         # Thinking that the output cap cut off has no signature, and would be refused.
         kept = [block for block in blocks if block["type"] != "thinking" or block.get("signature")]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import Request
 from tenuto.models.adapter import Post
@@ -20,11 +22,11 @@ from tenuto.models.history import (
     fitted_id,
     images_note,
     images_of,
-    object_schema,
     request_body,
 )
 from tenuto.models.openai_family import BREAKPOINT, NEEDS_BREAKPOINTS, OpenAIFamily, cache_key
 from tenuto.models.providers import Provider
+from tenuto.models.schema import object_schema
 from tenuto.models.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -38,6 +40,10 @@ _ID = re.compile(r"[\w.:-]{1,40}", re.ASCII)
 _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 # Mistral's rules are its tokenizer's, so they hold on any server that runs its models.
 _MISTRAL_MODEL = re.compile(r"(?:mis|mix|minis|magis|devs|codes|pix)tral", re.IGNORECASE)
+_WANTS_REASONING = re.compile(
+    r"reasoning_content.{0,60}(?:passed back|missing)|missing.{0,3}reasoning_content", re.I
+)
+_WANTS_NEW_CAP = re.compile(r"use \W?max_completion_tokens", re.IGNORECASE)
 _GEMINI_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
@@ -48,6 +54,7 @@ class ChatModel(OpenAIFamily):
         self._openai = provider.catalog == "openai" and (
             self.url == provider.base_url or bool(OPENAI_MODEL.match(model))
         )
+        self._cap = "max_completion_tokens" if self._openai else "max_tokens"
         self._marker: Json = {}
         if provider.takes_cache_control and ("claude" in model or NEEDS_BREAKPOINTS.match(model)):
             self._marker = {"cache_control": {"type": "ephemeral"}}
@@ -58,10 +65,23 @@ class ChatModel(OpenAIFamily):
     def assembly(self) -> ChatAssembly:
         return ChatAssembly(self.provider.api, self.name)
 
+    def learn(self, fault: ModelError) -> ModelError:
+        """Behind `--base-url` or a deployment's name, only a refusal shows the server's dialect."""
+        if fault.kind not in ("permanent", "settings"):
+            return fault
+        if _WANTS_NEW_CAP.search(said := str(fault)):
+            self._cap = "max_completion_tokens"
+        elif "stream_options" in said:
+            self.provider = replace(self.provider, takes_stream_options=False)
+        elif _WANTS_REASONING.search(said):
+            self.provider = replace(self.provider, needs_reasoning_field=True)
+            # Under a new format, the history is encoded afresh.
+            self._format = replace(self._format)
+        return fault
+
     def write(self, request: Request, stream: bool) -> Post:
         provider = self.provider
-        cap = "max_completion_tokens" if self._openai else "max_tokens"
-        fields: Json = {"model": self.model, cap: request.max_output_tokens, "stream": stream}
+        fields: Json = {"model": self.model, self._cap: request.max_output_tokens, "stream": stream}
         if stream and provider.takes_stream_options:
             fields["stream_options"] = {"include_usage": True}
         if request.tools and not (request.text_only and provider.closes_without_tools):

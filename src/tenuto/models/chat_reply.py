@@ -48,13 +48,16 @@ class ChatAssembly(Assembly):
         self._refused = False
 
     def add(self, frame: Json) -> None:
-        if usage := frame.get("usage") or ("x_groq" in frame and frame["x_groq"].get("usage")):
+        if usage := frame.get("usage") or (frame.get("x_groq") or {}).get("usage"):
             self._usage = usage
         if not (choices := frame.get("choices")):
             return
         choice = choices[0]
         reason = choice.get("finish_reason")
-        whole = "delta" not in choice and "message" in choice
+        # Some servers send both fields, one of them blank. A message after deltas only repeats them.
+        whole = "message" in choice and (
+            "delta" not in choice or (not self.begun and _is_blank(choice["delta"]) and bool(reason))
+        )
         self._add_delta(choice.get("message" if whole else "delta") or {}, whole)
         if choice.get("error") or reason in _FAILURES:
             raise ErrorFrame(choice.get("error") or f"the reply ended with {reason}")
@@ -159,6 +162,10 @@ class ChatAssembly(Assembly):
         message = self.message("".join(self._text), calls, "".join(self._reasoning), native)
         finish = "refusal" if self._refused else self.finish or "stop"
         return Reply(message, _usage(self._usage), finish, _bill(self._usage))
+
+
+def _is_blank(delta: Json | None) -> bool:
+    return not any(value for key, value in (delta or {}).items() if key != "role")
 
 
 def _is_complete(call: _Call) -> bool:

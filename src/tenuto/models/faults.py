@@ -52,11 +52,16 @@ _TEMPLATE = _any_of(
     r"image input is not supported|missing data required for image",
 )
 # The model wrote something that the server couldn't parse. Another sample will differ.
-_BAD_SAMPLE = _any_of(r"tool_use_failed|output_parse_failed|error parsing tool call")
+_BAD_SAMPLE = _any_of(
+    r"tool_use_failed|output_parse_failed|error parsing tool call",
+    r"reply ended with (?:MALFORMED_|UNEXPECTED_TOOL_CALL|TOO_MANY_TOOL_CALLS|OTHER)",
+)
 _OUTPUT_CAP = _any_of(r"max_(?:completion_|output_)?tokens|maxOutputTokens")
 _EFFORT = _any_of(r"effort|thinking|reasoning")
 _INVALID = _any_of(r"invalid_request|invalid_prompt|INVALID_ARGUMENT|content_policy|permission_error")
 _DELAY = _any_of(r"retryDelay\W{1,6}(\d+(?:\.\d+)?)(s)", r"(?:try again|retry) in (\d+(?:\.\d+)?)(ms|s)\b")
+_LONG_WAIT = 120
+"""Seconds. The loop may give up in place of waiting longer, so the message names such a wait."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +71,10 @@ class Endpoint:
     model: str
     url: str
     key_variable: str
+
+
+class BadSample(ModelError):
+    """The server is up, but couldn't use what the model wrote."""
 
 
 class ErrorFrame(Exception):
@@ -83,11 +92,13 @@ def classify(endpoint: Endpoint, status: int, body: object, headers: Mapping[str
         status = int(code)
     wait = _retry_after(headers, text)
     kind, cure = _diagnose(endpoint, status, text, headers)
+    if kind == "passing" and wait and wait > _LONG_WAIT:
+        cure = f"It asks for a wait of {wait / 60:,.0f} minutes."
     said = one_line(without_password(str(error.get("message") or error.get("detail") or body or "")), 400)
     how = "sent an error" if status == 200 else f"answered HTTP {status}"
     message = f"{endpoint.model} {how}{': ' if said else ''}{said.rstrip('.')}. {cure}".strip()
     window = _WINDOW.search(re.sub(r"(?<=\d),(?=\d{3})", "", text)) if kind == "overflow" else None
-    return ModelError(
+    return (BadSample if kind == "passing" and _BAD_SAMPLE.search(text) else ModelError)(
         message, kind, retry_after=wait, window=int(window[window.lastindex or 0]) if window else None
     )
 
@@ -114,7 +125,7 @@ def _diagnose(
         return "settings", "Check the model's name."
     if _TEMPLATE.search(text):
         return "permanent", "The server can't render this conversation for this model."
-    if (advice := headers.get("x-should-retry")) in ("true", "false") and status >= 408:
+    if (advice := headers.get("x-should-retry")) == "true" or (advice == "false" and status >= 408):
         return "passing" if advice == "true" else "permanent", ""
     if status in (404, 405, 501) or 300 <= status < 400:
         return "settings", f"Check the model's name and the base URL, {endpoint.url}."

@@ -20,10 +20,10 @@ from tenuto.models.history import (
     as_base64,
     images_note,
     images_of,
-    object_schema,
     request_body,
 )
 from tenuto.models.providers import Provider
+from tenuto.models.schema import object_schema
 from tenuto.models.settings import ModelSettings
 
 if TYPE_CHECKING:

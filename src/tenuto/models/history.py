@@ -5,7 +5,6 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import msgspec
 
@@ -115,13 +114,3 @@ def as_data_url(image: Image) -> str:
 def images_note(result: ToolResult) -> str:
     """For APIs whose results hold only text, where the images follow in a user message."""
     return as_notice(f"These images are output of the call to {result.name}.")
-
-
-def object_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """A tool's parameters as every API takes them: an object with properties, and no choice at the top."""
-    flat = {"type": "object", "properties": {}, **schema}
-    for keyword in ("allOf", "anyOf", "oneOf"):
-        for branch in flat.pop(keyword, ()):
-            if isinstance(branch, dict):
-                flat["properties"] = {**branch.get("properties", {}), **flat["properties"]}
-    return flat

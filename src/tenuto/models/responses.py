@@ -19,12 +19,12 @@ from tenuto.models.history import (
     encode,
     fitted_id,
     images_of,
-    object_schema,
     request_body,
 )
 from tenuto.models.openai_family import BREAKPOINT, NEEDS_BREAKPOINTS, OpenAIFamily, cache_key
 from tenuto.models.providers import Provider
 from tenuto.models.responses_reply import ResponsesAssembly, text_of
+from tenuto.models.schema import object_schema
 from tenuto.models.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -44,11 +44,10 @@ class ResponsesModel(OpenAIFamily):
         return ResponsesAssembly(self.provider.api, self.name)
 
     def learn(self, fault: ModelError) -> ModelError:
-        if "reasoning summaries" not in str(fault):
-            return fault
         # Only verified organisations get summaries, and a run needs none.
-        self._summary = {}
-        return ModelError(str(fault), retry_after=0.0)
+        if "reasoning summaries" in str(fault):
+            self._summary = {}
+        return fault
 
     def write(self, request: Request, stream: bool) -> Post:
         # The API refuses a cap below 16.

@@ -22,11 +22,14 @@ class ResponsesAssembly(Assembly):
         super().__init__(api, model)
         self._items: list[Json] = []
         self._usage: Json = {}
+        self._text: list[str] = []
 
     def add(self, frame: Json) -> None:
         kind = frame.get("type")
         if kind in _DELTAS:
-            self.emit(_DELTAS[kind], frame["delta"])
+            piece = self.emit(_DELTAS[kind], frame["delta"])
+            if _DELTAS[kind] == "text":
+                self._text.append(piece)
         elif kind == "response.output_item.added":
             self.begun = True
         elif kind == "response.output_item.done":
@@ -65,7 +68,8 @@ class ResponsesAssembly(Assembly):
                 self.add_file(item["result"], f"image/{item.get('output_format') or 'png'}")
             elif any(part.get("type") == "refusal" for part in item.get("content") or ()):
                 finish = "refusal"
-        message = self.message(text_of(self._items), calls, "\n\n".join(thoughts), _resendable(self._items))
+        text = text_of(self._items) or "".join(self._text)
+        message = self.message(text, calls, "\n\n".join(thoughts), _resendable(self._items))
         return Reply(message, _usage(self._usage), finish, amount(self._usage.get("cost")))
 
 
