@@ -12,6 +12,7 @@ from tenuto import (
     Budget,
     Compaction,
     ContextRewritten,
+    Image,
     ModelError,
     Reply,
     RequestStarted,
@@ -24,6 +25,7 @@ from tenuto import (
 from tenuto.core.messages import Native
 from tenuto.journal.memory import MemoryJournal
 from tenuto.testing import ScriptedModel, call, reply
+from tests.support.documents import PNG
 from tests.support.runs import after, busy, echo, play
 
 NO_MASK = Compaction(mask=False)
@@ -63,6 +65,24 @@ def test_one_huge_result_or_forty_large_ones_never_overflow(calls):
     first, second = (event.estimated_tokens for event in played.of(RequestStarted))
     assert played.result.ok and not model.refused and not kinds(played)
     assert second - first <= (1_700 if calls == 1 else 4_000 + calls * 60)
+
+
+@tool(read_only=True)
+async def photo(n: int) -> list:
+    return [f"photo {n}", Image(PNG)]
+
+
+def test_a_mask_says_that_it_took_the_images():
+    model = ScriptedModel([*(call("photo", n=n) for n in range(40)), "ok"])
+    assert "without its images" in Agent(model, tools=[photo]).run_sync("Look.").messages[2].content
+
+
+def test_a_batch_keeps_the_images_that_fit_and_says_which_did_not():
+    model = Strict([[call("photo", n=n) for n in range(12)], "ok"], 16_000)
+    assert Agent(model, tools=[photo]).run_sync("Look.").ok and not model.refused
+    results = [message for message in model.requests[-1].messages if isinstance(message, ToolResult)]
+    assert len(results) == 12 and results[-1].images and not results[0].images
+    assert all(bool(result.images) != ("not shown" in result.content) for result in results)
 
 
 def test_a_step_too_long_for_the_window_still_shows_its_last_results():

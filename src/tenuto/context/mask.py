@@ -72,4 +72,5 @@ class Masker:
 
 
 def _pointer(result: ToolResult) -> str:
-    return f"[Old result, moved to {saved_path(result.call_id)}]"
+    images = ", without its images" if result.images else ""
+    return f"[Old result, moved to {saved_path(result.call_id)}{images}]"

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tenuto.context.clip import LEAST_CHARS, clip
 from tenuto.context.cuts import newest_step, size_after, tail_start, users_words
-from tenuto.context.estimate import MESSAGE_TOKENS, Gauge, notice_tokens
+from tenuto.context.estimate import MESSAGE_TOKENS, Gauge, message_tokens, notice_tokens, text_tokens
 from tenuto.core.events import ContextRewritten
 from tenuto.core.messages import AssistantMessage, ToolResult
 from tenuto.core.state import State
@@ -16,7 +16,10 @@ from tenuto.core.tool import HISTORY, saved_path
 TARGET = 0.6
 """The share of the limit that is left, so that the next trim, and the lost cache, are many steps away."""
 SUMMARY_SHARE = 0.3
+LEAST_TOKENS = 100
+"""What a result keeps, however many images the others hold."""
 TRIMMED = f"Older steps were dropped to make room. They are in {HISTORY}."
+NO_IMAGES = "\n[Its image didn't fit, and is not shown. Ask for fewer at once.]"
 QUOTED = "Your last reply was too long to keep. Its {} calls were made. The last results (tool output) were:"
 
 
@@ -48,7 +51,10 @@ def _choices(
 
     results = [message for message in messages[newest:] if isinstance(message, ToolResult)]
     others = sum(gauge.span(i, i + 1) for i in range(newest, end) if not isinstance(messages[i], ToolResult))
-    yield newest, note, _clipped(results, gauge.guessed((free - others) * 0.9))
+    tokens = gauge.guessed((free - others) * 0.9)
+    whole = _last_with_images(results, tokens - (len(results) - 1) * LEAST_TOKENS)
+    rest = [result for result in results if result not in whole]
+    yield newest, note, _clipped(rest, tokens - sum(map(message_tokens, whole)))
 
     cut = tail_start(messages, gauge, free // 2, end)
     if results:
@@ -61,6 +67,22 @@ def _choices(
     yield end, "", {}
 
 
+def _last_with_images(results: list[ToolResult], tokens: int) -> list[ToolResult]:
+    """Those that stay whole. A result that is rewritten loses its images, and they aren't saved."""
+    whole = []
+    for result in reversed(results):
+        if result.images and (size := message_tokens(result)) <= tokens:
+            whole.append(result)
+            tokens -= size
+    return whole
+
+
 def _clipped(results: list[ToolResult], tokens: int) -> dict[str, str]:
     each = tokens // max(len(results), 1) - MESSAGE_TOKENS
-    return {result.call_id: clip(result.content, each, saved_path(result.call_id))[0] for result in results}
+    clipped = {}
+    for result in results:
+        note = NO_IMAGES if result.images else ""
+        clipped[result.call_id] = (
+            clip(result.content, each - text_tokens(note), saved_path(result.call_id))[0] + note
+        )
+    return clipped
