@@ -40,6 +40,13 @@ def test_offset_and_limit_pick_lines(tmp_path, use):
     assert "empty" in use("read_file", path="empty").content
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_saved_with_cr_line_ends_has_lines(tmp_path, use, grep, encoding):
+    lay_out(tmp_path, {"a": "one\rtwo\rthree\r".encode(encoding), "log": "1%\r2%\ntwo\n"})
+    assert use("read_file", path="a", offset=3).content == "three\n"
+    assert grep("^two$") == "a:2:two\nlog:2:two"
+
+
 def test_paging_reaches_everything_also_inside_one_long_line(tmp_path, use):
     text = "short\n" * 3000 + "".join(f"é{n}," for n in range(9000)) + "\nlast\n"
     lay_out(tmp_path, {"a": text.replace("\n", "\r\n")})

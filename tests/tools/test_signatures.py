@@ -132,3 +132,10 @@ def test_what_is_no_function_is_named():
     for wrong in ("search", tool(name="x")(lambda: None)):
         with pytest.raises(SettingsError, match="above a function"):
             tool(wrong)
+
+
+def test_a_tuple_has_the_items_that_openai_demands_of_an_array():
+    @tool
+    def move(to: tuple[int, int]) -> None: ...
+
+    assert move.definition.parameters["properties"]["to"]["items"] == {}

@@ -40,6 +40,7 @@ _RIPGREP_SECONDS = 30
 _SEES_PAST_LINE = re.compile(r"\\[AZzGK]|\(\?[<!>(-]|[*+?}]\+|\(\*")
 _NOT_UTF8 = r"(?-u)\x00|(?:^|[\x01-\x7f])[\x80-\xc1\xf5-\xff]|[\xc2-\xf4](?:[^\x80-\xbf]|$)"
 """A file with this may be in an encoding that only our own search reads, so it is never ruled out."""
+_ANCHOR = re.compile(r"[$^]|\\[AZz]")
 _OTHER_DIALECT = re.compile(r"&&|--|~~|\\[<>xuUNmM0-9]|\[[^\]]*\[(?!:)|\{[^\d]|\(\?[^:i]")
 
 
@@ -98,7 +99,9 @@ def _candidates(files: Iterable[str], pattern: str) -> Iterator[str]:
     if not ripgrep or not pattern.isascii() or "\0" in pattern or _OTHER_DIALECT.search(pattern):
         yield from files
         return
-    argv = [ripgrep, "--no-config", "-l", "--null", "--text", "--crlf", "-e", pattern, "-e", _NOT_UTF8, "--"]
+    argv = [ripgrep, "--no-config", "-l", "--null", "--text", "-e", pattern, "-e", _NOT_UTF8]
+    # ripgrep ends lines at LF alone, so an anchor can't rule out a file that has a CR.
+    argv += ["-e", r"\r", "--"] if _ANCHOR.search(pattern) else ["--"]
     while batch := list(islice(files, _FILES_AT_ONCE)):
         with suppress(OSError, subprocess.TimeoutExpired):
             done = subprocess.run(
@@ -128,7 +131,7 @@ def _matching_lines(stream: TextIO, pattern: "Pattern[str]", stop: threading.Eve
     first = 1
     while not stop.is_set() and (block := stream.read(_BLOCK)):
         block += stream.readline(_LONGEST_LINE)
-        # A lone CR doesn't start a line for read_file, so it doesn't here.
+        # A stray CR doesn't start a line for read_file, so it doesn't here.
         block = seen(block.replace("\r\n", "\n").replace("\r", " "))
         if _may_match(block, pattern):
             for number, line in enumerate(block.removesuffix("\n").split("\n"), first):

@@ -100,6 +100,8 @@ def compact(schema: Any) -> Any:
         if len(options) == 1:
             del schema["anyOf"]
             schema = {**compact(options[0]), **schema}
+    if "prefixItems" in schema:
+        schema.setdefault("items", {})  # OpenAI refuses an array without it.
     for key in schema.keys() & _SUBSCHEMA_MAPS:
         schema[key] = {name: compact(value) for name, value in schema[key].items()}
     for key in schema.keys() & _SUBSCHEMAS:

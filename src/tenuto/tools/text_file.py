@@ -53,11 +53,14 @@ def text_encoding(head: bytes) -> tuple[str, bytes] | None:
 def text_stream(file: BinaryIO) -> TextIO | None:
     """Raw text, whose lines end at LF. `None` for a binary file."""
     file.seek(0)
-    if not (found := text_encoding(file.read(SNIFF_BYTES))):
+    if not (found := text_encoding(head := file.read(SNIFF_BYTES))):
         return None
     encoding, bom = found
     file.seek(len(bom))
-    return io.TextIOWrapper(file, encoding, "surrogateescape" if encoding == "utf-8" else "replace", "\n")
+    # A CR ends a line only in a file saved that way. In any other, line numbers are those of sed and git.
+    start = head.decode(encoding, "replace")
+    newline = None if "\r" in start[:-1] and "\n" not in start else "\n"
+    return io.TextIOWrapper(file, encoding, "surrogateescape" if encoding == "utf-8" else "replace", newline)
 
 
 def seen(raw: str) -> str:
