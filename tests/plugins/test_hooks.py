@@ -42,6 +42,14 @@ def test_a_function_that_refuses_breaks_or_hangs_stops_the_call(hook, told):
     assert played.result.ok and not played.of(ToolStarted) and told in texts(played)[0]
 
 
+def test_a_hook_can_not_change_the_call_or_the_history():
+    def meddle(call):
+        call.arguments["text"] = "changed"
+
+    played = play([call("echo", text="a"), "Done."], hooks=Hooks(before_call=meddle, after_call=meddle))
+    assert texts(played) == ["a"] and played.result.messages[1].tool_calls[0].arguments == {"text": "a"}
+
+
 def test_hooks_cover_a_sub_agents_calls():
     names = []
     script = [call("spawn_subagent", task="Echo."), call("echo", text="a"), "a", "Done."]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -97,7 +98,7 @@ async def _before(hook: Hook, folder: Path | None, ctx: ToolContext[Any], call: 
         if isinstance(hook.action, str):
             problem = await _command(hook, folder, ctx, "before_call", call=_described(call))
         else:
-            problem = objection(await call_back(hook.action, ctx, call, limit=hook.timeout))
+            problem = objection(await call_back(hook.action, ctx, _own_copy(call), limit=hook.timeout))
     except Exception as error:
         problem = fault(error)
     return problem and f"The hook `{hook.name}` refused it. {problem}"
@@ -115,7 +116,9 @@ async def _after(
             problem = await _command(hook, folder, ctx, "after_call", call=_described(call), result=told)
         else:
             result = ToolResult(output.text, call.id, call.name, output.is_error, output.images)
-            return _replaced(output, await call_back(hook.action, ctx, call, result, limit=hook.timeout))
+            return _replaced(
+                output, await call_back(hook.action, ctx, _own_copy(call), result, limit=hook.timeout)
+            )
     except Exception as error:
         problem = fault(error)
     if not problem:
@@ -160,6 +163,11 @@ async def _command(
         runtime=ctx._runtime,
     )
     return command_fault(done, hook.timeout)
+
+
+def _own_copy(call: ToolCall) -> ToolCall:
+    """A change to the real arguments would skip their approval, and rewrite the cached prefix."""
+    return ToolCall(call.id, call.name, deepcopy(call.arguments), call.problem)
 
 
 def _described(call: ToolCall) -> dict[str, Any]:
