@@ -37,6 +37,13 @@ def test_a_task_makes_a_tool_call_and_prints_only_the_answer(workspace):
     assert "read_file note.txt" in done.stderr
 
 
+def test_an_ascii_locale_takes_accents_in_flags_paths_and_commands():
+    locale = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
+    with ChatServer([calls(("write_file", {"path": "é", "content": "x"})), "Café"]) as server:
+        done = tenuto("run", *server.flags, "--permissions", "edit", "--check", "test -f é", "Go", env=locale)
+    assert (done.returncode, done.stdout) == (0, "Café\n")
+
+
 def test_json_is_one_line_and_events_are_pure_even_with_logs_and_warnings(workspace):
     (workspace / "tenuto.toml").write_text('permissions = "all"')
     answer = "one\ntwo\u2028three\x9b"

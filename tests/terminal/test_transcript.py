@@ -3,6 +3,7 @@
 import asyncio
 from types import SimpleNamespace
 
+from tenuto.cli.narration import event_line
 from tenuto.core import events as ev
 from tenuto.core.budget import Budget
 from tenuto.core.messages import AssistantMessage, UserMessage
@@ -25,6 +26,11 @@ def after(*events):
         transcript.apply(event)
         live = transcript.live()
     return plain(view.finished), plain(live)
+
+
+def test_text_inside_a_calls_list_is_shown_as_it_was_written():
+    started = ev.ToolStarted("c1", "notes_add", {"tags": ["日本語"]}, True)
+    assert '["日本語"]' in after(started)[1] and '["日本語"]' in event_line(started)
 
 
 def test_a_background_sub_agent_stays_live_until_it_reports():

@@ -7,6 +7,7 @@ import sys
 
 
 def main() -> None:
+    _leave_ascii()
     arguments = sys.argv[1:]
     if arguments[:1] in (["run"], ["resume"]):  # Signals wait for the watchdog, which gives a result.
         signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
@@ -21,6 +22,13 @@ def main() -> None:
 
         status = report_failure(error, arguments)
     sys.exit(status if isinstance(status, int) else 0)
+
+
+def _leave_ascii() -> None:
+    """In ASCII no flag, path or command could hold an accent, and only a new start changes the encoding."""
+    if sys.getfilesystemencoding() == "ascii" and sys.orig_argv[1:3] != ["-X", "utf8"]:
+        with contextlib.suppress(OSError, ValueError):
+            os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
 def _prepare_streams() -> None:

@@ -19,7 +19,11 @@ _CAP_FLAGS = {
 def call_line(name: str, arguments: Mapping[str, Any]) -> str:
     """A call by its first argument, which is its subject for nearly every tool."""
     subject = next(iter(arguments.values()), "")
-    return one_line(f"{name} {subject if isinstance(subject, str) else json.dumps(subject)}", 120)
+    return one_line(f"{name} {as_text(subject)}", 120)
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def event_line(event: ev.Event) -> str | None:

@@ -1,10 +1,9 @@
 """The transcript: a row for each step and each thing that the runtime did, folded until it is wanted."""
 
-import json
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 
-from tenuto.cli.narration import call_line
+from tenuto.cli.narration import as_text, call_line
 from tenuto.core.events import RunStarted
 from tenuto.core.limits import MB
 from tenuto.core.messages import Artifact, Image
@@ -95,13 +94,7 @@ def _call(made: Call) -> Markup:
         tag(f"span.badge.{'good' if state == 'ok' else 'bad'}", state),
         tag("span.facts", ", ".join(facts)),
     )
-    arguments = [
-        (
-            tag("dt", name),
-            tag("dd", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)),
-        )
-        for name, value in call.arguments.items()
-    ]
+    arguments = [(tag("dt", name), tag("dd", as_text(value))) for name, value in call.arguments.items()]
     return tag(
         "div.call",
         heading,

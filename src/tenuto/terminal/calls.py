@@ -1,12 +1,11 @@
 """How a tool call looks: one line with its state, and under it only what a person would look for."""
 
-import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tenuto.cli.narration import counted
+from tenuto.cli.narration import as_text, counted
 from tenuto.core.events import Todo, ToolFinished
 from tenuto.core.text import one_line
 from tenuto.terminal.diffs import diff_lines, diff_size
@@ -40,8 +39,7 @@ def spinner() -> Piece:
 def subject_of(arguments: Mapping[str, Any]) -> str:
     if named := [str(arguments[key]) for key in _SUBJECTS if arguments.get(key)]:
         return one_line(" in ".join(named), 400)
-    values = (value if isinstance(value, str) else json.dumps(value) for value in arguments.values())
-    return one_line(" ".join(values), 400)
+    return one_line(" ".join(map(as_text, arguments.values())), 400)
 
 
 def running_line(call: Call, width: int) -> Line:
