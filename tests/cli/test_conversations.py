@@ -45,6 +45,16 @@ def gone(process):
         return True
 
 
+def test_the_commands_find_the_journal_that_another_workspace_names(tmp_path):
+    (tmp_path / "tenuto.toml").write_text('journal = "own.db"')
+    there = ("--workspace", tmp_path)
+    assert tenuto("trust", *there).returncode == 0
+    with ChatServer(["Done."]) as server:
+        tenuto("run", *server.flags, *there, "--conversation", "a", "Go")
+    assert statuses(*there) == {"a": "finished"}
+    assert "Done." in tenuto("show", "a", *there).stdout
+
+
 def test_a_capped_run_is_listed_shown_and_resumed_with_its_settings(workspace, tmp_path):
     (workspace / "landmark.txt").touch()
     with ChatServer([LOOK, "So far.", LOOK, "Done."]) as server:

@@ -21,7 +21,7 @@ from tenuto.journal.store import Conversation
     required=True,
     help="A page to look at, the stored events, or an ATIF trajectory.",
 )
-@pass_settings("journal")
+@pass_settings("journal", "workspace")
 def command(name: str, kind: str, settings: Settings) -> None:
     """Print a conversation, as in: tenuto export ID --format html > report.html"""
     for line in _lines(kind, *asyncio.run(_read(settings, name))):

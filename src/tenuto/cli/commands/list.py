@@ -20,7 +20,7 @@ _HEADINGS = ("ID", "STATUS", "UPDATED", "ITERATIONS", "COST", "PROMPT")
 @click.command()
 @click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the N most recent.")
 @json_option
-@pass_settings("journal")
+@pass_settings("journal", "workspace")
 def command(limit: int | None, as_json: bool, settings: Settings) -> None:
     """List conversations, the most recent first. With --json, each is a line."""
     conversations = asyncio.run(_read(settings, limit))

@@ -24,7 +24,7 @@ _RESULT_LINES = 6
 @click.argument("name", metavar="ID")
 @click.option("--full", is_flag=True, help="Don't shorten calls and their results.")
 @json_option
-@pass_settings("journal")
+@pass_settings("journal", "workspace")
 def command(name: str, full: bool, as_json: bool, settings: Settings) -> None:
     """Show a conversation's messages, and how its last run stands."""
     conversation, state = asyncio.run(_read(settings, name))

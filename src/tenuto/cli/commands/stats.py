@@ -20,7 +20,7 @@ _TOOLS_SHOWN = 8
 @click.command()
 @click.argument("name", metavar="[ID]", required=False)
 @json_option
-@pass_settings("journal")
+@pass_settings("journal", "workspace")
 def command(name: str | None, as_json: bool, settings: Settings) -> int:
     """Show spend, cache hits, stop reasons and the costliest tools, of one conversation or of all."""
     stats, whole = asyncio.run(_read(settings, name))

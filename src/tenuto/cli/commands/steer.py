@@ -8,7 +8,7 @@ from tenuto.core.errors import SettingsError
 @click.command()
 @click.argument("name", metavar="ID")
 @click.argument("text")
-@pass_settings("journal")
+@pass_settings("journal", "workspace")
 def command(name: str, text: str, settings: Settings) -> None:
     """Queue a message for a live run. The model sees it after its present step."""
     import asyncio

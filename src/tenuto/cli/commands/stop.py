@@ -6,7 +6,7 @@ from tenuto.cli.settings import Settings
 
 @click.command()
 @click.argument("name", metavar="ID")
-@pass_settings("journal")
+@pass_settings("journal", "workspace")
 def command(name: str, settings: Settings) -> None:
     """Interrupt a live run, and wait for it to end. `tenuto resume` can go on with it later."""
     import asyncio

@@ -22,7 +22,7 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
     help="Keep what was done up to and including this iteration.",
 )
 @yes_option
-@pass_settings("journal")
+@pass_settings("journal", "workspace")
 def command(name: str, to: int, yes: bool, settings: Settings) -> int:
     """Put back the files that a run changed. It takes the conversation's last run that changed any.
 
