@@ -85,10 +85,11 @@ def test_a_cost_cap_says_at_the_start_that_it_cannot_count_an_unpriced_model():
     assert "no known price" in played.of(WarningRaised)[0].text
 
 
-def test_results_shrink_so_that_the_closing_answer_can_read_them():
+@pytest.mark.parametrize("cap", [4_000, 5_000, 6_000])
+def test_results_shrink_so_that_the_closing_answer_can_read_them(cap):
     wide = [call("echo", text=f"word{n} ", times=4_000) for n in range(5)]
-    played = play(lambda r: "best" if r.text_only else wide, budget=Budget(tokens=6_000))
-    assert played.result.answer == "best" and played.result.usage.total_tokens <= 6_000
+    played = play(lambda r: "best" if r.text_only else wide, budget=Budget(tokens=cap))
+    assert played.result.answer == "best" and played.result.usage.total_tokens <= cap
     assert "word4" in played.requests[-1].messages[-1].content
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tenuto.context.clip import clip
-from tenuto.context.estimate import DOUBT, IMAGE_TOKENS, text_tokens
+from tenuto.context.estimate import DOUBT, IMAGE_TOKENS, MESSAGE_TOKENS, text_tokens
 from tenuto.core.limits import MB, RESULT_CHARS, SAVED_OUTPUT_BYTES
 from tenuto.core.secrets import redact
 from tenuto.core.text import clean, escape_notice
 from tenuto.core.tool import HISTORY, ToolOutput, saved_path
 from tenuto.loop.active import ActiveRun
-from tenuto.loop.planning import next_size
+from tenuto.loop.planning import CLOSING_NOTICE_TOKENS, next_size
 
 RESULT_SHARE = 0.1
 BATCH_SHARE = 0.25
@@ -34,7 +34,8 @@ class Allowance:
         for cap in purse.caps(run.info.prices):
             size = next_size(run)
             fits = cap.input_within(purse.left(run.path, cap), cap.closing_output(size), size.tokens)
-            self._room = min(self._room, run.gauge.guessed((fits - size.tokens) / (1 + DOUBT)))
+            spare = run.gauge.guessed((fits - size.tokens) / (1 + DOUBT))
+            self._room = min(self._room, spare - calls * MESSAGE_TOKENS - CLOSING_NOTICE_TOKENS)
         run.result_chars = max(min(self._each() * CHARS_A_TOKEN, RESULT_CHARS), 200)
 
     def admit(self, call_id: str, output: ToolOutput) -> tuple[str, int]:
