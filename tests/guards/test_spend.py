@@ -129,6 +129,19 @@ def test_a_new_child_expects_as_much_output_as_the_main_agent_was_billed(cap):
     assert play(model, subagents=True, budget=Budget(tokens=cap)).result.usage.total_tokens <= cap
 
 
+@pytest.mark.parametrize("cap", [12_000, 18_000, 25_000])
+def test_a_new_child_expects_as_much_input_as_its_parent_was_billed(cap):
+    model = delegating(lambda request: Usage(5_000, output_tokens=50))
+    assert play(model, subagents=True, budget=Budget(tokens=cap)).result.usage.total_tokens <= cap
+
+
+@pytest.mark.parametrize("cap", [4_500, 6_000, 8_000])
+def test_a_cap_holds_on_a_long_prompt_billed_at_three_bytes_a_token(cap):
+    prompt = "please read all of this long text with care " * 300
+    model = delegating(lambda request: Usage(len(prompt) // 3, output_tokens=request.max_output_tokens))
+    assert play(model, prompt, budget=Budget(tokens=cap)).result.usage.total_tokens <= cap
+
+
 def test_cut_attempts_count():
     played = play(lambda r: ModelError("cut", billed=True), "word " * 2_000, budget=Budget(tokens=9_000))
     assert played.result.stop_reason == "token_capped" and 4_000 < played.result.usage.total_tokens <= 9_000

@@ -17,8 +17,8 @@ MESSAGE_TOKENS = 8
 CALL_TOKENS = 20
 IMAGE_TOKENS = 1_600
 HIGHEST_RATIO = 4.0
-DOUBT = 0.25
-"""How far off the part that no provider has counted may be."""
+DOUBT = 0.35
+"""How far off the part that no provider has counted may be. It covers prose at three bytes a token."""
 
 _KINDS = {"a": string.ascii_lowercase, "A": string.ascii_uppercase, "0": string.digits, " ": " \t"}
 _KIND_OF = bytes(
@@ -88,6 +88,12 @@ class Gauge:
         self._counted: tuple[RequestStarted, Usage] | None = None
         self._anchor = (0, 0)
         """Our guess and the provider's count for the last request whose count we believe."""
+
+    def inherit(self, parent: "Gauge") -> None:
+        """Until it has a count of its own, a sub-agent goes by what its parent learned of the same model."""
+        parent._update()
+        if not self._state.counted and parent._model() == self._model():
+            self._ratio, self._overhead = parent._ratio, parent._overhead
 
     def tokens(self, notice: str | None = None) -> int:
         """The size of the next request."""

@@ -67,6 +67,7 @@ async def _live(parent: ActiveRun, call_id: str) -> None:
         run = ActiveRun(tree, state, path, parent.clock.for_child(SUBAGENT_ITERATIONS), model)
         try:
             run.route = await run.route_to(model)
+            run.gauge.inherit(parent.gauge)
             can_nest = run.depth < SUBAGENT_DEPTH
             tools = [tool for tool in parent.tools.values() if can_nest or tool.name != "spawn_subagent"]
             declare(run, tools, [*tree.wiring.instructions, ROLE])
