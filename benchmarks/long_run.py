@@ -38,11 +38,11 @@ def serve(steps, connection):
                 "status": 400,
                 "body": {"error": {"code": "context_length_exceeded", "message": "Too long."}},
             }
-        if body.get("tool_choice") == "none":
-            return "Done: many pages. Next: more pages."
         wanted = [TASK, *[f"Page {made}."] * (made > 0), *[STEERING] * (made > 20)]
         if missing := [part for part in wanted if part not in text]:
             return {"status": 400, "body": {"error": {"message": f"The request lacks {missing}."}}}
+        if body.get("tool_choice") == "none":
+            return "Done: many pages. Next: more pages."
         made += 1
         return calls(("page", {"number": made})) if made <= steps else "All read."
 

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from tenuto import Image, RequestStarted, Usage
+from tenuto import Image, RequestStarted, Usage, WarningRaised
 from tenuto.testing import call, reply
 from tests.support.runs import play
 
@@ -50,3 +50,10 @@ def test_it_does_not_learn_from_a_server_that_truncates():
     plain = estimates([*(turn.message.tool_calls for turn in steps([0] * 8)), "ok"])
     truncated = estimates([*steps([min(count, plain[2]) for count in plain[:8]]), "ok"])
     assert truncated[-1] >= 0.95 * plain[-1] > 2 * plain[2]
+
+
+@pytest.mark.parametrize(("window", "warnings"), [(2_048, 1), (1_000_000, 0)])
+def test_a_server_that_truncates_is_named_once(window, warnings):
+    plain = estimates([*(turn.message.tool_calls for turn in steps([0] * 12)), "ok"])
+    played = play([*steps([min(count, window) for count in plain[:12]]), "ok"])
+    assert sum("stays near 2,048" in event.text for event in played.of(WarningRaised)) == warnings

@@ -2,7 +2,7 @@ import asyncio
 import random
 import re
 from dataclasses import replace
-from itertools import count
+from itertools import count, pairwise
 
 import pytest
 
@@ -182,6 +182,12 @@ def test_a_failed_summary_leads_to_a_trim_and_a_growing_pause(summary):
     assert 3 <= len(tries) <= 5 and tries[-1] - tries[-2] > tries[1] - tries[0]
     assert set(kinds(played)) == {"trim"} and not model.refused
     assert "summary failed" in played.of(WarningRaised)[0].text
+
+
+def test_a_request_for_a_summary_extends_the_request_before_it():
+    played = play(Strict(busy(times=200, closing="Done."), 16_000), compaction=NO_MASK, budget=Budget(60))
+    pairs = [(before, asked) for before, asked in pairwise(played.requests[:-1]) if asked.text_only]
+    assert pairs and all(asked.messages[:-2] == before.messages for before, asked in pairs)
 
 
 def test_another_model_can_summarise_within_its_own_window():

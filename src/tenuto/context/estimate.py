@@ -17,6 +17,7 @@ MESSAGE_TOKENS = 8
 CALL_TOKENS = 20
 IMAGE_TOKENS = 1_600
 HIGHEST_RATIO = 4.0
+LEAST_WINDOW = 1_024
 DOUBT = 0.35
 """How far off the part that no provider has counted may be. It covers prose at three bytes a token."""
 
@@ -79,6 +80,8 @@ class Gauge:
         """The part of that bill which no text of ours explains. A shorter history would pay it too."""
         self._unbilled = self._unbilled_lasting = 0
         """Our guess for the messages that have come since."""
+        self.stuck_at = 0
+        """A count that the server kept to while the history doubled. It is likely the real window."""
         self._restart()
 
     def _restart(self) -> None:
@@ -184,6 +187,8 @@ class Gauge:
         grown, counted = guess - self._anchor[0], count - self._anchor[1]
         # A server that truncates reports a count that has stopped growing with the history.
         if count < guess and counted < grown * 0.4:
+            if LEAST_WINDOW <= count < guess / 2 and counted < grown * 0.1:
+                self.stuck_at = count
             return
         self._anchor = (guess, usage.input_tokens)
         self._ratio = min(max((count + 50) / (guess + 50), 1.0), HIGHEST_RATIO)

@@ -84,6 +84,7 @@ class ActiveRun:
         self.background: dict[str, asyncio.Task[Any]] = {}
         self.news = asyncio.Event()
         """Set by steering, and by a background sub-agent that has finished."""
+        self.warned_of_truncation = False
         self.summary_failures = 0
         self.next_summary = 0
         """The iteration from which a summary may be tried again."""

@@ -9,12 +9,12 @@ from tenuto.core.errors import ModelError
 from tenuto.core.events import ContextRewritten, WarningRaised
 from tenuto.core.secrets import without_password
 from tenuto.core.text import as_notice
-from tenuto.loop.active import ActiveRun
+from tenuto.loop.active import ActiveRun, Route
 from tenuto.loop.aside import ask_for_text
 from tenuto.loop.echo import Echo
 from tenuto.loop.planning import plan_text
 from tenuto.loop.request import Plan
-from tenuto.loop.window import fixed_tokens, learn_window, require_fit
+from tenuto.loop.window import fixed_tokens, learn_window, require_fit, warn_of_truncation
 
 SUMMARY_BACKOFF = 5
 """Iterations until a failed summary is tried again. It doubles with each failure."""
@@ -24,6 +24,7 @@ COMFORTABLE = 0.65
 
 async def make_room(run: ActiveRun, notice: str | None) -> None:
     settings, gauge, room = run.options.compaction, run.gauge, run.route.room
+    warn_of_truncation(run)
     summarise_above = room * min(settings.summarise_at or 1.0, settings.trim_at)
     if settings.mask and not run.info.binds_reasoning:
         tokens = gauge.tokens(notice)
@@ -50,9 +51,7 @@ async def summarise(run: ActiveRun, room: int) -> bool | None:
         route = await run.route_to(run.options.summary_model) if run.options.summary_model else run.route
         output = min(route.output, max(int(run.route.room * summary.OUTPUT_SHARE), 64))
         notice = as_notice(summary.INSTRUCTION.format(words=min(output // 3, 1_000)))
-        text = await ask_for_text(
-            run, route, lambda: plan_text(run, "summary", route, notice, output, cut), Echo(None)
-        )
+        text = await ask_for_text(run, route, lambda: _plan(run, route, notice, output, cut), Echo(None))
         event = summary.folded(state, gauge, room, cut, text)
         if not text.strip() or event.tokens_before - event.tokens_after < room * summary.LEAST_GAIN:
             raise ModelError("It would have freed no room.")
@@ -64,6 +63,14 @@ async def summarise(run: ActiveRun, room: int) -> bool | None:
     run.summary_failures = 0
     _rewrite(run, event)
     return True
+
+
+def _plan(run: ActiveRun, route: Route, notice: str, output: int, cut: int) -> Plan | None:
+    """The whole history is cached, and shows where the work stands. If it won't fit, the steps to fold do."""
+    whole = plan_text(run, "summary", route, notice, output, len(run.state.messages))
+    if whole and not whole.left_out and whole.output == output:
+        return whole
+    return plan_text(run, "summary", route, notice, output, cut)
 
 
 def shrink_after_overflow(run: ActiveRun, plan: Plan, error: ModelError, times: int) -> None:

@@ -2,6 +2,7 @@
 
 from tenuto.context.cuts import task_index
 from tenuto.core.errors import ModelError, SettingsError
+from tenuto.core.events import WarningRaised
 from tenuto.loop.active import ActiveRun
 from tenuto.loop.request import Plan
 
@@ -38,3 +39,13 @@ def require_fit(run: ActiveRun, notice: int = 0) -> None:
             f"{route.model.name} is {route.window:,}, of which {route.output:,} are kept for the reply. "
             "Shorten them, or use a larger context window."
         )
+
+
+def warn_of_truncation(run: ActiveRun) -> None:
+    if run.gauge.stuck_at and not run.warned_of_truncation:
+        run.warned_of_truncation = True
+        text = (
+            f"The server's count stays near {run.gauge.stuck_at:,} tokens while the history grows, so it may "
+            "be dropping the rest. Raise its window, or name the real one with --context-window."
+        )
+        run.record(WarningRaised(text))
