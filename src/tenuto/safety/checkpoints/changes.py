@@ -1,5 +1,6 @@
 """What differs between two checkpoints."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from tenuto.safety.checkpoints.git import Git, split
@@ -31,7 +32,8 @@ def changes(git: Git, before: str, after: str) -> dict[str, Change]:
     if before == after:
         return {}
     old, new = read_note(git, before), read_note(git, after)
-    fields = split(git("diff-tree", "-r", "-z", "--no-renames", before, after))
+    # Git would load the index for nothing, which in a large workspace takes longer than the comparison.
+    fields = split(replace(git, index="none")("diff-tree", "-r", "-z", "--no-renames", before, after))
     found: dict[str, tuple[Version | None, Version | None]] = {}
     for line, path in zip(fields[::2], fields[1::2], strict=True):
         old_kind, new_kind, old_blob, new_blob, _ = line[1:].split()
