@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 
 from tenuto import StallGuard
+from tenuto.report.atif.read import Malformed, read_trajectories
 from tenuto.report.replay import Verdict, replay
-from tenuto.report.trajectory import Malformed, read_trajectories
 
 
 class Window(list):

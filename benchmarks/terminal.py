@@ -21,7 +21,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from tenuto.terminal.stream import MarkdownStream
+from tenuto.terminal.render.stream import MarkdownStream
 from tests.support.terminal import IDLE, StreamingServer
 
 SHORT, LONG = 2_000, 20_000

@@ -15,8 +15,8 @@ from statistics import median
 from unittest.mock import patch
 
 from tenuto import Agent, workspace_tools
-from tenuto.safety.sandbox import why_unavailable
 from tenuto.testing import ScriptedModel, call, reply
+from tenuto.workspace.sandbox.sandbox import why_unavailable
 
 REPEATS = 9
 

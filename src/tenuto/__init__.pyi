@@ -1,13 +1,11 @@
 """The public names. `__init__.py` reads this list, and imports each on first use."""
 
 from tenuto.agent import Agent as Agent
-from tenuto.context.compaction import Compaction as Compaction
+from tenuto.context.settings import Compaction as Compaction
 from tenuto.core.budget import Budget as Budget
 from tenuto.core.errors import ConversationBusy as ConversationBusy
 from tenuto.core.errors import JournalError as JournalError
 from tenuto.core.errors import ModelError as ModelError
-from tenuto.core.errors import SettingsError as SettingsError
-from tenuto.core.errors import TenutoError as TenutoError
 from tenuto.core.errors import ToolError as ToolError
 from tenuto.core.events import ApprovalAnswered as ApprovalAnswered
 from tenuto.core.events import ApprovalRequested as ApprovalRequested
@@ -74,5 +72,7 @@ from tenuto.plugins.hooks import Hooks as Hooks
 from tenuto.plugins.mcp.server import McpServer as McpServer
 from tenuto.plugins.tracing.plugin import Tracing as Tracing
 from tenuto.run import Run as Run
+from tenuto.tools.builtin.toolset import workspace_tools as workspace_tools
 from tenuto.tools.decorator import tool as tool
-from tenuto.tools.workspace import workspace_tools as workspace_tools
+from tenuto.util.errors import SettingsError as SettingsError
+from tenuto.util.errors import TenutoError as TenutoError

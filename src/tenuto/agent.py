@@ -7,40 +7,37 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-from tenuto.context.compaction import Compaction
+from tenuto.context.settings import Compaction
 from tenuto.core import limits
 from tenuto.core.arguments import json_copy
 from tenuto.core.budget import Budget
-from tenuto.core.checks import (
-    check_conversation,
-    check_text,
-    require_method,
-    require_positive,
-    require_type,
-)
-from tenuto.core.errors import SettingsError
 from tenuto.core.events import ContextRewritten
 from tenuto.core.guard import Guard
 from tenuto.core.journal import Journal
+from tenuto.core.limits import check_conversation, check_text
 from tenuto.core.messages import Image
 from tenuto.core.model import Model
+from tenuto.core.plugin import Plugin
 from tenuto.core.result import Result
-from tenuto.core.secrets import remember_from
-from tenuto.core.tasks import run_to_end
-from tenuto.core.tool import Approver, Plugin, Tool
+from tenuto.core.tool import Approver, Tool
 from tenuto.core.usage import Prices
 from tenuto.guards.stall import StallGuard
 from tenuto.journal.memory import MemoryJournal
 from tenuto.journal.opening import open_journal
-from tenuto.loop.delivery import in_one_piece, streamed
-from tenuto.loop.options import Funds, Options, Order
-from tenuto.loop.setup import require_distinct
+from tenuto.loop.budget.reservations import Funds
+from tenuto.loop.lifecycle.start import require_distinct
+from tenuto.loop.options import Options, Order
+from tenuto.loop.step.timeouts import in_one_piece, streamed
 from tenuto.models.registry import make_model
 from tenuto.plugins.assembly import assemble
 from tenuto.run import Run
+from tenuto.tools.builtin.read.read_saved import read_saved
+from tenuto.tools.builtin.subagent import SPAWN_SUBAGENT
 from tenuto.tools.decorator import tool
-from tenuto.tools.read_saved import read_saved
-from tenuto.tools.subagent import SPAWN_SUBAGENT
+from tenuto.util.errors import SettingsError
+from tenuto.util.secrets import remember_from
+from tenuto.util.tasks import run_to_end
+from tenuto.util.validate import require_method, require_positive, require_type
 
 if TYPE_CHECKING:
     from tenuto.plugins.hooks import Hooks
@@ -203,7 +200,7 @@ class Agent:
 
     async def compact(self, conversation: str) -> ContextRewritten | None:
         """Summarise a conversation's older steps now. `None` if it is too short to gain by that."""
-        from tenuto.loop.compact import compact
+        from tenuto.loop.compaction.on_request import compact
 
         return await compact(self._options, self._order(None, None, conversation, None))
 
@@ -295,6 +292,6 @@ def _flat(tools: Iterable[Any]) -> list[Any]:
 
 
 def _end_leftovers(processes: dict[int, str]) -> None:
-    from tenuto.safety.processes import end_leftovers
+    from tenuto.workspace.orphans import end_leftovers
 
     end_leftovers(processes)

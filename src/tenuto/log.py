@@ -3,7 +3,7 @@
 import logging
 
 from tenuto.core import events as ev
-from tenuto.core.text import one_line
+from tenuto.util.text import one_line
 
 logger = logging.getLogger("tenuto")
 _FREQUENT = (ev.RequestStarted, ev.ReplyReceived, ev.ToolStarted, *ev.TRANSIENT)

@@ -6,15 +6,15 @@ from collections import deque
 from collections.abc import AsyncIterator
 from typing import Self
 
-from tenuto.core.checks import check_text
-from tenuto.core.errors import TenutoError
 from tenuto.core.events import Event
+from tenuto.core.limits import check_text
 from tenuto.core.result import ErrorKind, Result, StopReason
 from tenuto.log import log_event
+from tenuto.loop.lifecycle.result import Ending
+from tenuto.loop.lifecycle.supervisor import Supervisor
 from tenuto.loop.options import Options, Order
-from tenuto.loop.outcome import Ending
 from tenuto.loop.recorder import Listener
-from tenuto.loop.supervisor import Supervisor
+from tenuto.util.errors import TenutoError
 
 
 class Run:

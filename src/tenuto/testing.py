@@ -6,12 +6,12 @@ import selectors
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
-from tenuto.context.estimate import REQUEST_TOKENS, message_tokens, notice_tokens, text_tokens
+from tenuto.context.tokens import REQUEST_TOKENS, message_tokens, notice_tokens, text_tokens
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, ToolCall
 from tenuto.core.model import Finish, ModelInfo, OnDelta, Reply, Request
-from tenuto.core.tasks import run_to_end
 from tenuto.core.usage import Prices, Usage
+from tenuto.util.tasks import run_to_end
 
 __all__ = ["ScriptedModel", "VirtualClock", "call", "reply"]
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tenuto.loop.ledger import CRASHED
+from tenuto.loop.lifecycle.unfinished import CRASHED
 from tests.support import fleet_agent
 from tests.support.chat_server import ChatServer, calls
 from tests.support.cli import tenuto, wait_until

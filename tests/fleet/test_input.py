@@ -9,15 +9,15 @@ from dataclasses import replace
 import pytest
 
 from tenuto import Budget, SettingsError
-from tenuto.cli.settings import Settings
+from tenuto.config.settings import Settings
 from tenuto.core import events as ev
 from tenuto.fleet import Job
 from tenuto.fleet.batch_file import read_jobs
-from tenuto.fleet.ceiling import budget_for, settings_for
-from tenuto.fleet.past import Past
+from tenuto.fleet.limits import budget_for, settings_for
+from tenuto.fleet.previous_attempts import Past
 from tenuto.journal.memory import MemoryJournal
 from tenuto.journal.opening import open_journal
-from tenuto.safety.processes import end_leftovers, identity
+from tenuto.workspace.orphans import end_leftovers, identity
 from tests.journal.contract import started, write
 from tests.support.cli import tenuto
 from tests.support.fleet import PASSWORD, free_port

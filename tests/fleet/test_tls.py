@@ -10,7 +10,7 @@ import pytest
 from hpack.huffman import HuffmanEncoder
 from hpack.huffman_constants import REQUEST_CODES, REQUEST_CODES_LENGTH
 
-from tenuto.core.tasks import cancel
+from tenuto.util.tasks import cancel
 from tests.support.chat_server import ChatServer
 from tests.support.cli import finish
 from tests.support.fleet import Fleet, free_port, results_of

@@ -8,8 +8,8 @@ import gzip
 import json
 
 from tenuto import StallGuard
+from tenuto.report.atif.read import Malformed, read_trajectories
 from tenuto.report.replay import replay
-from tenuto.report.trajectory import Malformed, read_trajectories
 from tests.fuzz.choices import Choices
 
 LAST = {"session_id": "last", "steps": [{"source": "user", "message": "Hello."}]}

@@ -5,7 +5,7 @@ from fractions import Fraction
 from itertools import groupby
 
 from tenuto import Budget
-from tenuto.cli.values import duration
+from tenuto.config.values import duration
 from tests.fuzz.choices import JUNK, Choices
 
 UNITS = {"d": 86_400, "h": 3_600, "m": 60, "min": 60, "s": 1, "ms": Fraction(1, 1_000)}

@@ -6,8 +6,8 @@ random tokens that is allowed must be harmless to a second reader, written from 
 
 import re
 
-from tenuto.safety.policy import Policy
-from tenuto.safety.read_only import is_read_only
+from tenuto.permissions.policy import Policy
+from tenuto.permissions.shell.read_only import is_read_only
 from tests.fuzz.choices import Choices
 
 DENYING = Policy("all", deny=["shell(rm *)"])

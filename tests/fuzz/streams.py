@@ -10,11 +10,10 @@ import json
 from contextlib import suppress
 
 from tenuto import AssistantMessage, ToolResult, Usage, UserMessage
-from tenuto.core.codec import decode_event, encode_event
 from tenuto.core.errors import ModelError
-from tenuto.core.events import ReplyReceived
+from tenuto.core.events import ReplyReceived, decode_event, encode_event
 from tenuto.core.model import Request
-from tenuto.loop.tidy import with_sound_calls
+from tenuto.loop.step.normalize import with_sound_calls
 from tenuto.models.registry import make_model
 from tests.fuzz.choices import Choices
 from tests.support.stand_ins import anthropic, chat, gemini, ollama, responses

@@ -10,11 +10,11 @@ import pytest
 from tenuto import Agent, Budget
 from tenuto.core.events import CheckpointSaved
 from tenuto.journal.opening import open_journal
-from tenuto.safety.checkpoints.git import locked, store_of
-from tenuto.safety.checkpoints.plan import make_plan, steps_after
-from tenuto.safety.checkpoints.restore import restore
-from tenuto.safety.checkpoints.snapshot import snapshot
 from tenuto.testing import ScriptedModel
+from tenuto.workspace.checkpoints.git import locked, store_of
+from tenuto.workspace.checkpoints.plan import make_plan, steps_after
+from tenuto.workspace.checkpoints.restore import restore
+from tenuto.workspace.checkpoints.snapshot import snapshot
 from tests.journal.contract import read, read_output
 
 

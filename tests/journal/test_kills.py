@@ -9,7 +9,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from tenuto.safety.checkpoints.git import store_of
+from tenuto.workspace.checkpoints.git import store_of
 from tests.support.chat_server import ChatServer, calls
 from tests.support.cli import finish, start, tenuto, wait_until
 

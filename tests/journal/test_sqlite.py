@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from tenuto.core.errors import ConversationBusy, JournalError, SettingsError
+from tenuto.core.errors import ConversationBusy, JournalError
 from tenuto.journal.opening import open_journal
+from tenuto.util.errors import SettingsError
 from tests.journal.contract import notes, read, read_output, started, write
 
 PRELUDE = """

@@ -127,7 +127,7 @@ def test_a_call_left_without_a_result_fails_the_run_by_name(monkeypatch, caplog)
     async def forget(batch, job):
         pass
 
-    monkeypatch.setattr("tenuto.loop.batch.run_call", forget)
+    monkeypatch.setattr("tenuto.loop.calls.batch.run_call", forget)
     played = play([call("echo", text="a"), "ok"])
     assert played.result.stop_reason == "failed" and "call00001" in played.result.error
     assert len(played.requests) == 1 and "missing results: call00001" in caplog.messages

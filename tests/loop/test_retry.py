@@ -68,7 +68,7 @@ def test_an_outage_ends_at_the_deadline_with_an_answer():
 
 def test_a_retry_is_an_event_even_if_the_machine_stood_still_for_longer_than_its_wait(monkeypatch):
     clock = VirtualClock()
-    monkeypatch.setattr("tenuto.loop.retry.one_line", lambda text, width: clock.advance(5) or text)
+    monkeypatch.setattr("tenuto.loop.step.backoff.one_line", lambda text, width: clock.advance(5) or text)
     assert len(play([ModelError("503"), "ok"], clock=clock).of(RetryScheduled)) == 1
 
 

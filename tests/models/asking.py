@@ -6,8 +6,8 @@ import msgspec
 
 from tenuto.core.messages import AssistantMessage, ToolResult
 from tenuto.core.model import Request, ToolDefinition
-from tenuto.core.text import as_notice
 from tenuto.models.registry import make_model
+from tenuto.util.text import as_notice
 
 ADD = ToolDefinition("add", "Add one.", {"type": "object", "properties": {"a": {"type": "integer"}}})
 NOTICE = as_notice("3 iterations left.")

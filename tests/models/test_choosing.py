@@ -5,12 +5,13 @@ import sys
 
 import pytest
 
-from tenuto.core.errors import ModelError, SettingsError
+from tenuto.core.errors import ModelError
 from tenuto.core.messages import UserMessage
-from tenuto.core.secrets import redact
 from tenuto.core.usage import Prices, Usage
 from tenuto.models.providers import PROVIDERS
 from tenuto.models.registry import default_model, make_model
+from tenuto.util.errors import SettingsError
+from tenuto.util.secrets import redact
 from tests.models.asking import ask, describe, model_for
 from tests.support.stand_ins import KEY, StandIn
 

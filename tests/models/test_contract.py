@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, Image, Notice, ToolCall, ToolResult, UserMessage
 from tenuto.core.model import ToolDefinition
-from tenuto.core.text import as_notice
+from tenuto.util.text import as_notice
 from tests.models.asking import NOTICE, answered, ask, closing, describe, model_for, request
 from tests.support.stand_ins import APIS, KEY, StandIn, calls
 from tests.support.stand_ins.common import CACHED, INPUT, OUTPUT, Refused, without

@@ -7,9 +7,9 @@ import zlib
 
 import pytest
 
-from tenuto.core.errors import SettingsError
 from tenuto.core.messages import UserMessage
 from tenuto.models.registry import make_model
+from tenuto.util.errors import SettingsError
 from tests.models.asking import NOTICE, answered, ask, closing, describe, request
 from tests.support.stand_ins import KEY, StandIn, calls
 

@@ -1,4 +1,4 @@
-from tenuto.models.schema import object_schema
+from tenuto.models.base.schema import object_schema
 
 TEXT = {"type": "string"}
 

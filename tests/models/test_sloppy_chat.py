@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenuto.core.errors import ModelError
-from tenuto.core.limits import MB
 from tenuto.core.messages import Artifact, UserMessage
-from tenuto.models.frames import Frames
+from tenuto.models.http.sse import Frames
+from tenuto.util.text import MB
 from tests.models.asking import answered, ask, closing, model_for, request
 from tests.support.stand_ins import StandIn
 

@@ -8,7 +8,7 @@ import pytest
 
 from tenuto import Agent, Budget, tool
 from tenuto.core import events as ev
-from tenuto.loop import retry
+from tenuto.loop.step import backoff as retry
 from tenuto.models.providers import PROVIDERS
 from tests.models.asking import model_for
 from tests.models.test_faults import OVERFLOWS, error, quota

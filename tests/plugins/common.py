@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from tenuto import Agent, McpServer, WarningRaised
-from tenuto.safety.processes import identity
 from tenuto.testing import ScriptedModel
+from tenuto.workspace.orphans import identity
 from tests.support.runs import Played
 
 SERVERS = Path(__file__).parent / "servers"

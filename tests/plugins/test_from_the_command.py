@@ -9,10 +9,10 @@ from click.testing import CliRunner
 
 from tenuto import SettingsError
 from tenuto.cli.commands import trust
-from tenuto.cli.extensions import configured_plugins, read_schema
-from tenuto.cli.loading import load_settings
-from tenuto.cli.mcp_servers import configured_servers
-from tenuto.cli.preferences import save_model
+from tenuto.config.load import load_settings
+from tenuto.config.mcp_json import configured_servers
+from tenuto.config.plugins import configured_plugins, read_schema
+from tenuto.config.user import save_model
 from tenuto.testing import call
 from tests.plugins.collector import Collector
 from tests.plugins.common import SERVERS, alive, rough_args, run, texts, tool_names, warnings
@@ -127,8 +127,8 @@ def test_a_run_that_uses_none_of_this_imports_none_of_it(tmp_path):
     program = """if True:
         import sys
         from tenuto import Agent, workspace_tools
-        from tenuto.cli.extensions import configured_plugins
-        from tenuto.cli.loading import load_settings
+        from tenuto.config.plugins import configured_plugins
+        from tenuto.config.load import load_settings
         from tenuto.testing import ScriptedModel
         plugins = configured_plugins(load_settings({}))
         agent = Agent(ScriptedModel(["Done."]), tools=workspace_tools("."), _plugins=plugins)

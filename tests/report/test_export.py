@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from tenuto import Budget, Compaction, Image, RequestStarted, StallGuard, ToolStarted, tool
-from tenuto.report.atif import to_atif
+from tenuto.report.atif.read import read_trajectories
+from tenuto.report.atif.write import to_atif
 from tenuto.report.replay import replay
-from tenuto.report.trajectory import read_trajectories
 from tenuto.testing import VirtualClock, call, reply
 from tests.report.recording import agent, events_of, record, store, until
 from tests.support.cli import tenuto

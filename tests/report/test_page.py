@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 import tenuto as t
 from tenuto.core.model import ToolDefinition
-from tenuto.report.page import to_html
-from tenuto.report.story import tell
-from tenuto.report.timeline import spans_of
+from tenuto.report.html.page import to_html
+from tenuto.report.html.timeline import spans_of
+from tenuto.report.steps import tell
 from tenuto.testing import call, reply
 from tests.report.recording import events_of, record, store, until
 from tests.support.browser import CHROMIUM, Browser

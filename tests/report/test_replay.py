@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenuto import StallGuard
-from tenuto.report import documents
+from tenuto.report.atif import documents
+from tenuto.report.atif.read import Malformed, Trajectory, read_trajectories
 from tenuto.report.replay import replay
-from tenuto.report.trajectory import Malformed, Trajectory, read_trajectories
 from tests.support.cli import tenuto
 from tests.support.shared import ROOT, shared_file
 

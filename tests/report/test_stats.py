@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from tenuto import Budget, Compaction, ModelError, RequestStarted, ToolResult, ToolStarted, Usage, tool
-from tenuto.context.estimate import message_tokens
+from tenuto.context.tokens import message_tokens
 from tenuto.report.stats import Stats
 from tenuto.testing import ScriptedModel, call, reply
 from tests.report.recording import events_of, look, record, store, until

@@ -4,10 +4,10 @@ import asyncio
 from collections import defaultdict
 
 from tenuto import JournalError
-from tenuto.core.codec import decode_event, encode_event
+from tenuto.core.events import decode_event, encode_event
 from tenuto.core.journal import Mail
 from tenuto.core.state import State
-from tenuto.journal.sqlite import SqliteJournal
+from tenuto.journal.sqlite.store import SqliteJournal
 from tenuto.journal.store import check_order
 
 CONVERSATION = "simulated"

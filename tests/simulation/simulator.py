@@ -12,8 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tenuto import Agent, TenutoError
-from tenuto.core.tasks import run_to_end
 from tenuto.testing import _VirtualLoop
+from tenuto.util.tasks import run_to_end
 from tests.simulation import promises
 from tests.simulation.disk import CONVERSATION, Disk, SimulatedJournal
 from tests.simulation.provider import SimulatedModel

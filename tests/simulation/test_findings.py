@@ -3,9 +3,9 @@
 import asyncio
 
 from tenuto import Agent, ModelError, RequestStarted, Usage
-from tenuto.core.tasks import race
 from tenuto.journal.memory import MemoryJournal
 from tenuto.testing import ScriptedModel, VirtualClock, call, reply
+from tenuto.util.tasks import race
 from tests.support.runs import play
 
 

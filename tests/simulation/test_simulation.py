@@ -1,9 +1,13 @@
 import pytest
 from msgspec.structs import replace
 
-from tenuto.loop import call, ledger, recorder, request, supervisor
-from tenuto.loop.active import ActiveRun
-from tenuto.loop.purse import Purse
+from tenuto.loop import recorder
+from tenuto.loop.budget.reservations import Purse
+from tenuto.loop.calls import call
+from tenuto.loop.lifecycle import supervisor
+from tenuto.loop.lifecycle import unfinished as ledger
+from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.step import request
 from tests.simulation.promises import Broken
 from tests.simulation.simulator import simulate
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tenuto.cli.preferences import read_grants
+from tenuto.config.user import read_grants
 from tests.support.chat_server import calls
 from tests.support.terminal import ARMED, CTRL_C, DOWN, ENTER, ESC, IDLE, SHIFT_TAB
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tenuto.terminal.history import WorkspaceHistory
+from tenuto.terminal.input.history import WorkspaceHistory
 from tests.support.terminal import CTRL_C, CTRL_D, CTRL_J, CTRL_R, ENTER, ESC, TAB, UP
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="

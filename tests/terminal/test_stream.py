@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from tenuto.terminal import stream
-from tenuto.terminal.diffs import diff_lines
-from tenuto.terminal.lines import clipped, safe, width_of
-from tenuto.terminal.stream import LONGEST_BLOCK, MarkdownStream
+from tenuto.terminal.render import stream
+from tenuto.terminal.render.diffs import diff_lines
+from tenuto.terminal.render.lines import clipped, safe, width_of
+from tenuto.terminal.render.stream import LONGEST_BLOCK, MarkdownStream
 
 REPLY = """\
 # Title

@@ -3,15 +3,15 @@
 import asyncio
 from types import SimpleNamespace
 
-from tenuto.cli.narration import event_line
 from tenuto.core import events as ev
 from tenuto.core.budget import Budget
 from tenuto.core.messages import AssistantMessage, UserMessage
 from tenuto.core.usage import Usage
-from tenuto.terminal import editor
-from tenuto.terminal.question import Choice, Question
-from tenuto.terminal.transcript import Transcript
-from tenuto.terminal.view import View
+from tenuto.session.describe import event_line
+from tenuto.terminal.input import editor
+from tenuto.terminal.input.question import Choice, Question
+from tenuto.terminal.screen.transcript import Transcript
+from tenuto.terminal.screen.view import View
 
 
 def plain(lines):

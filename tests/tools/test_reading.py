@@ -164,7 +164,7 @@ def test_grep_shows_the_part_of_a_long_line_that_matched(tmp_path, grep):
 
 
 def test_a_bad_or_endless_pattern_is_an_error_that_names_the_cure(tmp_path, use, monkeypatch):
-    monkeypatch.setattr("tenuto.tools.grep.MATCH_SECONDS", 0.05)
+    monkeypatch.setattr("tenuto.tools.builtin.read.grep.MATCH_SECONDS", 0.05)
     lay_out(tmp_path, {"a": "a" * 80 + "!"})
     assert "simpler" in use("grep", pattern="(a|aa)+$", path="a").content
     assert "not a valid regex" in use("grep", pattern="f(").content

@@ -5,8 +5,8 @@ import tracemalloc
 import pytest
 
 from tenuto import Agent, workspace_tools
-from tenuto.safety.sandbox import why_unavailable
 from tenuto.testing import ScriptedModel, call, reply
+from tenuto.workspace.sandbox.sandbox import why_unavailable
 from tests.support.tool_calls import play, running_in
 
 
@@ -56,7 +56,7 @@ def test_a_command_that_times_out_may_clean_up(tools, tmp_path):
 
 
 def test_endless_output_is_bounded_in_memory_and_on_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr("tenuto.safety.capture.SAVED_OUTPUT_BYTES", 2**20)
+    monkeypatch.setattr("tenuto.workspace.capture.SAVED_OUTPUT_BYTES", 2**20)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     tools = workspace_tools(tmp_path, permissions="all", sandbox="off")
     play(tools, shell("echo warm up"))

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tenuto import workspace_tools
-from tenuto.safety.addresses import is_plainly_private, is_public
+from tenuto.permissions.addresses import is_plainly_private, is_public
 from tenuto.testing import call
 from tests.support.documents import PNG, pdf
 from tests.support.tool_calls import caller, play
@@ -92,7 +92,7 @@ def test_a_failure_says_what_it_was(fetch, monkeypatch):
     assert "not an http" in fetch(b"", 302, location="file:///tmp/a").content
     assert "larger than 10 MB" in fetch(b"x" * 11_000_000).content
     assert "larger than 10 MB" in fetch(gzip.compress(bytes(11_000_000), 1), content_encoding="gzip").content
-    monkeypatch.setattr("tenuto.tools.web_fetch.FETCH_SECONDS", 0.2)
+    monkeypatch.setattr("tenuto.tools.builtin.web.web_fetch.FETCH_SECONDS", 0.2)
     assert fetch(None).state == "timed_out"
 
 
@@ -140,7 +140,7 @@ def test_a_certificate_is_checked_against_the_name_and_not_the_address(tmp_path,
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
     monkeypatch.setattr(
-        "tenuto.tools.download._tls", lambda: ssl.create_default_context(cafile=tmp_path / "cert")
+        "tenuto.tools.builtin.web.download._tls", lambda: ssl.create_default_context(cafile=tmp_path / "cert")
     )
     with Site(tls) as site:
         site.pages["/"] = (200, {}, b"secure")

@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from tenuto import Agent, tool, workspace_tools
-from tenuto.core.errors import SettingsError
 from tenuto.core.model import ModelInfo
 from tenuto.testing import ScriptedModel, VirtualClock, call, reply
+from tenuto.util.errors import SettingsError
 from tests.support.tool_calls import caller, play, play_model
 
 

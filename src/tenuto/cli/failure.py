@@ -9,10 +9,11 @@ import traceback
 
 import click
 
-from tenuto.core.errors import ConversationBusy, JournalError, ModelError, SettingsError, TenutoError
+from tenuto.core.errors import ConversationBusy, JournalError, ModelError
 from tenuto.core.result import ErrorKind, Result
-from tenuto.core.secrets import without_password
-from tenuto.core.text import one_line
+from tenuto.util.errors import SettingsError, TenutoError
+from tenuto.util.secrets import without_password
+from tenuto.util.text import one_line
 
 
 def exit_status(result: Result) -> int:

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from tenuto.cli import values
-from tenuto.core.errors import SettingsError
-from tenuto.core.secrets import without_password
-from tenuto.core.text import one_line
+from tenuto.config import values
+from tenuto.util.errors import SettingsError
+from tenuto.util.secrets import without_password
+from tenuto.util.text import one_line
 
 
 def parsed_by(parse: values.Parser) -> Callable[[click.Context, click.Parameter, Any], Any]:

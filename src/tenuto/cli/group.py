@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tenuto.cli.options import given_flags, setting_options
-from tenuto.cli.values import suggestion
+from tenuto.config.values import suggestion
 
 COMMANDS = {
     "run": "Run a task to its end, with no one watching.",
@@ -68,7 +68,7 @@ def tenuto(context: click.Context, /, continue_last: bool) -> None:
         if continue_last:
             raise click.UsageError("--continue opens the terminal app. Elsewhere, use --conversation ID.")
         return
-    from tenuto.cli.loading import load_settings
+    from tenuto.config.load import load_settings
 
     settings = load_settings(given_flags())
     if not (os.isatty(0) and os.isatty(1)):

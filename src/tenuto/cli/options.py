@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tenuto.cli.settings import SPECS, Settings, flag
+from tenuto.config.settings import SPECS, Settings, flag
 
 Command = Callable[..., Any]
 _FLAGS = "tenuto.flags"
@@ -33,7 +33,7 @@ def pass_settings(*names: str, without: tuple[str, ...] = ()) -> Callable[[Comma
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
         def with_settings(*args: Any, **kwargs: Any) -> Any:
-            from tenuto.cli.loading import load_settings
+            from tenuto.config.load import load_settings
 
             return function(*args, settings=load_settings(given_flags()), **kwargs)
 

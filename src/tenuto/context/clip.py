@@ -1,6 +1,6 @@
 """Clipping: a long result keeps its head and tail, and says where the rest is."""
 
-from tenuto.context.estimate import text_tokens
+from tenuto.context.tokens import text_tokens
 from tenuto.core.limits import RESULT_CHARS
 
 LEAST_CHARS = 160

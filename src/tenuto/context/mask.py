@@ -6,7 +6,7 @@ follows it must be cached anew. So we mask once the old results have cost as muc
 
 from collections import deque
 
-from tenuto.context.estimate import Gauge
+from tenuto.context.tokens import Gauge
 from tenuto.core.events import ContextRewritten
 from tenuto.core.messages import AssistantMessage, ToolResult
 from tenuto.core.state import State

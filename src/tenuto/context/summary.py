@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from tenuto.context.cuts import newest_step, size_after, tail_start, users_words
-from tenuto.context.estimate import Gauge
+from tenuto.context.boundaries import newest_step, size_after, tail_start, users_words
+from tenuto.context.tokens import Gauge
 from tenuto.core.events import ContextRewritten
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.state import State
-from tenuto.core.text import one_line
 from tenuto.core.tool import HISTORY
+from tenuto.util.text import one_line
 
 TAIL_SHARE = 0.25
 """Of the room, for the newest steps, which stay whole."""

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from tenuto.context.boundaries import newest_step, size_after, tail_start, users_words
 from tenuto.context.clip import LEAST_CHARS, clip
-from tenuto.context.cuts import newest_step, size_after, tail_start, users_words
-from tenuto.context.estimate import MESSAGE_TOKENS, Gauge, message_tokens, notice_tokens, text_tokens
+from tenuto.context.tokens import MESSAGE_TOKENS, Gauge, message_tokens, notice_tokens, text_tokens
 from tenuto.core.events import ContextRewritten
 from tenuto.core.messages import AssistantMessage, ToolResult
 from tenuto.core.state import State
-from tenuto.core.text import as_notice
 from tenuto.core.tool import HISTORY, saved_path
+from tenuto.util.text import as_notice
 
 TARGET = 0.6
 """The share of the limit that is left, so that the next trim, and the lost cache, are many steps away."""

@@ -5,10 +5,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from tenuto.core.errors import SettingsError
 from tenuto.core.limits import ARGUMENT_NESTING
 from tenuto.core.messages import ToolCall
-from tenuto.core.text import encodable, one_line
+from tenuto.util.errors import SettingsError
+from tenuto.util.text import encodable, one_line
 
 _TOO_DEEP = f"The arguments nest more than {ARGUMENT_NESTING} deep. Send a flatter value."
 CUT_OFF = (

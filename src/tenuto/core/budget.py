@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, fields
 
-from tenuto.core.checks import require_positive
-from tenuto.core.errors import SettingsError
+from tenuto.util.errors import SettingsError
+from tenuto.util.validate import require_positive
 
 
 @dataclass(frozen=True, slots=True)

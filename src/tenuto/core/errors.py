@@ -2,15 +2,9 @@
 
 from typing import Literal
 
+from tenuto.util.errors import TenutoError
+
 FaultKind = Literal["passing", "permanent", "settings", "overflow", "reasoning"]
-
-
-class TenutoError(Exception):
-    """The base of every error whose message is fit to show to a user."""
-
-
-class SettingsError(TenutoError, ValueError):
-    """Wrong usage or settings. Trying again can't help."""
 
 
 class JournalError(TenutoError):
@@ -49,9 +43,3 @@ class ModelError(TenutoError):
         """The window that an overflow error named."""
         self.billed = billed
         """The provider had begun to answer, so the attempt is charged by estimate."""
-
-
-def missing_extra(extra: str) -> SettingsError:
-    return SettingsError(
-        f"This needs the extra '{extra}'. In a clone of Tenuto, run: pip install '.[{extra}]'"
-    )

@@ -3,16 +3,21 @@
 A stored event keeps its meaning for ever: new fields get defaults, and anything more needs a new VERSION.
 """
 
+import operator
+from functools import cache, reduce
 from typing import Any, Literal
 
 from msgspec import Struct, json
 
 from tenuto.core.budget import Budget
+from tenuto.core.errors import JournalError
 from tenuto.core.messages import AssistantMessage, Image, UserMessage
 from tenuto.core.model import Finish, ToolDefinition
 from tenuto.core.result import CallState, ErrorKind, StopReason
-from tenuto.core.secrets import redact_json
 from tenuto.core.usage import Usage
+from tenuto.util.secrets import redact_json
+
+_NEWER = "A newer version of Tenuto wrote this conversation. Upgrade Tenuto to open it."
 
 VERSION = 1
 Purpose = Literal["step", "summary", "closing"]
@@ -36,13 +41,11 @@ class Event(Struct, frozen=True, kw_only=True, tag_field="type"):
 
     def to_json(self) -> str:
         """One line, as `--events` prints it."""
-        return redact_json(json.encode(self)).decode()
+        return encode_event(self).decode()
 
     @staticmethod
     def from_json(line: str | bytes) -> "Event":
         """A stored event, from its `to_json`. Raises JournalError if it is damaged, or of a newer version."""
-        from tenuto.core.codec import decode_event
-
         return decode_event(line)
 
 
@@ -282,3 +285,33 @@ class Progress(Event, frozen=True, tag="progress"):
 
 TRANSIENT = (TextDelta, ReasoningDelta, TextDiscarded, Progress)
 STORED = tuple(kind for kind in Event.__subclasses__() if kind not in TRANSIENT)
+
+
+class _Header(Struct):
+    version: int
+
+
+@cache
+def _decoder() -> json.Decoder[Event]:
+    return json.Decoder(reduce(operator.or_, STORED))
+
+
+def encode_event(event: Event) -> bytes:
+    return redact_json(json.encode(event))
+
+
+def decode_event(data: bytes | str) -> Event:
+    try:
+        event = _decoder().decode(data)
+    except ValueError as error:
+        raise JournalError(_NEWER if _is_newer(data) else f"An event is damaged: {error}") from error
+    if event.version > VERSION:
+        raise JournalError(_NEWER)
+    return event
+
+
+def _is_newer(data: bytes | str) -> bool:
+    try:
+        return json.decode(data, type=_Header).version > VERSION
+    except ValueError:
+        return False

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol, get_args
 
-from tenuto.core.checks import require_choice
-from tenuto.core.errors import SettingsError
 from tenuto.core.result import StopReason
 from tenuto.core.state import State
+from tenuto.util.errors import SettingsError
+from tenuto.util.validate import require_choice
 
 Action = Literal["notice", "nudge", "stop"]
 

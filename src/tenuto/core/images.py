@@ -1,9 +1,9 @@
 """Images, in the form that a provider takes."""
 
 from tenuto.core.errors import ToolError
-from tenuto.core.limits import MB
 from tenuto.core.messages import Image
 from tenuto.core.tool import ToolOutput
+from tenuto.util.text import MB
 
 IMAGE_BYTES = 5 * MB * 3 // 4
 """Providers take 5 MB of base64. An image that one refuses would fail every later request too."""

@@ -6,10 +6,10 @@ from typing import Any, Literal, Protocol, get_args
 
 from msgspec import Struct
 
-from tenuto.core.checks import require_choice
 from tenuto.core.limits import DEFAULT_WINDOW
 from tenuto.core.messages import AssistantMessage, Message
 from tenuto.core.usage import Prices, Usage
+from tenuto.util.validate import require_choice
 
 Finish = Literal["stop", "length", "refusal"]
 DeltaKind = Literal["text", "reasoning", "call", "ping"]

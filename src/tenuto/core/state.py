@@ -6,6 +6,8 @@ from typing import Any
 
 from tenuto.core import events as ev
 from tenuto.core.budget import Budget
+from tenuto.core.call_history import Trail
+from tenuto.core.history import rewritten
 from tenuto.core.messages import (
     Artifact,
     AssistantMessage,
@@ -16,10 +18,8 @@ from tenuto.core.messages import (
     UserMessage,
 )
 from tenuto.core.result import StopReason, UnfinishedCall
-from tenuto.core.rewrite import rewritten
-from tenuto.core.text import as_notice
-from tenuto.core.trail import Trail
 from tenuto.core.usage import Usage
+from tenuto.util.text import as_notice
 
 
 @dataclass(slots=True)

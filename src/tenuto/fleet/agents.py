@@ -11,11 +11,11 @@ from importlib import import_module
 from pathlib import Path
 
 from tenuto.agent import Agent
-from tenuto.cli.settings import Settings
-from tenuto.cli.wiring import build_agent, model_name
-from tenuto.core.errors import SettingsError
-from tenuto.fleet.ceiling import settings_for, workspace_for
+from tenuto.config.build import build_agent, model_name
+from tenuto.config.settings import Settings
 from tenuto.fleet.job import BUDGET, SETTINGS, Job
+from tenuto.fleet.limits import settings_for, workspace_for
+from tenuto.util.errors import SettingsError
 
 IDLE_KEPT = 16
 Served = Agent | Callable[[Path], Agent]

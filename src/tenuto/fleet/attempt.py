@@ -11,14 +11,14 @@ from tenuto.core.errors import JournalError
 from tenuto.core.result import Result
 from tenuto.fleet import submissions
 from tenuto.fleet.agents import Agents
-from tenuto.fleet.ceiling import budget_for
-from tenuto.fleet.funds import BatchFunds, described_models, first_step, unseen_spend
+from tenuto.fleet.batch_budget import BatchFunds, described_models, first_step, unseen_spend
 from tenuto.fleet.handover import Handover
 from tenuto.fleet.job import Job, decode_job
-from tenuto.fleet.past import PASSING, Past
+from tenuto.fleet.limits import budget_for
+from tenuto.fleet.previous_attempts import PASSING, Past
 from tenuto.journal.postgres import PostgresJournal
 from tenuto.journal.postgres.writer import PostgresWriter
-from tenuto.loop.outcome import Ending, failure
+from tenuto.loop.lifecycle.result import Ending, failure
 
 OUTAGE_WAITS = (2.0, 8.0, 32.0)
 """Seconds before each new attempt, when the loop has given up on the provider. Then the failure stands."""

@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tenuto.core.errors import SettingsError
-from tenuto.core.limits import MB
-from tenuto.core.text import decode, one_line
 from tenuto.fleet.job import Job, digest
+from tenuto.util.errors import SettingsError
+from tenuto.util.text import MB, decode, one_line
 
 LARGEST = 256 * MB
 _SHAPE = 'Each line is an object, such as {"id": "a", "prompt": "Fix the tests"}.'

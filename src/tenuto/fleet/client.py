@@ -17,17 +17,18 @@ from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
-from tenuto.core.checks import require_positive
-from tenuto.core.errors import ConversationBusy, JournalError, SettingsError
+from tenuto.core.errors import ConversationBusy, JournalError
 from tenuto.core.result import Result
-from tenuto.core.tasks import race
 from tenuto.fleet import submissions
+from tenuto.fleet.connect import QUEUE, connected, explained
 from tenuto.fleet.job import Job
-from tenuto.fleet.past import Past
-from tenuto.fleet.servers import QUEUE, connected, explained
+from tenuto.fleet.previous_attempts import Past
 from tenuto.fleet.workflow import HEARTBEAT, LASTING_FAULT, WORKFLOW, Ticket
 from tenuto.journal.postgres import PostgresJournal
-from tenuto.loop.outcome import Ending
+from tenuto.loop.lifecycle.result import Ending
+from tenuto.util.errors import SettingsError
+from tenuto.util.tasks import race
+from tenuto.util.validate import require_positive
 
 STARTS_AT_ONCE = 16
 POLL = 0.2

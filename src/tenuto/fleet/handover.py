@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from tenuto.core import events as ev
 from tenuto.core.errors import ConversationBusy
 from tenuto.core.journal import Journal, JournalWriter, Mail
-from tenuto.tools.subagent import SPAWN_SUBAGENT
+from tenuto.tools.builtin.subagent import SPAWN_SUBAGENT
 
 
 class Handover:

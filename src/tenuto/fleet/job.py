@@ -9,13 +9,13 @@ from typing import Any
 
 from msgspec import json
 
-from tenuto.cli import values
-from tenuto.cli.settings import SPECS
-from tenuto.core.checks import check_text
-from tenuto.core.errors import SettingsError
-from tenuto.core.secrets import redact_json
-from tenuto.core.text import encodable, one_line
-from tenuto.safety.rules import parse_rule
+from tenuto.config import values
+from tenuto.config.settings import SPECS
+from tenuto.core.limits import check_text
+from tenuto.permissions.rules import parse_rule
+from tenuto.util.errors import SettingsError
+from tenuto.util.secrets import redact_json
+from tenuto.util.text import encodable, one_line
 
 BUDGET = ("max_iterations", "max_cost", "max_total_tokens", "max_duration", "timeout")
 SETTINGS = (

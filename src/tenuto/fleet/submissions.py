@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 from msgspec import convert, json
 
-from tenuto.core.errors import ConversationBusy, SettingsError
+from tenuto.core.errors import ConversationBusy
 from tenuto.core.result import Result, UnfinishedCall
-from tenuto.core.secrets import redact_json
 from tenuto.core.usage import Usage
 from tenuto.fleet.job import Job, digest, encode_job
 from tenuto.journal.postgres import PostgresJournal
 from tenuto.journal.postgres.server import Server, new_key
 from tenuto.journal.postgres.writer import MINE, PostgresWriter
+from tenuto.util.errors import SettingsError
+from tenuto.util.secrets import redact_json
 
 _AT_ONCE = 500
 _CHARS_AT_ONCE = 8_000_000

@@ -12,12 +12,12 @@ from temporalio.worker import Worker
 
 from tenuto.core.errors import ConversationBusy, JournalError
 from tenuto.core.result import Result
-from tenuto.core.secrets import without_password
-from tenuto.core.tasks import cancel
 from tenuto.fleet.agents import Agents
 from tenuto.fleet.attempt import Attempt, NotSubmitted, Postponed
 from tenuto.fleet.workflow import ACTIVITY, LASTING_FAULT, RunWorkflow, Ticket
 from tenuto.journal.postgres import PostgresJournal
+from tenuto.util.secrets import without_password
+from tenuto.util.tasks import cancel
 
 BEATS_IN_A_TIMEOUT = 4
 SECONDS_TO_LET_GO = 8.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tenuto.core.guard import Decision
 from tenuto.core.state import State
-from tenuto.guards.pressure import pressure
+from tenuto.guards.notices import pressure
 
 WORK_SHARE = 0.85
 TIERS = (50, 80, 90)

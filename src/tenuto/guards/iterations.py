@@ -2,7 +2,7 @@
 
 from tenuto.core.guard import Decision
 from tenuto.core.state import State
-from tenuto.guards.pressure import pressure
+from tenuto.guards.notices import pressure
 
 LONGEST_APPROACH = 100
 """A longer run gets its notices as far from the end as a run of this length does."""

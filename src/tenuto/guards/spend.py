@@ -9,7 +9,7 @@ from typing import Literal
 from tenuto.core.guard import Decision
 from tenuto.core.state import State
 from tenuto.core.usage import Prices, Usage
-from tenuto.guards.pressure import pressure
+from tenuto.guards.notices import pressure
 
 CLOSING_SHARE = 0.04
 CLOSING_OUTPUT = (64, 4_000)

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from tenuto.core.call_history import Pair
 from tenuto.core.guard import Decision
 from tenuto.core.state import State
-from tenuto.core.trail import Pair
 
 WINDOW = 10
 DISTINCT_SHARE = 0.4

@@ -5,10 +5,10 @@ from importlib import import_module
 from pathlib import Path
 
 from tenuto import home
-from tenuto.core.errors import SettingsError
-from tenuto.journal.database import FILE_NAME
-from tenuto.journal.sqlite import SqliteJournal
+from tenuto.journal.sqlite.schema import FILE_NAME
+from tenuto.journal.sqlite.store import SqliteJournal
 from tenuto.journal.store import Store
+from tenuto.util.errors import SettingsError
 
 
 def open_journal(where: Path | str | None = None) -> Store:

@@ -11,7 +11,7 @@ from tenuto.core import events as ev
 from tenuto.core.errors import ConversationBusy, JournalError
 from tenuto.core.journal import Journal
 from tenuto.core.result import StopReason
-from tenuto.core.text import one_line
+from tenuto.util.text import one_line
 
 PART_BYTES = 256 * 1024
 Status = Literal["live", "crashed", "finished"]

@@ -3,11 +3,11 @@
 from tenuto.core.events import NoticeAdded, SteeringDelivered
 from tenuto.core.guard import Decision
 from tenuto.core.messages import AssistantMessage
-from tenuto.core.tasks import stay_cancelled
-from tenuto.loop.active import ActiveRun
-from tenuto.loop.guarding import enforce
-from tenuto.loop.outcome import report_of
-from tenuto.loop.results import stored_text
+from tenuto.loop.calls.output import stored_text
+from tenuto.loop.guards import enforce
+from tenuto.loop.lifecycle.result import report_of
+from tenuto.loop.runtime import ActiveRun
+from tenuto.util.tasks import stay_cancelled
 
 UNCHANGED_ANSWERS = 3
 CUT_OFF = (

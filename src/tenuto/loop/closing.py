@@ -4,15 +4,15 @@ from functools import partial
 
 from tenuto.core.errors import ModelError
 from tenuto.core.events import WarningRaised
-from tenuto.core.secrets import without_password
-from tenuto.core.tasks import race
-from tenuto.core.text import as_notice
-from tenuto.loop.active import ActiveRun
 from tenuto.loop.answer import deliver_reports
-from tenuto.loop.aside import ask_for_text
-from tenuto.loop.echo import Echo
-from tenuto.loop.ledger import CLEANUP_GRACE
-from tenuto.loop.planning import plan_text
+from tenuto.loop.budget.sizing import plan_text
+from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE
+from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.step.deltas import Echo
+from tenuto.loop.step.text_request import ask_for_text
+from tenuto.util.secrets import without_password
+from tenuto.util.tasks import race
+from tenuto.util.text import as_notice
 
 INSTRUCTION = "No more tools can be used. Give your best answer so far, as text, and say what is unfinished."
 _NO_TIME = "No time was left for it."

@@ -3,15 +3,15 @@
 It takes each turn from the state alone, so a resumed run enters it at the top, as a new one does.
 """
 
-from tenuto.core.tasks import race
 from tenuto.guards.duration import OUT_OF_TIME
-from tenuto.loop.active import ActiveRun
 from tenuto.loop.answer import accept_answer, deliver_messages
-from tenuto.loop.batch import run_batch
+from tenuto.loop.calls.batch import run_batch
 from tenuto.loop.closing import closing_answer
-from tenuto.loop.guarding import check_guards, enforce
-from tenuto.loop.ledger import CLEANUP_GRACE, wind_up
-from tenuto.loop.step import take_step
+from tenuto.loop.guards import check_guards, enforce
+from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, wind_up
+from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.step.step import take_step
+from tenuto.util.tasks import race
 
 
 async def work(run: ActiveRun) -> None:

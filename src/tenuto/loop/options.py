@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
-from tenuto.context.compaction import Compaction
+from tenuto.context.settings import Compaction
 from tenuto.core.budget import Budget
 from tenuto.core.guard import Guard
 from tenuto.core.journal import Journal
 from tenuto.core.messages import Image
 from tenuto.core.model import Model
-from tenuto.core.tool import Approver, Plugin, Tool
+from tenuto.core.plugin import Plugin
+from tenuto.core.tool import Approver, Tool
 from tenuto.guards.stall import StallGuard
-from tenuto.loop.delivery import Delivery
+from tenuto.loop.budget.reservations import Funds
+from tenuto.loop.step.timeouts import Delivery
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,16 +43,6 @@ class Options:
     metadata: Mapping[str, Any]
     end_leftovers: Callable[[dict[int, str]], object]
     """Ends the processes that a crash left behind."""
-
-
-class Funds(Protocol):
-    """A cost cap that the run shares with others."""
-
-    allowance: float
-    """What this run may spend in all, as things stand. It never falls."""
-
-    async def ask(self, total: float) -> None:
-        """Raise the allowance to this total, or as near as the cap lets it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from tenuto.core.errors import JournalError
 from tenuto.core.events import TRANSIENT, Event
 from tenuto.core.journal import JournalWriter
-from tenuto.core.secrets import without_password
 from tenuto.core.state import State
+from tenuto.util.secrets import without_password
 
 Listener = Callable[[Event], None]
 

@@ -6,14 +6,14 @@ from tenuto.core.errors import ToolError
 from tenuto.core.events import RunStarted
 from tenuto.core.limits import SUBAGENT_DEPTH, SUBAGENT_ITERATIONS
 from tenuto.core.messages import UserMessage
-from tenuto.core.tasks import cancel
-from tenuto.core.text import encodable
 from tenuto.core.tool import ToolOutput
-from tenuto.loop.active import ActiveRun
-from tenuto.loop.ledger import CLEANUP_GRACE, child_path, close_everything
+from tenuto.loop.lifecycle.result import failure, finished_event, natural_ending, report_of
+from tenuto.loop.lifecycle.start import declare
+from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, child_path, close_everything
 from tenuto.loop.loop import drive
-from tenuto.loop.outcome import failure, finished_event, natural_ending, report_of
-from tenuto.loop.setup import declare
+from tenuto.loop.runtime import ActiveRun
+from tenuto.util.tasks import cancel
+from tenuto.util.text import encodable
 
 ROLE = (
     "You are a sub-agent. Do the one task that you are given. "

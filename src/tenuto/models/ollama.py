@@ -10,15 +10,15 @@ from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, Message, ToolCall
 from tenuto.core.model import ModelInfo, Reply, Request
 from tenuto.core.usage import Usage
-from tenuto.models.adapter import Adapter, Post, known_effort
-from tenuto.models.assembly import Assembly, Json, count, counted, make_call
-from tenuto.models.chat import function_tools
-from tenuto.models.history import Format, Turn, as_base64, encode, images_of, request_body
+from tenuto.models.base.adapter import Adapter, Post, known_effort
+from tenuto.models.base.body import Format, Turn, as_base64, encode, images_of, request_body
+from tenuto.models.base.reply_builder import Assembly, Json, count, counted, make_call
+from tenuto.models.openai.chat import function_tools
 from tenuto.models.providers import Provider
 from tenuto.models.settings import ModelSettings
 
 if TYPE_CHECKING:
-    from tenuto.models.transport import Transport
+    from tenuto.models.http.transport import Transport
 
 _USUAL_WINDOW = 32_768
 """Ollama allocates the whole window at once, and a model's longest rarely fits in memory."""
@@ -36,7 +36,7 @@ class OllamaModel(Adapter):
         self._format = Format(self._turn, self._reply)
 
     def connect(self) -> Transport:
-        from tenuto.models.transport import Transport, wrong_client
+        from tenuto.models.http.transport import Transport, wrong_client
 
         if self.settings.client is not None:
             raise wrong_client(self.settings.client, "base_url instead")

@@ -1,24 +1,24 @@
 """From a name such as `anthropic:MODEL` to a model. Nothing here imports an SDK or uses the network."""
 
-import importlib
 import importlib.util
 import os
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tenuto.core.errors import SettingsError
 from tenuto.core.model import Model
-from tenuto.core.text import one_line
 from tenuto.models.providers import PROVIDERS, Provider
 from tenuto.models.settings import ModelSettings, is_loopback
+from tenuto.util.errors import SettingsError
+from tenuto.util.text import one_line
 
 _ADAPTERS = {
-    "chat": "ChatModel",
-    "responses": "ResponsesModel",
-    "anthropic": "AnthropicModel",
-    "gemini": "GeminiModel",
-    "ollama": "OllamaModel",
+    "chat": "tenuto.models.openai.chat:ChatModel",
+    "responses": "tenuto.models.openai.responses:ResponsesModel",
+    "anthropic": "tenuto.models.anthropic.request:AnthropicModel",
+    "gemini": "tenuto.models.gemini.request:GeminiModel",
+    "ollama": "tenuto.models.ollama:OllamaModel",
 }
 
 
@@ -58,7 +58,7 @@ def make_model(
     provider, model = _split(name)
     if client is None:
         settings = _with_environment(provider, settings, os.environ)
-    adapter = getattr(importlib.import_module(f"tenuto.models.{provider.api}"), _ADAPTERS[provider.api])
+    adapter = pkgutil.resolve_name(_ADAPTERS[provider.api])
     made: Model = adapter(provider, model, settings)
     return made
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from tenuto.core import secrets
-from tenuto.core.errors import SettingsError
+from tenuto.util import secrets
+from tenuto.util.errors import SettingsError
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

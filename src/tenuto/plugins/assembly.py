@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tenuto.core.errors import SettingsError
-from tenuto.core.tool import Plugin
+from tenuto.core.plugin import Plugin
+from tenuto.util.errors import SettingsError
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +40,14 @@ def assemble(
             raise SettingsError(f"{name}= takes a tenuto.{name.title()}(...), not {type(value).__name__}.")
     plugins += filter(None, (hooks, tracing))
     if workspaces:
-        from tenuto.plugins.project import Project
+        from tenuto.plugins.project.instructions import Project
 
         plugins.append(Project(workspaces[0]))
     if servers:
         plugins.append(_mcp_tools(servers))
     parse_output = None
     if output_type is not None:
-        from tenuto.plugins.output import TypedOutput
+        from tenuto.plugins.output.typed import TypedOutput
 
         plugins.append(typed := TypedOutput(output_type))
         parse_output = typed.parse

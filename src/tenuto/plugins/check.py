@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tenuto.core.errors import SettingsError
 from tenuto.core.events import Progress, WarningRaised
-from tenuto.core.text import one_line
-from tenuto.core.tool import Runtime, ToolContext, Wiring
-from tenuto.plugins.callbacks import Overdue, call_back, command_fault, fault, objection
-from tenuto.safety.commands import run_command
+from tenuto.core.plugin import Wiring
+from tenuto.core.tool import Runtime, ToolContext
+from tenuto.plugins.user_code import Overdue, call_back, command_fault, fault, objection
+from tenuto.util.errors import SettingsError
+from tenuto.util.text import one_line
+from tenuto.workspace.process import run_command
 
 FAILED = "The work isn't done: {check} failed. {problem}\n\nFix the cause, then answer again."
 TOO_SLOW = "The check timed out. If it needs longer, raise --tool-timeout (tool_timeout)."

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Literal
 
 from tenuto.core.events import CheckpointSaved, FilesChanged, WarningRaised
+from tenuto.core.plugin import Wiring
 from tenuto.core.state import State
-from tenuto.core.tasks import in_thread
-from tenuto.core.text import encodable
-from tenuto.core.tool import Runtime, Wiring
-from tenuto.safety.checkpoints.changes import changes
-from tenuto.safety.checkpoints.crash import Pulse, snapshot_after_crash
-from tenuto.safety.checkpoints.git import CheckpointError, NoCheckpoints, locked, store_of
-from tenuto.safety.checkpoints.snapshot import snapshot
+from tenuto.core.tool import Runtime
+from tenuto.util.tasks import in_thread
+from tenuto.util.text import encodable
+from tenuto.workspace.checkpoints.changes import changes
+from tenuto.workspace.checkpoints.crash import Pulse, snapshot_after_crash
+from tenuto.workspace.checkpoints.git import CheckpointError, NoCheckpoints, locked, store_of
+from tenuto.workspace.checkpoints.snapshot import snapshot
 
 
 class Checkpoints:

@@ -9,19 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tenuto.core.checks import require_positive
-from tenuto.core.errors import SettingsError, TenutoError
 from tenuto.core.events import WarningRaised
 from tenuto.core.messages import ToolCall, ToolResult
+from tenuto.core.plugin import Wiring
 from tenuto.core.result import Result
-from tenuto.core.secrets import redact, redact_json
-from tenuto.core.text import one_line
-from tenuto.core.tool import Runtime, ToolContext, ToolOutput, Wiring, runtime_of
-from tenuto.plugins.callbacks import call_back, command_fault, fault, objection
+from tenuto.core.tool import Runtime, ToolContext, ToolOutput, runtime_of
+from tenuto.permissions.rules import wildcard_match
 from tenuto.plugins.mcp.names import real_call
 from tenuto.plugins.places import workspace_of
-from tenuto.safety.commands import run_command
-from tenuto.safety.rules import wildcard_match
+from tenuto.plugins.user_code import call_back, command_fault, fault, objection
+from tenuto.util.errors import SettingsError, TenutoError
+from tenuto.util.secrets import redact, redact_json
+from tenuto.util.text import one_line
+from tenuto.util.validate import require_positive
+from tenuto.workspace.process import run_command
 
 VERSION = 1
 """Of the JSON that a command is given."""

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from tenuto.core.tool import Wiring
-from tenuto.safety.policy import Policy
+from tenuto.core.plugin import Wiring
+from tenuto.permissions.policy import Policy
 
 
 def workspace_of(wiring: Wiring) -> Path | None:

@@ -11,7 +11,7 @@ from tenuto.core.result import StopReason
 from tenuto.core.state import State
 from tenuto.core.usage import Usage
 from tenuto.guards.iterations import IterationGuard
-from tenuto.report.trajectory import Step, Trajectory
+from tenuto.report.atif.read import Step, Trajectory
 
 
 @dataclass(frozen=True, slots=True)

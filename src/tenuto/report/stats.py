@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from tenuto.context.estimate import message_tokens
+from tenuto.context.tokens import message_tokens
 from tenuto.core import events as ev
 from tenuto.core.messages import Message, ToolResult
 from tenuto.core.state import State
 from tenuto.core.usage import Spend
-from tenuto.report.story import Story, tell
+from tenuto.report.steps import Story, tell
 
 
 @dataclass(slots=True)

@@ -11,17 +11,17 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppres
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from tenuto.cli.outlet import LineCatcher
-from tenuto.cli.settings import Settings
-from tenuto.core.errors import SettingsError
-from tenuto.core.tasks import cancel, in_thread, run_to_end
-from tenuto.terminal.desk import Desk
-from tenuto.terminal.editor import Editor
-from tenuto.terminal.keys import Actions
-from tenuto.terminal.lines import clipped
-from tenuto.terminal.screen import Screen
-from tenuto.terminal.theme import DIM, STRONG
-from tenuto.terminal.view import View
+from tenuto.config.settings import Settings
+from tenuto.terminal.controller import Desk
+from tenuto.terminal.input.editor import Editor
+from tenuto.terminal.input.keys import Actions
+from tenuto.terminal.render.lines import clipped
+from tenuto.terminal.render.theme import DIM, STRONG
+from tenuto.terminal.screen.screen import Screen
+from tenuto.terminal.screen.view import View
+from tenuto.util.errors import SettingsError
+from tenuto.util.streams import LineCatcher
+from tenuto.util.tasks import cancel, in_thread, run_to_end
 
 TO_WIND_UP = 8.0
 """Seconds that a live run has to record its end. Then its processes are killed."""
@@ -39,7 +39,7 @@ def main(settings: Settings, continue_last: bool) -> None:
         number = run_to_end(_run(settings, continue_last, sys.stdout))
     finally:
         if "tenuto.agent" in sys.modules:
-            from tenuto.cli.watchdog import kill_descendants
+            from tenuto.workspace.orphans import kill_descendants
 
             kill_descendants()
     if number:

@@ -7,18 +7,18 @@ from dataclasses import replace
 from functools import partial
 
 from tenuto import Agent, Run
-from tenuto.cli.settings import Settings, meant_for_another_model, provider
-from tenuto.cli.wiring import build_agent, build_tools
+from tenuto.config.build import build_agent, build_tools
+from tenuto.config.settings import Settings, meant_for_another_model, provider
 from tenuto.core import events as ev
-from tenuto.core.tasks import in_thread
 from tenuto.journal.opening import open_journal
 from tenuto.models.providers import PROVIDERS
-from tenuto.terminal import approval
-from tenuto.terminal.desk import Desk
+from tenuto.terminal.controller import Desk
+from tenuto.terminal.input import approval
 from tenuto.terminal.metering import measure
-from tenuto.terminal.status import Meter
-from tenuto.terminal.transcript import Transcript
-from tenuto.tools.workspace import WorkspacePlugin
+from tenuto.terminal.render.status import Meter
+from tenuto.terminal.screen.transcript import Transcript
+from tenuto.tools.builtin.toolset import WorkspacePlugin
+from tenuto.util.tasks import in_thread
 
 REPLAYED_EVENTS = 400
 _SDKS = {"chat": "openai", "responses": "openai", "anthropic": "anthropic", "gemini": "google.genai"}

@@ -2,19 +2,19 @@
 
 import time
 
-from tenuto.cli.conversations import resolve
-from tenuto.core.text import one_line
 from tenuto.journal.store import Conversation
-from tenuto.safety.checkpoints.plan import Plan
-from tenuto.safety.checkpoints.undo import caveats, undo
+from tenuto.session.conversations import resolve
 from tenuto.terminal.chat import Chat
-from tenuto.terminal.choosing import choose_model
-from tenuto.terminal.diffs import diff_lines
-from tenuto.terminal.lines import Line, hanging, paragraphs
-from tenuto.terminal.question import YES, Choice, Question
-from tenuto.terminal.theme import CAUTION, PLAIN
-from tenuto.terminal.transcript import COMPACTING
+from tenuto.terminal.input.question import YES, Choice, Question
+from tenuto.terminal.model_picker import choose_model
+from tenuto.terminal.render.diffs import diff_lines
+from tenuto.terminal.render.lines import Line, hanging, paragraphs
+from tenuto.terminal.render.theme import CAUTION, PLAIN
+from tenuto.terminal.screen.transcript import COMPACTING
 from tenuto.terminal.turns import agreed_to_go_on, converse
+from tenuto.util.text import one_line
+from tenuto.workspace.checkpoints.plan import Plan
+from tenuto.workspace.checkpoints.undo import caveats, undo
 
 
 async def change_model(chat: Chat, name: str) -> None:

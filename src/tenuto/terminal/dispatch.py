@@ -5,17 +5,17 @@ from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tenuto.cli.values import suggestion
-from tenuto.core.errors import TenutoError
-from tenuto.core.secrets import without_password
+from tenuto.config.values import suggestion
 from tenuto.terminal import commands, reports
 from tenuto.terminal.chat import Chat
-from tenuto.terminal.choosing import settle_model
-from tenuto.terminal.desk import Desk
+from tenuto.terminal.controller import Desk
 from tenuto.terminal.help import COMMANDS, as_command
-from tenuto.terminal.lines import paragraphs
-from tenuto.terminal.theme import BOLD, STRONG
+from tenuto.terminal.model_picker import settle_model
+from tenuto.terminal.render.lines import paragraphs
+from tenuto.terminal.render.theme import BOLD, STRONG
 from tenuto.terminal.turns import composed, converse, steer
+from tenuto.util.errors import TenutoError
+from tenuto.util.secrets import without_password
 
 _AT_ANY_TIME = {"/help": reports.show_help, "/cost": reports.show_cost, "/context": reports.show_context}
 _BETWEEN_RUNS = {

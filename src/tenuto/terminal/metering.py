@@ -4,7 +4,7 @@ import time
 
 from tenuto.core import events as ev
 from tenuto.core.usage import Spend
-from tenuto.terminal.status import Meter
+from tenuto.terminal.render.status import Meter
 
 
 def measure(meter: Meter, event: ev.Event) -> None:

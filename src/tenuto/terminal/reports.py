@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterable
 
-from tenuto.cli.conversations import read_state
-from tenuto.context.estimate import message_tokens, text_tokens
+from tenuto.context.tokens import message_tokens, text_tokens
 from tenuto.core.usage import Spend
+from tenuto.session.conversations import read_state
 from tenuto.terminal.chat import Chat
 from tenuto.terminal.help import COMMANDS, KEYS
-from tenuto.terminal.lines import Line, paragraphs
-from tenuto.terminal.status import money
-from tenuto.terminal.theme import ACCENT, BOLD, DIM, PLAIN
+from tenuto.terminal.render.lines import Line, paragraphs
+from tenuto.terminal.render.status import money
+from tenuto.terminal.render.theme import ACCENT, BOLD, DIM, PLAIN
 
 BAR_CELLS = 24
 _PARTS = {"user": "Your messages", "assistant": "Replies", "tool": "Tool results", "notice": "Notices"}

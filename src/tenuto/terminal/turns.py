@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tenuto.core.budget import Budget
-from tenuto.core.checks import check_text
-from tenuto.core.errors import TenutoError
+from tenuto.core.limits import check_text
 from tenuto.core.messages import Image
 from tenuto.core.result import Result
 from tenuto.terminal.chat import Chat
-from tenuto.terminal.mentions import attachments
-from tenuto.terminal.question import Choice, Question
-from tenuto.terminal.status import amount, clock, money
-from tenuto.terminal.transcript import STARTING
+from tenuto.terminal.input.mentions import attachments
+from tenuto.terminal.input.question import Choice, Question
+from tenuto.terminal.render.status import amount, clock, money
+from tenuto.terminal.screen.transcript import STARTING
+from tenuto.util.errors import TenutoError
 
 _CAPS = {"iteration_limited": "iterations", "cost_capped": "cost_usd", "token_capped": "tokens"}
 

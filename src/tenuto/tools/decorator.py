@@ -19,14 +19,15 @@ from pathlib import Path
 from types import MethodType
 from typing import Any, overload
 
-from tenuto.core.checks import require_positive
-from tenuto.core.errors import SettingsError, ToolError
+from tenuto.core.errors import ToolError
 from tenuto.core.messages import Image
 from tenuto.core.model import ToolDefinition
-from tenuto.core.tasks import finish_in_thread
 from tenuto.core.tool import ALLOWED, Arguments, Effects, Permission, Tool, ToolContext, ToolOutput
 from tenuto.tools.annotations import without_partials
 from tenuto.tools.signature import Signature
+from tenuto.util.errors import SettingsError
+from tenuto.util.tasks import finish_in_thread
+from tenuto.util.validate import require_positive
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike] | Callable[..., PathLike | Iterable[PathLike]]

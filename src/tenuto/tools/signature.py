@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
-from tenuto.core.errors import SettingsError, ToolError
+from tenuto.core.errors import ToolError
 from tenuto.core.tool import Arguments, ToolContext
-from tenuto.core.typed_dicts import for_pydantic
 from tenuto.tools.annotations import is_context, names_around, note_in, type_of, without_partials
+from tenuto.util.errors import SettingsError
+from tenuto.util.typing import for_pydantic
 
 _SUBSCHEMA_MAPS = ("properties", "$defs", "patternProperties")
 _SUBSCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")

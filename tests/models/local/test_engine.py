@@ -13,13 +13,14 @@ import httpx2
 import psutil
 import pytest
 
-from tenuto.core.errors import ModelError, SettingsError
+from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
 from tenuto.core.model import Request, ToolDefinition
 from tenuto.models.local.model import LocalModel
 from tenuto.models.local.smol import SmolChat
 from tenuto.models.providers import PROVIDERS
 from tenuto.models.settings import ModelSettings
+from tenuto.util.errors import SettingsError
 from tests.support.tiny_model import TRAINED_WINDOW
 
 READ = ToolDefinition("read", "Read a file.", {"type": "object", "properties": {"path": {"type": "string"}}})

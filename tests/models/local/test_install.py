@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tenuto.core.errors import ModelError, SettingsError
+from tenuto.core.errors import ModelError
 from tenuto.models.local.install import install
 from tenuto.models.local.source import parse_source
+from tenuto.util.errors import SettingsError
 from tests.support.tiny_model import published_files
 
 FILE = "acme/small/q4/small model.gguf"

@@ -5,7 +5,7 @@ import json
 import click
 
 from tenuto.cli.options import json_option, pass_settings
-from tenuto.cli.settings import Settings
+from tenuto.config.settings import Settings
 
 _MARKS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 
@@ -20,10 +20,10 @@ def command(as_json: bool, settings: Settings) -> int:
     """
     from dataclasses import asdict
 
-    from tenuto.cli.wiring import build_model
-    from tenuto.core.tasks import run_to_end
-    from tenuto.core.text import printable
-    from tenuto.models.checkup import Finding, check_up
+    from tenuto.config.build import build_model
+    from tenuto.models.doctor import Finding, check_up
+    from tenuto.util.tasks import run_to_end
+    from tenuto.util.text import printable
 
     findings: list[Finding] = []
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import click
 
-from tenuto.cli.conversations import opened, read_events, resolve
 from tenuto.cli.options import pass_settings
-from tenuto.cli.settings import Settings
+from tenuto.config.settings import Settings
 from tenuto.core.events import Event
 from tenuto.journal.store import Conversation
+from tenuto.session.conversations import opened, read_events, resolve
 
 
 @click.command()
@@ -37,11 +37,11 @@ async def _read(settings: Settings, name: str) -> tuple[Conversation, list[Event
 
 def _lines(kind: str, conversation: Conversation, events: list[Event]) -> Iterable[str]:
     if kind == "html":
-        from tenuto.report.page import to_html
+        from tenuto.report.html.page import to_html
 
         return [to_html(conversation.id, events, live=conversation.status == "live")]
     if kind == "atif":
-        from tenuto.report.atif import to_atif
+        from tenuto.report.atif.write import to_atif
 
         return [json.dumps(to_atif(conversation.id, events))]
     return (event.to_json() for event in events)

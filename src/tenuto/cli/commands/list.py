@@ -7,12 +7,12 @@ from dataclasses import asdict
 
 import click
 
-from tenuto.cli.conversations import opened
-from tenuto.cli.narration import dollars
 from tenuto.cli.options import json_option, pass_settings
-from tenuto.cli.settings import Settings
-from tenuto.core.text import one_line
+from tenuto.config.settings import Settings
 from tenuto.journal.store import Conversation
+from tenuto.session.conversations import opened
+from tenuto.session.describe import dollars
+from tenuto.util.text import one_line
 
 _HEADINGS = ("ID", "STATUS", "UPDATED", "ITERATIONS", "COST", "PROMPT")
 

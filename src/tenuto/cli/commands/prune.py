@@ -3,16 +3,17 @@ import time
 
 import click
 
-from tenuto.cli import values
-from tenuto.cli.consent import agreed, yes_option
-from tenuto.cli.conversations import opened, resolve
+from tenuto.cli.confirm import agreed, yes_option
 from tenuto.cli.options import pass_settings
-from tenuto.cli.settings import Settings
-from tenuto.core.errors import JournalError, SettingsError
-from tenuto.core.tasks import in_thread, run_to_end
-from tenuto.core.text import one_line
+from tenuto.config import values
+from tenuto.config.settings import Settings
+from tenuto.core.errors import JournalError
 from tenuto.journal.store import Conversation, Store, busy
-from tenuto.safety.checkpoints.prune import prune_checkpoints
+from tenuto.session.conversations import opened, resolve
+from tenuto.util.errors import SettingsError
+from tenuto.util.tasks import in_thread, run_to_end
+from tenuto.util.text import one_line
+from tenuto.workspace.checkpoints.prune import prune_checkpoints
 
 _DEFAULT_AGE = "30d"
 _LISTED = 20

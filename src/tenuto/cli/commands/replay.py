@@ -6,17 +6,17 @@ from collections.abc import Iterator
 
 import click
 
-from tenuto.cli.conversations import opened, read_events, resolve
-from tenuto.cli.narration import counted
 from tenuto.cli.options import json_option, pass_settings
-from tenuto.cli.settings import Settings
-from tenuto.core.errors import SettingsError
-from tenuto.core.text import one_line
+from tenuto.config.settings import Settings
 from tenuto.guards.stall import StallGuard
-from tenuto.report.atif import to_atif
-from tenuto.report.documents import FILE_BYTES
+from tenuto.report.atif.documents import FILE_BYTES
+from tenuto.report.atif.read import Malformed, Trajectory, read_trajectories, trajectory_of
+from tenuto.report.atif.write import to_atif
 from tenuto.report.replay import Verdict, replay
-from tenuto.report.trajectory import Malformed, Trajectory, read_trajectories, trajectory_of
+from tenuto.session.conversations import opened, read_events, resolve
+from tenuto.session.describe import counted
+from tenuto.util.errors import SettingsError
+from tenuto.util.text import one_line
 
 _SUFFIXES = (".json", ".jsonl", ".gz")
 

@@ -13,6 +13,6 @@ def command(name: str, as_json: bool, events: bool) -> int:
 
     Its money, tokens and iterations carry on, and its clocks start again.
     """
-    from tenuto.cli.headless import Headless
+    from tenuto.cli.headless.run import Headless
 
     return Headless(as_json=as_json, events=events).resume(given_flags(), name)

@@ -14,6 +14,6 @@ def command(prompt: str | None, as_json: bool, events: bool, wait_for_stdin: boo
 
     Exit status: 0 completed, 3 partial, 130 interrupted, 1 failed, 2 wrong usage or settings.
     """
-    from tenuto.cli.headless import Headless
+    from tenuto.cli.headless.run import Headless
 
     return Headless(as_json=as_json, events=events).run(given_flags(), prompt, wait_for_stdin)

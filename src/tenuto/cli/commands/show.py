@@ -8,14 +8,14 @@ from typing import Any
 import click
 import msgspec
 
-from tenuto.cli.conversations import opened, read_state, resolve
-from tenuto.cli.narration import counted, dollars
 from tenuto.cli.options import json_option, pass_settings
-from tenuto.cli.settings import Settings
+from tenuto.config.settings import Settings
 from tenuto.core.messages import AssistantMessage, Message, ToolResult
 from tenuto.core.state import State
-from tenuto.core.text import one_line, printable
 from tenuto.journal.store import Conversation
+from tenuto.session.conversations import opened, read_state, resolve
+from tenuto.session.describe import counted, dollars
+from tenuto.util.text import one_line, printable
 
 _RESULT_LINES = 6
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from tenuto.cli.conversations import opened, read_events, resolve
-from tenuto.cli.narration import counted
 from tenuto.cli.options import json_option, pass_settings
-from tenuto.cli.settings import Settings
+from tenuto.config.settings import Settings
 from tenuto.core.errors import JournalError
-from tenuto.core.text import one_line
-from tenuto.report.figures import duration, money, percent
 from tenuto.report.stats import Stats
+from tenuto.session.conversations import opened, read_events, resolve
+from tenuto.session.describe import counted
+from tenuto.session.figures import duration, money, percent
+from tenuto.util.text import one_line
 
 _TOOLS_SHOWN = 8
 

@@ -1,8 +1,8 @@
 import click
 
 from tenuto.cli.options import pass_settings
-from tenuto.cli.settings import Settings
-from tenuto.core.errors import SettingsError
+from tenuto.config.settings import Settings
+from tenuto.util.errors import SettingsError
 
 
 @click.command()
@@ -13,8 +13,8 @@ def command(name: str, text: str, settings: Settings) -> None:
     """Queue a message for a live run. The model sees it after its present step."""
     import asyncio
 
-    from tenuto.cli.conversations import send
-    from tenuto.cli.prompt import decode_argument
+    from tenuto.cli.headless.prompt import decode_argument
+    from tenuto.cli.mail import send
 
     if not text.strip():
         raise SettingsError("The message is empty.")

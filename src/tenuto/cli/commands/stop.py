@@ -1,7 +1,7 @@
 import click
 
 from tenuto.cli.options import pass_settings
-from tenuto.cli.settings import Settings
+from tenuto.config.settings import Settings
 
 
 @click.command()
@@ -11,6 +11,6 @@ def command(name: str, settings: Settings) -> None:
     """Interrupt a live run, and wait for it to end. `tenuto resume` can go on with it later."""
     import asyncio
 
-    from tenuto.cli.conversations import send
+    from tenuto.cli.mail import send
 
     click.echo(f"Stopped {asyncio.run(send(settings, name, 'stop'))}.", err=True)

@@ -5,16 +5,16 @@ from collections import Counter
 
 import click
 
-from tenuto.cli import values
 from tenuto.cli.failure import exit_status
 from tenuto.cli.fleet_options import parsed_by, queue_option, send_fleet_log, temporal_option
-from tenuto.cli.loading import load_settings
-from tenuto.cli.narration import dollars
+from tenuto.cli.headless.prompt import read_prompt
 from tenuto.cli.options import given_flags, setting_options
-from tenuto.cli.prompt import read_prompt
-from tenuto.core.errors import SettingsError
+from tenuto.config import values
+from tenuto.config.load import load_settings
 from tenuto.core.result import Result
-from tenuto.core.text import one_line
+from tenuto.session.describe import dollars
+from tenuto.util.errors import SettingsError
+from tenuto.util.text import one_line
 
 _JOB_FLAGS = (
     *("model", "reasoning", "max_iterations", "max_cost", "max_total_tokens", "max_duration", "timeout"),
@@ -59,9 +59,9 @@ def command(
     What no flag or line sets is as the workers have it. Ctrl-C leaves the runs going; the same ids again
     wait for them, and run nothing twice. The exit status is that of the worst run.
     """
-    from tenuto.core.tasks import run_to_end
     from tenuto.fleet import submit
     from tenuto.fleet.batch_file import job_of, read_jobs
+    from tenuto.util.tasks import run_to_end
 
     defaults = dict(given_flags())
     settings = load_settings({key: defaults.pop(key) for key in _OWN_FLAGS if key in defaults})

@@ -3,15 +3,15 @@ from pathlib import Path
 
 import click
 
-from tenuto.cli.config import parse_config, text_if_present
-from tenuto.cli.loading import MCP_JSON, WORKSPACE_CONFIG, find_workspace
-from tenuto.cli.mcp_servers import configured_servers
 from tenuto.cli.options import given_flags, setting_options
-from tenuto.cli.preferences import Grants, digest, read_grants, write_grants
-from tenuto.cli.settings import Settings
-from tenuto.cli.untrusted import split_untrusted
-from tenuto.core.secrets import without_password
-from tenuto.core.text import one_line
+from tenuto.config.load import MCP_JSON, WORKSPACE_CONFIG, find_workspace
+from tenuto.config.mcp_json import configured_servers
+from tenuto.config.settings import Settings
+from tenuto.config.toml import parse_config, text_if_present
+from tenuto.config.trust import split_untrusted
+from tenuto.config.user import Grants, digest, read_grants, write_grants
+from tenuto.util.secrets import without_password
+from tenuto.util.text import one_line
 
 
 @click.command()

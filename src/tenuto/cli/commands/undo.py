@@ -1,13 +1,13 @@
 import click
 
-from tenuto.cli.consent import agreed, yes_option
-from tenuto.cli.conversations import opened, resolve
+from tenuto.cli.confirm import agreed, yes_option
 from tenuto.cli.options import pass_settings
-from tenuto.cli.settings import Settings
-from tenuto.core.tasks import run_to_end
-from tenuto.core.text import one_line, printable
-from tenuto.safety.checkpoints.plan import Plan
-from tenuto.safety.checkpoints.undo import Outcome, caveats, undo
+from tenuto.config.settings import Settings
+from tenuto.session.conversations import opened, resolve
+from tenuto.util.tasks import run_to_end
+from tenuto.util.text import one_line, printable
+from tenuto.workspace.checkpoints.plan import Plan
+from tenuto.workspace.checkpoints.undo import Outcome, caveats, undo
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 

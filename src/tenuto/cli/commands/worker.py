@@ -3,11 +3,11 @@ import signal
 
 import click
 
-from tenuto.cli import values
 from tenuto.cli.fleet_options import parsed_by, queue_option, send_fleet_log, temporal_option
 from tenuto.cli.options import given_flags, pass_settings
-from tenuto.cli.settings import Settings, flag
-from tenuto.core.errors import SettingsError
+from tenuto.config import values
+from tenuto.config.settings import Settings, flag
+from tenuto.util.errors import SettingsError
 
 _BEYOND_GRACE = 15.0
 """Seconds for runs to let go, and for Temporal to hear of it. If it is away, their heartbeats run out."""
@@ -41,12 +41,12 @@ def command(
     """
     import asyncio
 
-    from tenuto.cli.outlet import Outlet
-    from tenuto.core.tasks import race, run_to_end
+    from tenuto.cli.headless.stderr import Outlet
     from tenuto.fleet.agents import Agents, import_agent
+    from tenuto.fleet.connect import connected, explained
     from tenuto.fleet.job import Job
-    from tenuto.fleet.servers import connected, explained
     from tenuto.fleet.worker import log, make_worker
+    from tenuto.util.tasks import race, run_to_end
 
     if agent and (unused := given_flags().keys() - {"journal", "workspace", "log_level"}):
         raise SettingsError(f"{flag(min(unused))} doesn't go with --agent. Set it on the Agent.")

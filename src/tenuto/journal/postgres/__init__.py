@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from tenuto.core.errors import missing_extra
+from tenuto.util.errors import missing_extra
 
 if not find_spec("psycopg"):
     raise missing_extra("fleet")

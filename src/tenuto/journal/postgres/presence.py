@@ -9,8 +9,8 @@ from contextlib import suppress
 import psycopg
 
 from tenuto.core.errors import JournalError
-from tenuto.core.tasks import cancel
 from tenuto.journal.postgres.server import PATIENCE, Server, new_key
+from tenuto.util.tasks import cancel
 
 _RELEASE = """
     UPDATE tenuto.conversations SET token = NULL, owner = NULL WHERE name = %(name)s AND token = %(token)s

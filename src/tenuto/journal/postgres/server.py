@@ -17,10 +17,11 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
-from tenuto.core.errors import JournalError, SettingsError
-from tenuto.core.per_loop import PerLoop
-from tenuto.core.secrets import remember, without_password
-from tenuto.core.text import one_line
+from tenuto.core.errors import JournalError
+from tenuto.util.errors import SettingsError
+from tenuto.util.secrets import remember, without_password
+from tenuto.util.tasks import PerLoop
+from tenuto.util.text import one_line
 
 VERSION = 1
 CONNECTIONS = 8

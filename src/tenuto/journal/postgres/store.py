@@ -5,16 +5,15 @@ from typing import Any, Literal
 
 from msgspec import json
 
-from tenuto.core.codec import decode_event
 from tenuto.core.errors import JournalError
-from tenuto.core.events import Event
-from tenuto.core.per_loop import PerLoop
-from tenuto.core.secrets import redact
-from tenuto.core.text import encodable, one_line
+from tenuto.core.events import Event, decode_event
 from tenuto.journal.postgres.presence import Presence
 from tenuto.journal.postgres.server import Rows, Server, new_key
 from tenuto.journal.postgres.writer import PostgresWriter
 from tenuto.journal.store import Conversation, Heading, described
+from tenuto.util.secrets import redact
+from tenuto.util.tasks import PerLoop
+from tenuto.util.text import encodable, one_line
 
 PAGE = 500
 _KEY = "(SELECT id FROM tenuto.conversations WHERE name = %(name)s)"

@@ -6,14 +6,13 @@ from typing import Any
 
 from msgspec import json
 
-from tenuto.core.codec import encode_event
 from tenuto.core.errors import ConversationBusy, JournalError
-from tenuto.core.events import Event
+from tenuto.core.events import Event, encode_event
 from tenuto.core.journal import Mail
-from tenuto.core.text import encodable, one_line
 from tenuto.journal.postgres.presence import Presence
 from tenuto.journal.postgres.server import Rows, Server, new_key
 from tenuto.journal.store import Heading, busy, check_order, heading_after, in_parts
+from tenuto.util.text import encodable, one_line
 
 MINE = "SELECT id FROM tenuto.conversations WHERE id = %(key)s AND token = %(token)s FOR SHARE"
 """The fence: its lock makes a takeover wait for the statement, or the statement see the takeover."""

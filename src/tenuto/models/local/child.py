@@ -13,7 +13,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from tenuto.core.secrets import looks_secret
+from tenuto.util.secrets import looks_secret
 
 _LOG_TAIL_BYTES = 8_000
 _LOG_TAIL_LINES = 6

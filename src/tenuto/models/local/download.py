@@ -12,8 +12,8 @@ from urllib.parse import quote
 import httpx2
 
 from tenuto.core.errors import ModelError
-from tenuto.core.secrets import remember, without_password
-from tenuto.core.tasks import finish_in_thread, in_thread
+from tenuto.util.secrets import remember, without_password
+from tenuto.util.tasks import finish_in_thread, in_thread
 
 _FRUITLESS_ATTEMPTS = 3
 _SHA256 = re.compile(r"[0-9a-f]{64}")

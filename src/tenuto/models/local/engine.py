@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from tenuto.core.errors import ModelError
-from tenuto.core.secrets import remember
 from tenuto.models.local.child import Child
+from tenuto.util.secrets import remember
 
 
 @dataclass(frozen=True, slots=True)

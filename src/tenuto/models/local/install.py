@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from tenuto.core.errors import ModelError
-from tenuto.core.tasks import finish_in_thread, in_thread
 from tenuto.models.local.child import Child
 from tenuto.models.local.download import RemoteFile, download, look_up, open_hub
 from tenuto.models.local.source import Source
+from tenuto.util.tasks import finish_in_thread, in_thread
 
 Progress = Callable[[str], None]
 

@@ -7,15 +7,15 @@ from importlib.util import find_spec
 
 from msgspec import structs
 
-from tenuto.core.errors import SettingsError, missing_extra
 from tenuto.core.messages import Message, ToolResult, UserMessage
 from tenuto.core.model import Model, ModelInfo, OnDelta, Reply, Request
-from tenuto.core.tasks import in_thread
 from tenuto.models.local.engine import Endpoint, shared_engine
 from tenuto.models.local.source import parse_source
 from tenuto.models.local.template import TEMPLATE
 from tenuto.models.providers import PROVIDERS
 from tenuto.models.settings import ModelSettings
+from tenuto.util.errors import SettingsError, missing_extra
+from tenuto.util.tasks import in_thread
 
 _WINDOW = 16_384
 _MAX_OUTPUT_TOKENS = 4_096
@@ -84,8 +84,8 @@ class LocalModel:
         return await in_thread(self.engine.start)
 
     def _connect(self, endpoint: Endpoint) -> Model:
-        from tenuto.models.chat import ChatModel
         from tenuto.models.local.smol import SmolChat
+        from tenuto.models.openai.chat import ChatModel
 
         settings = replace(
             self._settings,

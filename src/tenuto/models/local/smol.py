@@ -6,9 +6,9 @@ from dataclasses import replace
 from msgspec import structs
 
 from tenuto.core.model import OnDelta, Reply, Request
-from tenuto.models.adapter import Post
-from tenuto.models.assembly import make_call
-from tenuto.models.chat import ChatModel
+from tenuto.models.base.adapter import Post
+from tenuto.models.base.reply_builder import make_call
+from tenuto.models.openai.chat import ChatModel
 
 # Allowed more than one call, it guesses at their arguments and goes on until the output cap.
 # `parallel_tool_calls: false` doesn't stop that.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tenuto import home
-from tenuto.core.errors import SettingsError
+from tenuto.util.errors import SettingsError
 
 _EMBEDDED_REPO = "HuggingFaceTB/SmolLM3-3B"
 _EMBEDDED_FILES = (

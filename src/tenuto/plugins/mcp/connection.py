@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from tenuto.core.errors import TenutoError
 from tenuto.core.limits import REPLY_BYTES
-from tenuto.core.secrets import without_password
-from tenuto.core.tasks import cancel, in_thread, race
-from tenuto.core.text import one_line
+from tenuto.permissions.addresses import is_plainly_private
 from tenuto.plugins.mcp.listing import Listing
 from tenuto.plugins.mcp.process import ServerProcess
 from tenuto.plugins.mcp.server import McpServer
-from tenuto.safety.addresses import is_plainly_private
+from tenuto.util.errors import TenutoError
+from tenuto.util.secrets import without_password
+from tenuto.util.tasks import cancel, in_thread, race
+from tenuto.util.text import one_line
 
 TO_CLOSE = 3.0
 REST = 60.0

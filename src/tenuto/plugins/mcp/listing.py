@@ -6,8 +6,8 @@ from itertools import count
 from typing import Any
 
 from tenuto.core.arguments import storable
-from tenuto.core.text import clean, one_line
-from tenuto.plugins.schemas import BadSchema, Schema
+from tenuto.plugins.output.json_schema import BadSchema, Schema
+from tenuto.util.text import clean, one_line
 
 MOST_TOOLS = 5_000
 MOST_PAGES = 1_000

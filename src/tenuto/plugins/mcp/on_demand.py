@@ -12,9 +12,9 @@ from typing import Any
 from tenuto.core.errors import ToolError
 from tenuto.core.messages import ToolCall
 from tenuto.core.model import ToolDefinition
-from tenuto.core.text import one_line
 from tenuto.core.tool import Arguments, Effects, Tool, ToolContext, ToolOutput, runtime_of
 from tenuto.plugins.mcp.names import CALL, FIND, real_call
+from tenuto.util.text import one_line
 
 SHOWN = 5
 MORE_NAMED = 40

@@ -10,13 +10,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tenuto.core.errors import SettingsError, ToolError, missing_extra
+from tenuto.core.errors import ToolError
 from tenuto.core.events import Progress, WarningRaised
 from tenuto.core.model import ToolDefinition
-from tenuto.core.per_loop import PerLoop
-from tenuto.core.secrets import without_password
-from tenuto.core.tasks import in_thread
-from tenuto.core.text import escape_notice, one_line
+from tenuto.core.plugin import Wiring
 from tenuto.core.tool import (
     ALLOWED,
     Arguments,
@@ -26,9 +23,9 @@ from tenuto.core.tool import (
     Tool,
     ToolContext,
     ToolOutput,
-    Wiring,
     runtime_of,
 )
+from tenuto.permissions.policy import Policy
 from tenuto.plugins.mcp.connection import Connection, Expired, Lost
 from tenuto.plugins.mcp.listing import Listed, skipped
 from tenuto.plugins.mcp.names import CALL, FIND, tool_name
@@ -36,7 +33,10 @@ from tenuto.plugins.mcp.on_demand import on_demand
 from tenuto.plugins.mcp.results import as_output
 from tenuto.plugins.mcp.server import McpServer
 from tenuto.plugins.places import policy_of, workspace_of
-from tenuto.safety.policy import Policy
+from tenuto.util.errors import SettingsError, missing_extra
+from tenuto.util.secrets import without_password
+from tenuto.util.tasks import PerLoop, in_thread
+from tenuto.util.text import escape_notice, one_line
 
 MOST_DECLARED = 100
 DECLARED_CHARS = 40_000

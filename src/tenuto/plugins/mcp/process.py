@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from tenuto.core.arguments import storable
-from tenuto.core.errors import TenutoError
-from tenuto.core.limits import MB, REPLY_BYTES
-from tenuto.core.secrets import redact
-from tenuto.core.tasks import cancel, in_thread
-from tenuto.core.text import one_line
+from tenuto.core.limits import REPLY_BYTES
 from tenuto.plugins.mcp.server import McpServer
-from tenuto.safety import processes
-from tenuto.safety.commands import child_environment
+from tenuto.util.errors import TenutoError
+from tenuto.util.secrets import redact
+from tenuto.util.tasks import cancel, in_thread
+from tenuto.util.text import MB, one_line
+from tenuto.workspace import orphans as processes
+from tenuto.workspace.process import child_environment
 
 TO_EXIT = 0.5
 """Seconds that a server has to exit by itself, once its input is closed."""

@@ -7,9 +7,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from itertools import pairwise
 from urllib.parse import parse_qsl, urlsplit
 
-from tenuto.core.checks import require_positive
-from tenuto.core.errors import SettingsError
-from tenuto.plugins.credentials import check_headers, remember_named
+from tenuto.util.credentials import check_headers, remember_named
+from tenuto.util.errors import SettingsError
+from tenuto.util.validate import require_positive
 
 STARTUP_TIMEOUT = 20.0
 PathLike = str | os.PathLike[str]

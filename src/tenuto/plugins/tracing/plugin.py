@@ -13,13 +13,14 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
-from tenuto.core.errors import SettingsError, missing_extra
 from tenuto.core.events import WarningRaised
-from tenuto.core.secrets import without_password
-from tenuto.core.tasks import in_thread
-from tenuto.core.text import one_line
-from tenuto.core.tool import Runtime, Wiring
-from tenuto.plugins.credentials import check_headers, remember_named
+from tenuto.core.plugin import Wiring
+from tenuto.core.tool import Runtime
+from tenuto.util.credentials import check_headers, remember_named
+from tenuto.util.errors import SettingsError, missing_extra
+from tenuto.util.secrets import without_password
+from tenuto.util.tasks import in_thread
+from tenuto.util.text import one_line
 
 TO_FLUSH = 2.0
 """Seconds for which closing waits for the collector."""

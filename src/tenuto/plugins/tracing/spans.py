@@ -9,9 +9,9 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 
 from tenuto.core import events as ev
 from tenuto.core.messages import AssistantMessage, ToolCall
-from tenuto.core.secrets import redact
 from tenuto.core.usage import Usage
 from tenuto.plugins.mcp.names import real_call
+from tenuto.util.secrets import redact
 
 CONTENT_CHARS = 30_000
 _PROVIDERS = {"openai-chat": "openai", "gemini": "gcp.gemini", "mistral": "mistral_ai", "xai": "x_ai"}

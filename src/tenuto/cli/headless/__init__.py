@@ -1,0 +1,1 @@
+"""`tenuto run` and `tenuto resume`."""

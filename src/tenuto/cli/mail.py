@@ -1,0 +1,56 @@
+"""Sending `steer` and `stop` to a run in another process."""
+
+import asyncio
+import time
+from typing import Literal
+
+from tenuto.config.settings import Settings
+from tenuto.journal.store import Store
+from tenuto.session.conversations import (
+    opened,
+    resolve,
+)
+from tenuto.util.errors import SettingsError, TenutoError
+from tenuto.util.text import encodable, one_line
+
+_SECONDS_TO_STOP = 15
+
+
+async def send(settings: Settings, name: str, kind: Literal["steer", "stop"], text: str = "") -> str:
+    """Give mail to a live run, and return its id. A stop is waited for, so that a resume can follow."""
+    async with opened(settings) as store:
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        if "://" in str(settings.journal) and await _sent_to_queue(store, name, kind, text, deadline):
+            return one_line(name, 1000)
+        found = await resolve(store, name)
+        shown = one_line(found.id, 1000)
+        if not await store.send(found.id, kind, text):
+            how = "crashed" if found.status == "crashed" else "has ended"
+            raise SettingsError(f"The conversation '{shown}' isn't live: its last run {how}.")
+        while kind == "stop" and (now := await store.find(found.id)) and now.status == "live":
+            if time.monotonic() > deadline:
+                raise TenutoError(
+                    f"'{shown}' was told to stop, but is still live after {_SECONDS_TO_STOP} s."
+                )
+            await asyncio.sleep(0.05)
+    return shown
+
+
+async def _sent_to_queue(
+    store: Store, name: str, kind: Literal["steer", "stop"], text: str, deadline: float
+) -> bool:
+    """A fleet's job that hasn't begun has no events, so it isn't among the conversations."""
+    if await store.find(name):
+        return False
+    from tenuto.fleet.submissions import is_queued, withdraw
+    from tenuto.journal.postgres import PostgresJournal
+
+    assert isinstance(store, PostgresJournal)
+    name = encodable(name)
+    while await is_queued(store, name):
+        if kind == "steer" or time.monotonic() > deadline:
+            return await store.send(name, kind, text)
+        if await withdraw(store, name):
+            return True
+        await asyncio.sleep(0.2)
+    return False

@@ -1,0 +1,1 @@
+"""From files, variables and flags to Settings, and from those to an Agent."""

@@ -1,0 +1,91 @@
+"""From settings to an agent, for the headless commands, the terminal app and workers alike."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tenuto import Agent, Compaction, StallGuard, home
+from tenuto.config.plugins import configured_plugins, read_schema
+from tenuto.config.settings import Settings, provider
+from tenuto.config.stored import metadata
+from tenuto.core.journal import Journal
+from tenuto.core.model import Model
+from tenuto.core.tool import Approver, Tool
+from tenuto.journal.sqlite.schema import FILE_NAME
+from tenuto.models.registry import default_model, make_model
+from tenuto.tools.builtin.toolset import workspace_tools
+
+Ask = Callable[[str], Awaitable[str]]
+
+
+def build_agent(
+    settings: Settings,
+    *,
+    approver: Approver | None = None,
+    ask: Ask | None = None,
+    tools: Sequence[Tool] | None = None,
+    journal: Journal | None = None,
+) -> Agent:
+    """Raises SettingsError. `tools` and `journal` stand in for those that the settings describe."""
+    settings = replace(settings, model=model_name(settings))
+
+    def other(name: str | None) -> Model | None:
+        return build_model(settings, name) if name else None
+
+    return Agent(
+        build_model(settings),
+        tools=build_tools(settings, ask=ask) if tools is None else tools,
+        budget=settings.budget,
+        reasoning=settings.reasoning,
+        stream=settings.stream,
+        fallback_model=other(settings.fallback_model),
+        approver=approver,
+        tool_timeout=settings.tool_timeout,
+        stall=StallGuard(strict=settings.stall_strict, exempt=settings.stall_exempt),
+        compaction=Compaction(
+            mask=settings.mask,
+            summarise_at=settings.summarise_at,
+            trim_at=settings.trim_at,
+            model=other(settings.summary_model),
+        ),
+        subagents=settings.max_subagents > 0,
+        subagent_model=other(settings.subagent_model) if settings.max_subagents else None,
+        max_subagents=settings.max_subagents or 1,
+        journal=journal or settings.journal or home.data_dir() / FILE_NAME,
+        output_type=read_schema(settings),
+        check=settings.check,
+        metadata=metadata(settings),
+        _plugins=configured_plugins(settings),
+    )
+
+
+def model_name(settings: Settings) -> str:
+    return settings.model or default_model(os.environ)
+
+
+def build_model(settings: Settings, name: str | None = None) -> Model:
+    """The main model, or another. One of the same provider shares its address, unless it has its own."""
+    main = model_name(settings)
+    name = name or main
+    facts: dict[str, Any] = dict(settings.models.get(name, {}))
+    if settings.base_url and name == main:
+        facts["base_url"] = settings.base_url
+    elif settings.base_url and provider(name) == provider(main):
+        facts.setdefault("base_url", settings.base_url)
+    if settings.context_window and name == main:
+        facts["context_window"] = settings.context_window
+    return make_model(name, **facts)
+
+
+def build_tools(settings: Settings, *, ask: Ask | None = None) -> list[Tool]:
+    return workspace_tools(
+        settings.workspace,
+        permissions=settings.permissions,
+        allow=settings.allow,
+        deny=settings.deny,
+        sandbox=settings.sandbox,
+        network=settings.network,
+        writable=settings.sandbox_writable,
+        ask_user=ask,
+    )

@@ -1,0 +1,92 @@
+"""The MCP servers of `[mcp.NAME]` and `.mcp.json`. A broken one is skipped with a warning."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tenuto.config import values
+from tenuto.config.json_file import JsonFile
+from tenuto.config.settings import Settings
+from tenuto.config.user import read_grants
+from tenuto.plugins.mcp.server import McpServer
+from tenuto.util.credentials import expanded
+from tenuto.util.errors import SettingsError
+from tenuto.util.text import one_line
+from tenuto.util.text_file import read_text
+
+Warn = Callable[[str], None]
+_TRANSPORTS = ("stdio", "http", "streamablehttp")
+_JSON_KEYS: dict[str, values.Parser] = {
+    "command": values.text,
+    "args": values.words,
+    "env": values.pairs,
+    "cwd": values.text,
+    "url": values.text,
+    "headers": values.pairs,
+}
+"""Other clients' keys are ignored. Their `timeout` is too, since they disagree on its unit."""
+
+
+def configured_servers(settings: Settings, warn: Warn) -> list[McpServer]:
+    """A table wins over the server of the same name in .mcp.json."""
+    servers = []
+    for name, table in settings.mcp.items():
+        try:
+            servers += [_server(name, table)] if table else []  # An empty one's fault is told already.
+        except SettingsError as error:
+            warn(f"{error} It is skipped.")
+    try:
+        servers += _from_json(settings.mcp_json, settings, warn) if settings.mcp_json else ()
+    except SettingsError as error:
+        warn(f"{error} Its servers are skipped.")
+    return servers
+
+
+def _server(name: str, table: Mapping[str, Any]) -> McpServer:
+    try:
+        table = expanded(table)
+    except ValueError as error:
+        raise SettingsError(f"The MCP server '{one_line(name, 80)}' can't be used. {error}") from None
+    return McpServer(name, **table)
+
+
+def _from_json(path: Path, settings: Settings, warn: Warn) -> Iterator[McpServer]:
+    text = read_text(path)
+    # The terminal app builds agents long after it loaded its settings.
+    if not read_grants(settings.workspace).trusts(path.name, text):
+        raise SettingsError(f"{path} has changed since it was trusted. Read it, then run `tenuto trust`.")
+    file = JsonFile(path, text if text.strip() else '{"mcpServers": {}}')
+    document = file.value if isinstance(file.value, dict) else {}
+    section = next((key for key in document if key.lower() in ("mcpservers", "servers")), "")
+    if not isinstance(entries := document.get(section), dict):
+        raise file.fault([section], 'it must hold {"mcpServers": {"NAME": {"command": ...}}}')
+    for name, entry in entries.items():
+        try:
+            if name not in settings.mcp and (table := _table(file, [section, name], entry)) is not None:
+                try:
+                    yield _server(name, table)
+                except SettingsError as error:
+                    raise file.fault([section, name], str(error)) from None
+        except SettingsError as error:
+            warn(f"{error} It is skipped.")
+
+
+def _table(file: JsonFile, keys: list[str], entry: Any) -> dict[str, Any] | None:
+    """`None` for a server that is switched off."""
+    server = f"the MCP server '{one_line(keys[-1], 80)}'"
+    if not isinstance(entry, dict):
+        raise file.fault(keys, f"{server} must be an object, with a command or a url")
+    table = {}
+    for written, value in entry.items():
+        key = written.lower()
+        if (key, value) in (("disabled", True), ("enabled", False)):
+            return None
+        if key == "type" and str(value).lower().replace("-", "").replace("_", "") not in _TRANSPORTS:
+            problem = f"{server} has the type {one_line(repr(value), 40)}, and only stdio and http are spoken"
+            raise file.fault([*keys, written], problem)
+        try:
+            if key in _JSON_KEYS and value is not None:
+                table[key] = _JSON_KEYS[key](value)
+        except ValueError as error:  # The value isn't quoted, since it may hold a key.
+            raise file.fault([*keys, written], f"the {key} of {server} must be {error}") from None
+    return table

@@ -1,0 +1,194 @@
+"""How many tokens a request holds: a guess by kind of character, corrected by the provider's counts."""
+
+import string
+from collections.abc import Callable
+from math import ceil
+
+from msgspec.json import encode
+
+from tenuto.core.events import RequestStarted, SetupChanged
+from tenuto.core.messages import AssistantMessage, Message, Notice, ToolResult, UserMessage
+from tenuto.core.state import State
+from tenuto.core.usage import Usage
+from tenuto.util.text import as_notice
+
+REQUEST_TOKENS = 24
+MESSAGE_TOKENS = 8
+CALL_TOKENS = 20
+IMAGE_TOKENS = 1_600
+HIGHEST_RATIO = 4.0
+LEAST_WINDOW = 1_024
+DOUBT = 0.35
+"""How far off the part that no provider has counted may be. It covers prose at three bytes a token."""
+
+_KINDS = {"a": string.ascii_lowercase, "A": string.ascii_uppercase, "0": string.digits, " ": " \t"}
+_KIND_OF = bytes(
+    ord("u" if byte > 127 else next((kind for kind, of in _KINDS.items() if chr(byte) in of), "."))
+    for byte in range(256)
+)
+
+
+def text_tokens(text: str | bytes) -> int:
+    """Prose takes a token for four bytes. Digits, marks, other scripts and base64's switches take more."""
+    kinds = (text if isinstance(text, bytes) else text.encode(errors="replace")).translate(_KIND_OF)
+    count = kinds.count
+    digits = count(b"0")
+    switches = float(count(b"aA"))
+    if digits:
+        # A letter after a digit is the mark of a hash. A digit after a letter is common in names too.
+        switches += 1.5 * (count(b"0a") + count(b"0A")) + 0.5 * (count(b"a0") + count(b"A0"))
+    return ceil((len(kinds) + digits + count(b".")) / 4 + count(b"u") * 0.15 + switches * 1.15)
+
+
+def message_tokens(message: Message) -> int:
+    tokens = MESSAGE_TOKENS + text_tokens(message.content)
+    if isinstance(message, AssistantMessage):
+        tokens += text_tokens(message.reasoning) if message.native else 0
+        for call in message.tool_calls:
+            tokens += CALL_TOKENS + text_tokens(encode((call.id, call.name, call.arguments)))
+    elif isinstance(message, UserMessage | ToolResult):
+        tokens += IMAGE_TOKENS * len(message.images)
+    return tokens
+
+
+def notice_tokens(notice: str | None) -> int:
+    return MESSAGE_TOKENS + text_tokens(notice) if notice else 0
+
+
+def is_lasting(message: Message, summary: str) -> bool:
+    """The user's words and the summary, which even a shortened request holds."""
+    if isinstance(message, Notice):
+        return bool(summary) and message.content == as_notice(summary)
+    return isinstance(message, UserMessage)
+
+
+class Gauge:
+    """The size of one agent's history. It measures each message once."""
+
+    def __init__(self, state: State, model: Callable[[], str]) -> None:
+        """`model` names the model that will be asked. Only its own counts are believed."""
+        self._state, self._model = state, model
+        self._ratio = 1.0
+        """The provider's count over our guess. Never below 1, since new text may be unlike the old."""
+        self._setup: SetupChanged | None = None
+        self._fixed = REQUEST_TOKENS
+        self._measured: dict[int, tuple[Message, int]] = {}
+        """By identity. Most messages outlive a rewrite."""
+        self._bill: tuple[str, int] | None = None
+        """A model, and the input that it last billed. Believed or not, that text will cost no more again."""
+        self._overhead = 0
+        """The part of that bill which no text of ours explains. A shorter history would pay it too."""
+        self._unbilled = self._unbilled_lasting = 0
+        """Our guess for the messages that have come since."""
+        self.stuck_at = 0
+        """A count that the server kept to while the history doubled. It is likely the real window."""
+        self._restart()
+
+    def _restart(self) -> None:
+        self._epoch = (self._state.epoch, self._model())
+        self._ends = [0]
+        self._lasting = 0
+        self._counted: tuple[RequestStarted, Usage] | None = None
+        self._anchor = (0, 0)
+        """Our guess and the provider's count for the last request whose count we believe."""
+
+    def inherit(self, parent: "Gauge") -> None:
+        """Until it has a count of its own, a sub-agent goes by what its parent learned of the same model."""
+        parent._update()
+        if not self._state.counted and parent._model() == self._model():
+            self._ratio, self._overhead = parent._ratio, parent._overhead
+
+    def tokens(self, notice: str | None = None) -> int:
+        """The size of the next request."""
+        uncounted = self._uncounted(notice)
+        return self._anchor[1] + uncounted
+
+    def doubt(self, notice: str | None = None) -> int:
+        """What a cap adds to `tokens`, to be safe. It is negative for a provider that bills far fewer."""
+        uncounted = self._uncounted(notice)
+        tokens = self._anchor[1] + uncounted
+        safe = tokens + ceil(max(uncounted, 0) * DOUBT) + (0 if self._anchor[1] else self._overhead)
+        return (
+            self._within_bill(safe, self._hidden() + self.scaled(self._unbilled + notice_tokens(notice)))
+            - tokens
+        )
+
+    def worst(self, extra: int) -> int:
+        """What a cap allows for the shortest request and `extra` tokens more."""
+        safe = int((self.least() + extra) * (1 + DOUBT)) + self._overhead
+        return self._within_bill(safe, self.scaled(self._unbilled_lasting) + extra)
+
+    def fixed(self) -> int:
+        """The system prompt and the tools."""
+        self._update()
+        return self.scaled(self._fixed)
+
+    def least(self) -> int:
+        """The shortest request that still makes sense."""
+        return self.fixed() + self.scaled(self._lasting)
+
+    def span(self, start: int, end: int | None = None) -> int:
+        self._update()
+        return self.scaled(self._ends[-1 if end is None else end] - self._ends[start])
+
+    def scaled(self, guess: int) -> int:
+        return ceil(guess * self._ratio)
+
+    def guessed(self, tokens: float) -> int:
+        """The provider's tokens, as `text_tokens` would count them."""
+        return int(tokens / self._ratio)
+
+    def _uncounted(self, notice: str | None) -> int:
+        self._update()
+        guess = self._fixed + self._ends[-1] + notice_tokens(notice)
+        return self._hidden() + self.scaled(guess - self._anchor[0])
+
+    def _hidden(self) -> int:
+        """Reasoning that we can't read may still be sent back, and counted."""
+        return self._counted[1].reasoning_tokens if self._counted else 0
+
+    def _within_bill(self, tokens: int, new: int) -> int:
+        if self._bill and self._bill[0] == self._model():
+            return min(tokens, self._bill[1] + ceil(new * (1 + DOUBT)))
+        return tokens
+
+    def _update(self) -> None:
+        state = self._state
+        known: dict[int, tuple[Message, int]] = {}
+        if (state.epoch, self._model()) != self._epoch:
+            known, self._measured = self._measured, {}
+            self._restart()
+        if state.setup is not self._setup and state.setup:
+            self._setup, self._bill = state.setup, None
+            tools = sum(MESSAGE_TOKENS + text_tokens(encode(tool)) for tool in state.setup.tools)
+            self._fixed = REQUEST_TOKENS + text_tokens(state.setup.system) + tools
+        for message in state.messages[len(self._ends) - 1 :]:
+            _, size = self._measured[id(message)] = known.get(id(message)) or (
+                message,
+                message_tokens(message),
+            )
+            self._ends.append(self._ends[-1] + size)
+            lasting = size if is_lasting(message, state.summary) else 0
+            self._lasting += lasting
+            if id(message) not in known:
+                self._unbilled += size
+                self._unbilled_lasting += lasting
+        if state.counted and state.counted is not self._counted and state.counted[0].model == self._model():
+            self._counted = state.counted
+            self._learn(*state.counted)
+
+    def _learn(self, request: RequestStarted, usage: Usage) -> None:
+        guess = self._fixed + self._ends[request.messages] + notice_tokens(request.notice)
+        count = usage.input_tokens + self._state.cleared_tokens
+        self._bill, self._overhead = (request.model, count), max(count - int(guess * HIGHEST_RATIO), 0)
+        self._unbilled = self._ends[-1] - self._ends[request.messages]
+        since = self._state.messages[request.messages :]
+        self._unbilled_lasting = sum(message_tokens(m) for m in since if is_lasting(m, self._state.summary))
+        grown, counted = guess - self._anchor[0], count - self._anchor[1]
+        # A server that truncates reports a count that has stopped growing with the history.
+        if count < guess and counted < grown * 0.4:
+            if LEAST_WINDOW <= count < guess / 2 and counted < grown * 0.1:
+                self.stuck_at = count
+            return
+        self._anchor = (guess, usage.input_tokens)
+        self._ratio = min(max((count + 50) / (guess + 50), 1.0), HIGHEST_RATIO)

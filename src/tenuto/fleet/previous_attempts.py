@@ -1,0 +1,74 @@
+"""What earlier attempts at a run left in the journal."""
+
+from tenuto.core import events as ev
+from tenuto.core.journal import Journal
+from tenuto.core.result import Result
+from tenuto.core.state import State
+from tenuto.loop.lifecycle.result import Ending, finished_event, result_of
+from tenuto.loop.lifecycle.unfinished import CRASHED
+
+PASSING = ("outage", "journal", "busy")
+"""The kinds of failure after which a resume can help."""
+
+
+class Past:
+    def __init__(self, conversation: str) -> None:
+        self.conversation = conversation
+        self.state = State()
+        self.seconds = 0.0
+        """Time on workers. Time in the queue doesn't count towards a run's limits."""
+        self.fruitless = self.outages = 0
+        """Attempts, and provider outages, since the last reply."""
+        self._cut: list[ev.RequestStarted] = []
+        self._in_flight: dict[str, ev.RequestStarted] = {}
+        self._time = 0.0
+
+    @classmethod
+    async def read(cls, journal: Journal, conversation: str) -> "Past":
+        past = cls(conversation)
+        async for page in journal.read(conversation):
+            for event in page:
+                past._apply(event)
+        return past
+
+    @property
+    def cut_requests(self) -> list[ev.RequestStarted]:
+        """Those that were in flight when a worker was lost."""
+        return [*self._cut, *self._in_flight.values()]
+
+    @property
+    def is_over(self) -> bool:
+        return self.state.finished is not None and self.state.finished.error_kind not in PASSING
+
+    def result(self, ending: Ending | None = None) -> Result:
+        """The result that the journal has, or that of ending the run here."""
+        end = finished_event(self.state, ending, self.seconds) if ending else self.state.finished
+        assert end
+        return result_of(self.state, end, self.conversation)
+
+    def _apply(self, event: ev.Event) -> None:
+        self.state.apply(event)
+        match event:
+            case ev.RunStarted(agent="") | ev.RunResumed(agent=""):
+                self.fruitless += 1
+                self._time = event.time
+            case ev.RequestStarted():
+                self._in_flight[event.agent] = event
+            case ev.ReplyReceived():
+                self._in_flight.pop(event.agent, None)
+                self.fruitless = self.outages = 0
+            case ev.RequestFailed():
+                request = self._in_flight.pop(event.agent, None)
+                self._cut += [request] if request and event.error == CRASHED else []
+            case ev.RunFinished(agent="", error_kind="outage"):
+                self.outages += 1
+        if not _from_recovery(event):
+            self.seconds += max(event.time - self._time, 0.0)
+            self._time = event.time
+
+
+def _from_recovery(event: ev.Event) -> bool:
+    """A resume records these before it says that it has begun, so they may follow a wait in the queue."""
+    unknown = isinstance(event, ev.ToolFinished) and event.state == "outcome_unknown"
+    crashed = isinstance(event, ev.RequestFailed) and event.error == CRASHED
+    return unknown or crashed or isinstance(event, ev.ProcessEnded)

@@ -1,0 +1,163 @@
+"""The journal on one machine: a SQLite file that any number of processes share."""
+
+import os
+import threading
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, closing
+from functools import cached_property, partial
+from pathlib import Path
+from sqlite3 import Connection as Db
+from typing import Literal
+
+from tenuto.core.events import Event
+from tenuto.core.journal import JournalWriter
+from tenuto.journal.sqlite import queries
+from tenuto.journal.sqlite import schema as database
+from tenuto.journal.sqlite.group_commit import SharedJob
+from tenuto.journal.sqlite.schema import as_key
+from tenuto.journal.sqlite.writer import Desk, SqliteWriter, delete_outputs
+from tenuto.journal.store import Conversation
+from tenuto.util.tasks import in_thread
+from tenuto.util.text import encodable
+
+
+class SqliteJournal:
+    """Any thread or event loop may use it."""
+
+    def __init__(self, where: Path) -> None:
+        self._where = where
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._desk: Desk | None = None
+        self._users = 0
+        self._checked = False
+        self._setting_desk = SharedJob[None]()
+        self._counting = threading.Lock()
+        self._changing_desk = threading.Lock()
+
+    @cached_property
+    def path(self) -> Path:
+        return database.locate(self._where)
+
+    @property
+    def files(self) -> list[Path]:
+        """All that it keeps on disk."""
+        return [self.path, *(database.beside(self.path, suffix) for suffix in ("wal", "shm", "owners"))]
+
+    async def open(self, conversation: str) -> JournalWriter:
+        async with self._at_desk() as desk:
+            writer = SqliteWriter(desk, conversation, partial(self._count, -1))
+            await writer.claim()
+            self._count(1)
+            return writer
+
+    async def read(self, conversation: str) -> AsyncIterator[Sequence[Event]]:
+        desk = self._desk
+        if desk and (writer := desk.writers.get(conversation)) and not writer.last:
+            return
+        after, more = 0, True
+        while more:
+            page, more = await in_thread(queries.events, self.path, conversation, after)
+            if page:
+                after = page[-1].seq
+                yield page
+
+    async def read_output(self, conversation: str, name: str) -> AsyncIterator[bytes]:
+        output, parts = await in_thread(queries.output, self.path, conversation, name)
+        for part in range(parts):
+            yield await in_thread(queries.output_part, self.path, output, part)
+
+    async def conversations(self, limit: int | None = None) -> list[Conversation]:
+        return await in_thread(queries.conversations, self.path, None, limit)
+
+    async def find(self, conversation: str) -> Conversation | None:
+        return next(iter(await in_thread(queries.conversations, self.path, conversation, 1)), None)
+
+    async def send(self, conversation: str, kind: Literal["steer", "stop"], text: str = "") -> bool:
+        def post(db: Db) -> int | None:
+            key, owner = _row(db, conversation)
+            if not desk.is_live(key, owner):
+                return None
+            db.execute("INSERT INTO mail VALUES (NULL, ?, ?, ?)", (key, kind, encodable(text)))
+            return key
+
+        if not await in_thread(queries.is_live, self.path, conversation):
+            return False
+        async with self._at_desk() as desk:
+            if (key := await desk.connection.transact(post)) is None:
+                return False
+            desk.doorbell.ring({key})
+            await desk.connection.sync()
+            return True
+
+    async def prune(self, conversations: Iterable[str]) -> list[str]:
+        def delete(conversation: str, db: Db) -> bool:
+            key, owner = _row(db, conversation)
+            if not key or desk.is_live(key, owner):
+                return False
+            delete_outputs(db, "conversation = ?", (key,))
+            db.execute("DELETE FROM mail WHERE conversation = ?", (key,))
+            db.execute("DELETE FROM conversations WHERE id = ?", (key,))
+            return db.execute("DELETE FROM events WHERE conversation = ?", (key,)).rowcount > 0
+
+        if not os.path.exists(self.path):
+            return []
+        async with self._at_desk() as desk:
+            gone = [name for name in conversations if await desk.connection.transact(partial(delete, name))]
+            await in_thread(_shrink, self.path)
+        return gone
+
+    async def aclose(self) -> None:
+        """Writers that are still open, as another thread's may be, keep the connection."""
+        if self._desk and not self._users and self._pid == os.getpid():
+            await in_thread(self._clear_desk)
+
+    @asynccontextmanager
+    async def _at_desk(self) -> AsyncIterator[Desk]:
+        if self._pid != os.getpid():
+            # SQLite forbids using, or even closing, a connection that came through a fork.
+            _inherited.append(self._desk)
+            self._reset()
+        self._count(1)
+        try:
+            while not (desk := self._desk):
+                await self._setting_desk.join(self._set_desk)
+            yield desk
+        finally:
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        with self._counting:
+            self._users += change
+
+    def _set_desk(self) -> None:
+        with self._changing_desk:
+            if not self._desk:
+                database.prepare(self.path, check=not self._checked)
+                self._desk, self._checked = Desk(self.path), True
+
+    def _clear_desk(self) -> None:
+        with self._changing_desk:
+            with self._counting:
+                if self._users or not (desk := self._desk):
+                    return
+                self._desk = None
+            desk.close()
+
+
+_inherited: list[Desk | None] = []
+
+
+def _row(db: Db, conversation: str) -> tuple[int, str | None]:
+    query = "SELECT id, owner FROM conversations WHERE name = ?"
+    return db.execute(query, (as_key(conversation),)).fetchone() or (0, None)
+
+
+def _shrink(path: Path) -> None:
+    """Give free pages back in small steps, so that live runs get their turns and the log stays short."""
+    with database.explained(path, "write"), closing(database.connect(path, database.PATIENCE)) as db:
+        for _ in range(0, db.execute("PRAGMA freelist_count").fetchone()[0], 1000):
+            db.executescript("PRAGMA wal_checkpoint(PASSIVE); PRAGMA incremental_vacuum(1000);")
+        db.executescript("PRAGMA busy_timeout = 1000; PRAGMA wal_checkpoint(TRUNCATE);")

@@ -1,0 +1,176 @@
+"""The writing side of the SQLite journal: one conversation's writer, and what a journal's writers share."""
+
+import asyncio
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from sqlite3 import Connection as Db
+from zlib import crc32
+
+from msgspec import json
+
+from tenuto.core.errors import JournalError
+from tenuto.core.events import Event, encode_event
+from tenuto.core.journal import Mail
+from tenuto.journal.sqlite import locks as owners
+from tenuto.journal.sqlite import schema as database
+from tenuto.journal.sqlite.connection import Connection
+from tenuto.journal.sqlite.mail import Doorbell
+from tenuto.journal.sqlite.schema import as_key
+from tenuto.journal.store import Heading, busy, check_order, heading_after, in_parts
+
+
+class Desk:
+    """The connection, lock and doorbell of all who write through one journal object. Making one blocks."""
+
+    def __init__(self, path: Path) -> None:
+        self.owners = database.beside(path, "owners")
+        owners.sweep(self.owners)
+        with database.explained(path, "write"):
+            self.connection = Connection(path)
+            self.owner = owners.Owner(self.owners)
+        self._leave = weakref.finalize(self, self.owner.leave)
+        self.doorbell = Doorbell(path)
+        self.writers: dict[str, SqliteWriter] = {}
+        self.given_up: set[int] = set()
+        """Conversations that still name our owner, because the write that frees them failed."""
+
+    def is_live(self, key: int, owner: str | None) -> bool:
+        if owner == self.owner.name:
+            return key not in self.given_up
+        return owners.is_alive(self.owners, owner)
+
+    def close(self) -> None:
+        self._leave()
+        self.doorbell.close()
+        self.connection.close()
+
+
+class SqliteWriter:
+    def __init__(self, desk: Desk, conversation: str, on_close: Callable[[], None]) -> None:
+        self._desk = desk
+        self._transact = desk.connection.transact
+        self._conversation = conversation
+        self._on_close = on_close
+        self._closed = self._was_given_up = False
+        self._key = 0
+        self._heading = Heading()
+        self.last = 0
+
+    async def claim(self) -> None:
+        try:
+            await self._transact(self._claim)
+        except JournalError:
+            if self._was_given_up:
+                self._desk.given_up.add(self._key)
+            raise
+        self._desk.writers[self._conversation] = self
+
+    def _claim(self, db: Db) -> None:
+        name, desk = as_key(self._conversation), self._desk
+        db.execute("INSERT OR IGNORE INTO conversations (name, heading) VALUES (?, ?)", (name, b"{}"))
+        self._key, owner, heading = db.execute(
+            "SELECT id, owner, heading FROM conversations WHERE name = ?", (name,)
+        ).fetchone()
+        if desk.is_live(self._key, owner):
+            raise busy(self._conversation)
+        key = (self._key,)
+        self._heading = json.decode(heading, type=Heading)
+        self.last = db.execute("SELECT max(seq) FROM events WHERE conversation = ?", key).fetchone()[0] or 0
+        db.execute("UPDATE conversations SET owner = ? WHERE id = ?", (desk.owner.name, self._key))
+        db.execute("DELETE FROM mail WHERE conversation = ? AND kind = 'stop'", key)
+        self._was_given_up = self._key in desk.given_up
+        desk.given_up.discard(self._key)
+
+    async def append(self, events: Sequence[Event], *, sync: bool) -> None:
+        rows = []
+        for event in events:
+            body = encode_event(event)
+            rows.append((self._key, event.seq, event.time, crc32(body), body))
+
+        def insert(db: Db) -> Heading:
+            self._check_open()
+            check_order(self.last, events)
+            db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
+            heading = heading_after(self._heading, events)
+            if heading is not self._heading:
+                db.execute(
+                    "UPDATE conversations SET heading = ? WHERE id = ?", (json.encode(heading), self._key)
+                )
+            return heading
+
+        if events:
+            self._heading = await self._transact(insert)
+            self.last = events[-1].seq
+        if sync:
+            self._check_open()
+            await self._desk.connection.sync()
+
+    async def save_output(self, name: str, chunks: Iterable[bytes]) -> None:
+        # A transaction for each part keeps other writers moving. Readers see the output once `parts` is set.
+        where = (self._key, as_key(name))
+
+        def begin(db: Db) -> int | None:
+            return db.execute("INSERT INTO outputs (conversation, name) VALUES (?, ?)", where).lastrowid
+
+        def add(part: int, data: bytes, db: Db) -> None:
+            db.execute("INSERT INTO output_parts VALUES (?, ?, ?, ?)", (output, part, crc32(data), data))
+
+        def finish(db: Db) -> None:
+            db.execute("UPDATE outputs SET parts = ? WHERE id = ?", (parts, output))
+            delete_outputs(db, "conversation = ? AND name = ? AND id < ?", (*where, output))
+
+        self._check_open()
+        output, parts = await self._transact(begin), 0
+        for parts, data in enumerate(in_parts(chunks), 1):
+            if parts > 1:
+                await asyncio.sleep(0)
+            self._check_open()
+            await self._transact(partial(add, parts - 1, data))
+        self._check_open()
+        await self._transact(finish)
+
+    async def receive(self, after: int) -> Sequence[Mail]:
+        def fetch(db: Db) -> list[Mail]:
+            query = "SELECT id, kind, text FROM mail WHERE conversation = ? AND id > ? ORDER BY id"
+            return [Mail(*row) for row in db.execute(query, (self._key, after))]
+
+        with self._desk.doorbell.listening(self._key) as rung:
+            while True:
+                self._check_open()
+                if mail := await self._transact(fetch, write=False):
+                    return mail
+                await rung.wait()
+                rung.clear()
+
+    async def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        desk = self._desk
+        del desk.writers[self._conversation]
+        desk.given_up.add(self._key)
+
+        def release(db: Db) -> None:
+            for key in desk.given_up.copy():
+                db.execute(
+                    "UPDATE conversations SET owner = NULL WHERE id = ? AND owner = ?", (key, desk.owner.name)
+                )
+
+        try:
+            with suppress(JournalError):
+                await self._transact(release)
+                desk.given_up.discard(self._key)
+        finally:
+            self._on_close()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise JournalError("This writer has given its conversation up.")
+
+
+def delete_outputs(db: Db, condition: str, values: tuple[object, ...]) -> None:
+    db.execute(f"DELETE FROM output_parts WHERE output IN (SELECT id FROM outputs WHERE {condition})", values)
+    db.execute(f"DELETE FROM outputs WHERE {condition}", values)

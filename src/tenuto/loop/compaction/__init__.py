@@ -1,0 +1,1 @@
+"""How the history is kept within the context window."""

@@ -1,0 +1,214 @@
+"""What the adapters share: getting ready, and one exchange over HTTP."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from tenuto.core.errors import ModelError
+from tenuto.core.limits import DEFAULT_WINDOW
+from tenuto.core.messages import AssistantMessage
+from tenuto.core.model import ModelInfo, OnDelta, Reply, Request
+from tenuto.models.base.faults import BadSample, Endpoint, classify
+from tenuto.models.base.refused_images import RefusedImages
+from tenuto.models.base.reply_builder import Assembly
+from tenuto.models.catalog import Facts, chosen_prices, look_up
+from tenuto.models.http.receiving import WRONG_SHAPE, Receiver, close_response, read_document, unreachable
+from tenuto.models.http.sse import Frames
+from tenuto.models.providers import Provider
+from tenuto.models.settings import ModelSettings, shown_url
+from tenuto.util.errors import SettingsError, TenutoError
+from tenuto.util.tasks import PerLoop, in_thread
+from tenuto.util.text import one_line
+
+if TYPE_CHECKING:
+    from tenuto.models.http.transport import Transport
+
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_PROBE_SECONDS = 3.0
+_BAD_SAMPLES = 5
+"""In a row. Each is paid for, so they aren't waited out as an outage is."""
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    path: str
+    body: bytes
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class Adapter(ABC):
+    """A `Model` behind an HTTP API. A subclass says how to connect, write a request and read a reply."""
+
+    binds_reasoning = False
+    streams_json_lines = False
+
+    def __init__(self, provider: Provider, model: str, settings: ModelSettings) -> None:
+        self.provider, self.model, self.settings = provider, model, settings
+        self.name = f"{provider.name}:{model}"
+        self.url = settings.base_url or provider.base_url
+        self._transport: Transport | None = None
+        self._info: ModelInfo | None = None
+        self._refused_images = RefusedImages()
+        self._preparing = PerLoop(asyncio.Lock)
+        self._connecting = PerLoop(asyncio.Lock)
+
+    @abstractmethod
+    def connect(self) -> Transport:
+        """Import the SDK and make its client. Runs in a thread."""
+
+    @abstractmethod
+    def write(self, request: Request, stream: bool) -> Post: ...
+
+    @abstractmethod
+    def assembly(self) -> Assembly: ...
+
+    async def ask_server(self) -> Facts:
+        """What the endpoint reports of the model, by way of `fetch`."""
+        return Facts()
+
+    async def describe(self, progress: Callable[[str], None]) -> ModelInfo:
+        async with self._preparing.get():
+            self._info = self._info or await self.find_info()
+        return self._info
+
+    async def complete(self, request: Request) -> Reply:
+        return await self._exchange(request, None)
+
+    async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
+        return await self._exchange(request, on_delta)
+
+    async def aclose(self) -> None:
+        if self._transport:
+            await self._transport.aclose()
+
+    def learn(self, fault: ModelError) -> ModelError:
+        """A chance to explain this refusal, or to avoid it. If `write` then differs, it is retried."""
+        return fault
+
+    def native(self, message: AssistantMessage) -> Any:
+        """The reply as it came, if it came from this model. No other model can read its signatures."""
+        native = message.native
+        return (
+            native.data if native and (native.api, native.model) == (self.provider.api, self.name) else None
+        )
+
+    async def fetch(self, path: str, body: bytes | None = None) -> Any:
+        """A small JSON document from the endpoint, or an empty one. The first request reports any fault."""
+        transport = await self._connected()
+        with suppress(Exception):
+            async with asyncio.timeout(_PROBE_SECONDS):
+                response = await transport.send(path, body, {})
+                document = await read_document(response)
+            if response.is_success and isinstance(document, dict):
+                return document
+        return {}
+
+    async def _connected(self) -> Transport:
+        if self._transport is None:
+            async with self._connecting.get():
+                self._transport = self._transport or await in_thread(_without_collections, self.connect)
+                self.url = self._transport.url
+        return self._transport
+
+    async def find_info(self) -> ModelInfo:
+        await self._connected()
+        provider, settings = self.provider, self.settings
+        listed, served = await in_thread(look_up, provider, self.model, self.url, settings), Facts()
+        # A server of the user's own may honour less than the catalog lists for its model.
+        if not settings.context_window and (settings.base_url or not listed.window):
+            with suppress(*WRONG_SHAPE):
+                served = await self.ask_server()
+        window = settings.context_window or served.window or listed.window
+        prices = chosen_prices(listed.prices or served.prices, settings)
+        if prices is None and (settings.input_price, settings.output_price) != (None, None):
+            raise SettingsError(f"{self.name} has half a price. Set both input_price and output_price.")
+        unknown = (
+            f"The context window of {self.name} is unknown, so {DEFAULT_WINDOW:,} tokens are assumed. "
+            "Set it with --context-window."
+        )
+        usual_cap = provider.max_output_tokens
+        return ModelInfo(
+            context_window=window or DEFAULT_WINDOW,
+            max_output_tokens=settings.max_output_tokens
+            or min(served.max_output_tokens or usual_cap, usual_cap),
+            prices=prices,
+            binds_reasoning=self.binds_reasoning,
+            endpoint=shown_url(self.url),
+            first_event_timeout=provider.first_event_timeout,
+            gap_timeout=provider.gap_timeout,
+            warnings=() if window else (unknown,),
+        )
+
+    async def _exchange(self, request: Request, on_delta: OnDelta | None) -> Reply:
+        transport = await self._connected()
+        request = self._refused_images.applied(request)
+        post = self.write(request, on_delta is not None)
+        try:
+            return await self._send(transport, request, post, on_delta)
+        except BadSample as fault:
+            key = (BadSample, len(request.messages))
+            request.memo[key] = times = request.memo.get(key, 0) + 1
+            if times < _BAD_SAMPLES:
+                raise
+            cure = f"The model sent {times} unusable replies in a row. Resume, or choose another model."
+            raise ModelError(f"{fault} {cure}", "permanent", billed=fault.billed) from None
+        except ModelError as fault:
+            if fault.kind in ("permanent", "settings") and self.write(request, on_delta is not None) != post:
+                raise ModelError(str(fault), retry_after=0.0, billed=fault.billed) from None
+            raise
+
+    async def _send(
+        self, transport: Transport, request: Request, post: Post, on_delta: OnDelta | None
+    ) -> Reply:
+        try:
+            response = await transport.send(post.path, post.body, post.headers)
+            if not response.is_success:
+                body = await read_document(response)
+                fault = self._refusal(response.status_code, body, response.headers)
+                raise self._refused_images.learn(request, body, fault)
+        except TenutoError:
+            raise
+        except Exception as error:
+            raise unreachable(self.name, self.url, error) from error
+        try:
+            refusal = partial(self._refusal, 200, headers=response.headers)
+            receiver = Receiver(self.name, self.provider.name, self.url, self.assembly(), refusal)
+            frames = Frames(json_lines=self.streams_json_lines and on_delta is not None)
+            reply = await receiver.read(transport.chunks(response), frames, on_delta)
+        finally:
+            await close_response(response)
+        # A price in the config stands above the server's own bill.
+        return reply if self.settings.input_price is None else replace(reply, cost_usd=None)
+
+    def _refusal(self, status: int, body: object, headers: Mapping[str, str]) -> ModelError:
+        key = self.provider.key_variables[0] if self.settings.client is None else "your client"
+        return self.learn(classify(Endpoint(self.name, shown_url(self.url), key), status, body, headers))
+
+
+def known_effort(request: Request) -> str | None:
+    """For an adapter that translates the effort, where the server would never see a wrong one."""
+    effort = request.reasoning.lower() if request.reasoning else None
+    if effort and effort not in _EFFORTS:
+        choices = ", ".join(_EFFORTS)
+        raise ModelError(
+            f"Unknown reasoning effort {one_line(effort, 40)!r}. Use one of {choices}.", "settings"
+        )
+    return effort
+
+
+def _without_collections(connect: Callable[[], Transport]) -> Transport:
+    """An SDK's import makes many objects and no garbage. Searching them takes a quarter of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return connect()
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,83 @@
+"""What the five reply parsers share."""
+
+import base64
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from tenuto.core.arguments import parse_call, storable
+from tenuto.core.limits import REPLY_BYTES
+from tenuto.core.messages import Artifact, AssistantMessage, Native, ToolCall
+from tenuto.core.model import DeltaKind, Finish, Reply
+from tenuto.core.usage import Usage
+from tenuto.models.http.sse import too_large
+from tenuto.util.text import encodable
+
+Json = dict[str, Any]
+
+
+class Assembly(ABC):
+    """Builds one reply from its frames. It trusts their shape: the caller turns any slip into a fault."""
+
+    def __init__(self, api: str, model: str) -> None:
+        self._api, self._model = api, model
+        self.deltas: list[tuple[DeltaKind, str]] = []
+        """Pieces that the caller has yet to report."""
+        self.begun = False
+        """The provider has started on a reply, so it will bill one."""
+        self.ended = False
+        """The API's last frame has come."""
+        self.finish: Finish | None = None
+        self.artifacts: list[Artifact] = []
+        self._size = 0
+
+    @abstractmethod
+    def add(self, frame: Json) -> None:
+        """Take one frame of a stream, or a whole response."""
+
+    @abstractmethod
+    def reply(self) -> Reply:
+        """Called once, after the last frame, if `finish` is set."""
+
+    def emit(self, kind: DeltaKind, piece: str) -> str:
+        if piece:
+            self.begun = True
+            self._size += len(piece) if piece.isascii() else len(piece.encode(errors="replace"))
+            if self._size > REPLY_BYTES:
+                raise too_large()
+            self.deltas.append((kind, piece))
+        return piece
+
+    def add_file(self, data: str, media_type: str) -> None:
+        self.begun = True
+        self.artifacts.append(Artifact(base64.b64decode(data), encodable(media_type)))
+
+    def message(
+        self, text: str, calls: Sequence[ToolCall], reasoning: str, native: object
+    ) -> AssistantMessage:
+        kept = Native(self._api, self._model, storable(native)) if native else None
+        return AssistantMessage(
+            encodable(text), tuple(calls), encodable(reasoning), tuple(self.artifacts), kept
+        )
+
+
+def make_call(call_id: object, name: object, arguments: object) -> ToolCall:
+    """The loop names a call whose id is missing."""
+    return parse_call(str(call_id or ""), str(name or ""), arguments)
+
+
+def count(counts: object, *path: str) -> int:
+    """A token count. One that is missing or senseless is 0, so that it can't lower the spend."""
+    for key in path:
+        counts = counts.get(key) if isinstance(counts, dict) else None
+    return int(counts) if isinstance(counts, int | float) and 0 < counts < 2**40 else 0
+
+
+def counted(usage: Usage) -> Usage | None:
+    """No request has an input of nothing, so such a count is a server's way of giving none."""
+    return usage if usage.input_tokens else None
+
+
+def amount(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < math.inf else None

@@ -1,0 +1,137 @@
+"""Receiving a response: a reply as it streams in, the body of an error, or the reason that none came."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tenuto.core.errors import ModelError
+from tenuto.core.model import OnDelta, Reply
+from tenuto.models.base.faults import ErrorFrame
+from tenuto.models.base.reply_builder import Assembly
+from tenuto.models.http.sse import Frames, decode
+from tenuto.models.settings import shown_url
+from tenuto.util.secrets import without_password
+from tenuto.util.text import MB, encodable, one_line
+
+if TYPE_CHECKING:
+    import httpx2
+
+_DRAIN_SECONDS = 0.5
+_SIDE_BODY_BYTES = 8 * MB
+WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+
+
+@dataclass(slots=True)
+class Receiver:
+    """Reads one reply, and turns each slip into a fault."""
+
+    name: str
+    provider: str
+    url: str
+    assembly: Assembly
+    refusal: Callable[[object], ModelError]
+    """What an error inside a successful response means."""
+
+    async def read(self, chunks: AsyncIterator[bytes], frames: Frames, on_delta: OnDelta | None) -> Reply:
+        assembly = self.assembly
+        chunk: bytes | None = b""
+        while chunk is not None and not (assembly.ended or frames.done):
+            try:
+                chunk = await anext(chunks, None)
+            except Exception as error:
+                cut = f"The reply from {self.name} was cut off: {_reason(error)}."
+                raise ModelError(cut, billed=assembly.begun or bool(frames.whole)) from error
+            try:
+                self._assemble(frames.end() if chunk is None else frames.feed(chunk))
+            finally:
+                if on_delta:
+                    for kind, piece in assembly.deltas or [("ping", "")]:
+                        on_delta(kind, encodable(piece))
+                assembly.deltas.clear()
+        if chunk is not None:
+            # Reading to the end frees the connection for the next request.
+            with suppress(Exception):
+                async with asyncio.timeout(_DRAIN_SECONDS):
+                    async for _ in chunks:
+                        pass
+        if assembly.finish is None:
+            raise ModelError(
+                f"The reply from {self.name} ended before it was finished.", billed=assembly.begun
+            )
+        try:
+            return assembly.reply()
+        except WRONG_SHAPE as error:
+            raise self._unreadable(error) from error
+
+    def _assemble(self, frames: Iterator[Any]) -> None:
+        assembly = self.assembly
+        try:
+            for frame in frames:
+                if frame.get("error") or frame.get("object") == "error":
+                    raise ErrorFrame(frame.get("error") or frame)
+                assembly.add(frame)
+                if assembly.ended:
+                    break
+        except ErrorFrame as error:
+            fault = self.refusal(error.body)
+            fault.billed = assembly.begun
+            raise fault from None
+        except WRONG_SHAPE as error:
+            raise self._unreadable(error) from error
+
+    def _unreadable(self, error: Exception) -> ModelError:
+        return ModelError(
+            f"{shown_url(self.url)} sent a reply that can't be read ({_reason(error)}). "
+            f"Check that it serves the API of {self.provider}.",
+            billed=self.assembly.begun,
+        )
+
+
+def unreachable(name: str, url: str, error: Exception) -> ModelError:
+    import httpx2
+
+    reason, url = _reason(error), shown_url(url)
+    if "CERTIFICATE_VERIFY_FAILED" in reason:
+        return ModelError(f"Can't trust {url}: {reason}. Name its authority in SSL_CERT_FILE.", "permanent")
+    if isinstance(error, httpx2.HTTPError | OSError) or "Transport" in type(error).__name__:
+        return ModelError(f"Can't reach {url}: {reason}. Check the address, and that the server is up.")
+    return ModelError(f"The client for {name} can't send: {reason}. Check its settings.", "settings")
+
+
+async def read_document(response: httpx2.Response) -> object:
+    """The body of an error or a probe: JSON if it is, else text."""
+    data = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            data += chunk
+            if len(data) > _SIDE_BODY_BYTES:
+                break
+    finally:
+        await close_response(response)
+    try:
+        return decode(bytes(data))
+    except (ValueError, RecursionError):
+        return data.decode(errors="replace")
+
+
+async def close_response(response: httpx2.Response) -> None:
+    import httpx2
+
+    await response.aclose()
+    # The stream refers back to its response. That cycle would keep each request's body in memory.
+    # A reader that was abandoned halfway closes the response again, so an empty stream takes its place.
+    response.stream = httpx2.ByteStream(b"")
+
+
+def _reason(error: BaseException) -> str:
+    """The deepest cause that says anything, since HTTP libraries wrap it in several vague ones."""
+    said = type(error).__name__
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, asyncio.CancelledError):
+        said = "connection refused" if isinstance(cause, ConnectionRefusedError) else str(cause) or said
+        cause = cause.__cause__
+    return one_line(without_password(said)).rstrip(".")

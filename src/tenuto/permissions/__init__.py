@@ -1,0 +1,1 @@
+"""Which calls may run. These are decisions only, with no I/O."""

@@ -1,0 +1,175 @@
+"""What may run without asking: a level, and rules that allow or deny. A deny always wins."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from tenuto.core.tool import ALLOWED, Arguments, Permission, Tool
+from tenuto.permissions.rules import (
+    READERS,
+    WRITERS,
+    Rule,
+    exact_rule,
+    host_and_port,
+    parse_rule,
+    wildcard_match,
+)
+from tenuto.util.errors import SettingsError
+from tenuto.util.text import one_line
+
+Level = Literal["read", "edit", "all"]
+LEVELS: tuple[Level, ...] = ("read", "edit", "all")
+_NEEDS: dict[str, Level] = {"write_file": "edit", "edit_file": "edit", "shell": "all", "web_fetch": "all"}
+_BUILT_IN = (*READERS, *_NEEDS, "wait", "todo", "ask_user", "spawn_subagent")
+_LOOKALIKES = {"bash", "sh", "read", "write", "edit", "fetch", *(name.replace("_", "") for name in _BUILT_IN)}
+
+
+class Policy:
+    """`level` and the rules may change during a run. Each call is judged just before it would start."""
+
+    def __init__(self, level: str = "read", allow: Iterable[str] = (), deny: Iterable[str] = ()) -> None:
+        if level not in LEVELS:
+            raise SettingsError(f"Unknown permissions {level!r}. Choose read, edit or all.")
+        self.level: Level = level
+        self.allow, self.deny = _parse(allow), _parse(deny)
+
+    def always(self, rule: str) -> None:
+        """Add an allow rule."""
+        if (parsed := parse_rule(rule)) not in self.allow:
+            self.allow.append(parsed)
+
+    def judge(self, name: str, needs: Level = "read") -> Permission:
+        """Judge a tool by its name, and by the level that it needs."""
+        if rule := next((rule for rule in self.deny if rule.names(name)), None):
+            return _denied(rule)
+        if LEVELS.index(self.level) >= LEVELS.index(needs) or any(rule.names(name) for rule in self.allow):
+            return ALLOWED
+        return Permission("ask", f"{name} needs --permissions {needs}, or an --allow rule", name)
+
+    def may_run(self, name: str) -> bool:
+        """Whether any call of this built-in tool could run without a person's approval."""
+        decision = self.judge(name, _NEEDS.get(name, "read")).decision
+        kin = WRITERS if name in WRITERS else (name,)
+        return decision == "allow" or (decision == "ask" and bool(_patterns(self.allow, *kin)))
+
+    def govern(self, tool: Tool) -> Tool:
+        """The same tool, with the rules that name it laid over its own judgement."""
+
+        def permit(arguments: Arguments) -> Permission:
+            if (by_name := self.judge(tool.name)).decision == "deny":
+                return by_name
+            if (own := tool.permit(arguments)).decision != "ask":
+                return own
+            allowed = any(rule.names(tool.name) for rule in self.allow)
+            return ALLOWED if allowed else replace(own, rule=own.rule or tool.name)
+
+        return replace(tool, permit=permit)
+
+    def judge_path(self, tool: str, path: Path, workspace: Path, *, off_limits: str = "") -> Permission:
+        """`off_limits` says why no level covers the path. Then only a rule that names the path does."""
+        by_name = self.judge(tool, _NEEDS.get(tool, "read"))
+        if by_name.decision == "deny":
+            return by_name
+        if rule := self.path_denial(tool, path, workspace):
+            return _denied(rule)
+        allowed = (_absolute(rule.pattern or "", workspace) for rule in _patterns(self.allow, *_kin(tool)))
+        if any(wildcard_match(pattern, str(path)) for pattern in allowed):
+            return ALLOWED
+        inside = path.is_relative_to(workspace)
+        exact = str(exact_rule(tool, str(path.relative_to(workspace) if inside else path)))
+        if off_limits:
+            return Permission("ask", f"{off_limits}, so it needs --allow '{exact}'", exact)
+        return by_name if by_name.decision == "allow" else replace(by_name, rule=exact)
+
+    def path_denial(self, tool: str, path: Path, workspace: Path) -> Rule | None:
+        return self.path_denials(tool, workspace)(str(path))
+
+    def path_denials(self, tool: str, workspace: Path) -> Callable[[str], Rule | None]:
+        """Finds the rule that denies a path. It holds for all the tools that read, or both that write."""
+        patterns: dict[str, Rule] = {}
+        for rule in _patterns(self.deny, *_kin(tool)):
+            # As in .gitignore, a bare name is denied at any depth, and a folder with all that is in it.
+            text = (rule.pattern or "").rstrip("/") or "/"
+            forms = [_absolute(text, workspace), os.path.realpath(_absolute(text, workspace))]
+            forms += [] if "/" in text else [_absolute(f"*/{text}", workspace)]
+            patterns |= {pattern: rule for form in forms for pattern in (form, os.path.join(form, "*"))}
+        return lambda path: next((rule for p, rule in patterns.items() if wildcard_match(p, path)), None)
+
+    def misspelt(self, tools: Collection[str]) -> list[Rule]:
+        """The rules that name no tool here, and come close to a built-in one."""
+        rules = [rule for rule in (*self.allow, *self.deny) if rule.tool not in (*tools, *_BUILT_IN)]
+        return [rule for rule in rules if re.sub("[-_]", "", rule.tool.lower()) in _LOOKALIKES]
+
+    def judge_command(self, command: str) -> Permission:
+        by_name = self.judge("shell", "all")
+        allow, deny = _patterns(self.allow, "shell"), _patterns(self.deny, "shell")
+        if by_name.decision == "deny" or (by_name.decision == "allow" and not deny):
+            return by_name
+        from tenuto.permissions.shell import rules as shell_rules
+
+        exact = exact_rule("shell", command)
+        rule, doubt = shell_rules.denial(command, deny)
+        if rule:
+            return _denied(rule)
+        if exact in allow:
+            return ALLOWED
+        if doubt:
+            return Permission("ask", f"the deny rules can't be checked, as {doubt}", str(exact), command)
+        if by_name.decision == "allow":
+            return ALLOWED
+        if not allow:
+            return replace(by_name, rule=str(exact), preview=command)
+        if gap := shell_rules.not_allowed(command, allow):
+            return Permission("ask", f"{gap}, so it needs --permissions all or a rule", str(exact), command)
+        return ALLOWED
+
+    def judge_host(self, host: str, port: int) -> Permission:
+        by_name = self.judge("web_fetch", "all")
+        for rule in _patterns(self.deny, "web_fetch"):
+            if _reaches(rule, host, port, subdomains=True):
+                return _denied(rule)
+        if by_name.decision != "ask":
+            return by_name
+        if any(_reaches(rule, host, port) for rule in _patterns(self.allow, "web_fetch")):
+            return ALLOWED
+        return replace(by_name, rule=str(host_rule(host, port)))
+
+    def names_host(self, host: str, port: int) -> bool:
+        """Whether an allow rule spells this host out, which is what opens a private address."""
+        rules = _patterns(self.allow, "web_fetch")
+        return any(rule.pattern != "*" and _reaches(rule, host, port) for rule in rules)
+
+
+def host_rule(host: str, port: int) -> Rule:
+    name = f"[{host}]" if ":" in host else host
+    return exact_rule("web_fetch", name if port in (80, 443) else f"{name}:{port}")
+
+
+def _parse(rules: Iterable[str]) -> list[Rule]:
+    return [parse_rule(rule) for rule in ([rules] if isinstance(rules, str) else rules)]
+
+
+def _patterns(rules: list[Rule], *tools: str) -> list[Rule]:
+    return [rule for rule in rules if rule.pattern and rule.tool in tools]
+
+
+def _kin(tool: str) -> tuple[str, ...]:
+    return WRITERS if tool in WRITERS else READERS
+
+
+def _denied(rule: Rule) -> Permission:
+    return Permission("deny", f"the rule --deny '{one_line(str(rule))}' forbids it")
+
+
+def _absolute(pattern: str, workspace: Path) -> str:
+    pattern = os.path.expanduser(pattern).replace("**/", "*")
+    return os.path.normpath(os.path.join(str(workspace).replace("*", r"\*"), pattern))
+
+
+def _reaches(rule: Rule, host: str, port: int, *, subdomains: bool = False) -> bool:
+    pattern, wanted_port = host_and_port(rule.pattern or "")
+    named = wildcard_match(pattern, host) or (subdomains and wildcard_match(f"*.{pattern}", host))
+    return named and wanted_port in (None, port)

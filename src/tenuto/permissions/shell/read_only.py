@@ -1,0 +1,47 @@
+"""Which shell lines are proven to change nothing.
+
+Such a line may overlap other reads, be collapsed, and run again after a crash. It is not allowed any sooner.
+"""
+
+import re
+
+from tenuto.permissions.shell.syntax import Word, parse
+
+_WITH_ANY_ARGUMENTS = {
+    *("ls", "cat", "head", "tail", "wc", "pwd", "echo", "grep", "egrep", "fgrep", "stat", "du", "cd", "true"),
+    *("which", "basename", "dirname", "realpath", "readlink", "cut", "tr", "nl", "cmp", "diff", "comm"),
+    *("uname", "whoami", "id", "md5sum", "sha1sum", "sha256sum"),
+}
+_UNLESS = {
+    "find": re.compile(r"-(?:exec|ok|delete|fprint|fls).*"),
+    "rg": re.compile(r"--(?:pre|hostname-bin|search-zip).*|-\w*z\w*"),
+    "sort": re.compile(r"--.*|-\w*[oT].*"),
+    # Git takes any unambiguous start of a long option.
+    "git": re.compile(r"--(?:ou|ex|textc|filters|show-sig|help).*"),
+}
+_GIT_READS = {"status", "log", "diff", "show", "blame", "rev-parse", "ls-files", "ls-tree", "cat-file"}
+_SED_PRINT = re.compile(r"\d+(?:,(?:\d+|\$))?p")
+
+
+def is_read_only(line: str) -> bool:
+    # Most commands fail this, and never need the parser.
+    if (line.split() or [""])[0] not in (*_WITH_ANY_ARGUMENTS, *_UNLESS, "sed"):
+        return False
+    script = parse(line)
+    return script.plain and all(command.words and _reads(*command.words) for command in script.commands)
+
+
+def _reads(program: Word, *words: Word) -> bool:
+    arguments = [word.text for word in words]
+    if program.text in _WITH_ANY_ARGUMENTS:
+        return True
+    # A glob could expand to a file that is named like an option.
+    if any(word.kind != "literal" for word in words):
+        return False
+    if program.text == "sed":
+        prints = len(arguments) > 1 and arguments[0] == "-n" and bool(_SED_PRINT.fullmatch(arguments[1]))
+        return prints and not any(argument.startswith("-") for argument in arguments[2:])
+    if program.text == "git" and not (arguments and arguments[0] in _GIT_READS):
+        return False
+    unsafe = _UNLESS.get(program.text)
+    return unsafe is not None and not any(unsafe.match(argument) for argument in arguments)

@@ -1,0 +1,1 @@
+"""Answers that must fit a type or a schema."""

@@ -1,0 +1,1 @@
+"""What a project tells the model: instructions and skills."""

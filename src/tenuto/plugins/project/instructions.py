@@ -1,0 +1,71 @@
+"""What a repository tells its agents: AGENTS.md and skills, from its root down to the workspace.
+
+They join the system prompt, which is never summarised or trimmed.
+"""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from tenuto.core.events import WarningRaised
+from tenuto.core.plugin import Wiring
+from tenuto.core.tool import Runtime
+from tenuto.plugins.places import policy_of
+from tenuto.plugins.project.repository import Repository, entry
+from tenuto.plugins.project.skills import find_skills, listing, read_skill
+from tenuto.util.errors import TenutoError
+from tenuto.util.tasks import in_thread
+from tenuto.util.text import clean, escape_notice, one_line
+
+NAMES = ("AGENTS.md", "CLAUDE.md")
+MOST_CHARS = 64_000
+"""For the instructions, and half as much for the list of skills."""
+CHARS_A_WINDOW_TOKEN = 0.8
+"""Instructions may take about a fifth of the window."""
+HEADING = "The project's instructions, from {path}. Follow them. A later file wins over an earlier one."
+
+
+class Project:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @asynccontextmanager
+    async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
+        room = min(MOST_CHARS, int(runtime.info.context_window * CHARS_A_WINDOW_TOKEN))
+        repository = Repository(self._folder, policy_of(wiring))
+        parts, skills = await in_thread(lambda: (instructions(repository, room), find_skills(repository)))
+        wiring.instructions += parts
+        if skills and not any(tool.name == "read_skill" for tool in wiring.tools):
+            wiring.instructions.append(listing(repository, skills, room // 2))
+            wiring.tools.append(read_skill(repository, skills))
+        for warning in repository.warnings:
+            runtime.record(WarningRaised(one_line(warning, 1_000)))
+        yield
+
+
+def instructions(repository: Repository, room: int) -> list[str]:
+    """The nearest file has the first claim on the room."""
+    parts = []
+    for folder in reversed(repository.folders):
+        path, text = _instructions_in(repository, folder)
+        if len(text) > room:
+            repository.warnings.append(
+                f"Only the first {room:,} of the {len(text):,} characters of {path} fit. Shorten it."
+            )
+            text = f"{text[:room]}\n[The file goes on.]"
+        if text:
+            name = one_line(os.path.relpath(path, repository.workspace), 500)
+            parts.append(f"{HEADING.format(path=name)}\n\n{escape_notice(text)}")
+            room = max(room - len(text), 0)
+    return parts[::-1]
+
+
+def _instructions_in(repository: Repository, folder: Path) -> tuple[Path, str]:
+    for name in NAMES:
+        try:
+            if (path := entry(folder, name)) and (text := clean(repository.read(path)).strip()):
+                return path, text
+        except TenutoError as error:
+            repository.warnings.append(f"{error} It is skipped.")
+    return folder, ""

@@ -1,0 +1,118 @@
+"""The transcript: a row for each step and each thing that the runtime did, folded until it is wanted."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+
+from tenuto.core.events import RunStarted
+from tenuto.core.messages import Artifact, Image
+from tenuto.report.html.marks import Mark, mark_of
+from tenuto.report.html.markup import Child, Markup, tag
+from tenuto.report.steps import Call, Story, Turn
+from tenuto.session.describe import as_text, call_line
+from tenuto.session.figures import duration, money, short
+from tenuto.util.text import MB, one_line
+
+LARGEST_PICTURE = 2 * MB
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_DIFF_LINES = {"+": "ins", "-": "del", "@": "span.muted"}
+
+
+def transcript(story: Story) -> Markup:
+    controls = tag(
+        "div.controls",
+        tag("input", type="search", id="search", placeholder="Search the transcript", aria_label="Search"),
+        tag("span.muted", id="found", role="status"),
+        tag("label", tag("input", type="checkbox", id="trouble"), "Errors and guards"),
+        tag("button", "Unfold all", id="unfold"),
+        tag("button", "Fold all", id="fold"),
+    )
+    return tag("div", controls, tag("div.rows", _rows(story), id="rows"))
+
+
+def _rows(story: Story) -> Iterator[Markup]:
+    number = 0
+    for entry in story.entries:
+        if isinstance(entry, Turn):
+            number += entry.is_step
+            yield _turn(entry, number, None if story.path or not entry.is_step else f"step-{number}")
+        elif mark := mark_of(entry):
+            yield _remark(mark, entry.prompt.images if isinstance(entry, RunStarted) else ())
+
+
+def _remark(mark: Mark, images: Iterable[Image]) -> Markup:
+    trouble = "trouble" if mark.kind in ("nudge", "stop", "retry") else ""
+    gist = tag("span.gist", tag(f"b.{mark.kind}", mark.label), " ", tag("span.brief", one_line(mark.text)))
+    return tag(
+        f"details.row.is-{mark.kind}.{trouble}",
+        tag("summary", tag("span.number"), gist),
+        tag("div.body", tag("div.text", mark.text), map(_attachment, images)),
+    )
+
+
+def _turn(turn: Turn, number: int, anchor: str | None) -> Markup:
+    reply, message = turn.reply, turn.reply.message
+    failed = sum(bool(made.finished and made.finished.state != "ok") for made in turn.calls)
+    calls = one_line(", ".join(call_line(made.call.name, made.call.arguments) for made in turn.calls[:8]))
+    label = {"closing": "Closing answer", "summary": "Summary"}.get(reply.purpose)
+    facts = f"{short(reply.usage.input_tokens)} in, {short(reply.usage.output_tokens)} out"
+    summary = tag(
+        "summary",
+        tag("span.number", f"{number:,}" if turn.is_step else ""),
+        tag(
+            "span.gist",
+            label and tag("b", label),
+            calls and tag("code", calls),
+            tag("span.brief", one_line(message.content)),
+        ),
+        tag("span.badge.bad", f"{failed} failed" if failed > 1 else "failed") if failed else None,
+        tag("span.facts", facts + (f", {money(reply.cost_usd)}" if reply.cost_usd else "")),
+    )
+    body = tag(
+        "div.body",
+        _aside("Notice sent with the request", turn.request.notice if turn.request else None),
+        _aside("Reasoning", message.reasoning),
+        message.content and tag("div.text", message.content),
+        map(_attachment, message.artifacts),
+        map(_call, turn.calls),
+    )
+    return tag(f"details.row.{'trouble' if failed else ''}", summary, body, id=anchor)
+
+
+def _aside(label: str, text: str | None) -> Child:
+    return text and tag("details.aside", tag("summary", label), tag("div.text.muted", text))
+
+
+def _call(made: Call) -> Markup:
+    call, end = made.call, made.finished
+    state = end.state.replace("_", " ") if end else "no result"
+    facts = [duration(made.seconds)] if made.started and end else []
+    facts += [f"{end.clipped_chars:,} characters clipped"] if end and end.clipped_chars else []
+    heading = tag(
+        "div.heading",
+        tag("b", call.name),
+        tag(f"span.badge.{'good' if state == 'ok' else 'bad'}", state),
+        tag("span.facts", ", ".join(facts)),
+    )
+    arguments = [(tag("dt", name), tag("dd", as_text(value))) for name, value in call.arguments.items()]
+    return tag(
+        "div.call",
+        heading,
+        tag("dl", arguments) if arguments else None,
+        tag("div.rows", _rows(made.child)) if made.child else None,
+        (tag("pre", end.content), end.diff and _diff(end.diff), map(_attachment, end.images))
+        if end
+        else None,
+    )
+
+
+def _diff(diff: str) -> Markup:
+    lines = diff.splitlines(keepends=True)
+    return tag("pre", (tag(name, line) if (name := _DIFF_LINES.get(line[0])) else line for line in lines))
+
+
+def _attachment(file: Image | Artifact) -> Markup:
+    name = file.name if isinstance(file, Artifact) else ""
+    label = f"{name} ({file.media_type}, {len(file.data):,} bytes)".strip()
+    if file.media_type in _PICTURES and len(file.data) <= LARGEST_PICTURE:
+        return tag("img", src=f"data:{file.media_type};base64,{b64encode(file.data).decode()}", alt=label)
+    return tag("p.muted", label)

@@ -1,1 +1,0 @@
-"""Permissions, shell analysis, the sandbox and checkpoints."""

@@ -1,0 +1,1 @@
+"""One conversation, as every front end drives it and describes it."""

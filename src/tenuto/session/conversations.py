@@ -1,0 +1,97 @@
+"""Finding a conversation in the journal, for the commands that take an ID."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+from tenuto.config.load import load_settings
+from tenuto.config.settings import Settings
+from tenuto.config.stored import metadata_of
+from tenuto.config.values import suggestion
+from tenuto.core.events import Event, RunFinished, RunResumed, RunStarted
+from tenuto.core.journal import Journal
+from tenuto.core.state import State
+from tenuto.journal.opening import open_journal
+from tenuto.journal.store import Conversation, Store
+from tenuto.util.errors import SettingsError
+from tenuto.util.text import encodable, one_line
+
+_SHORTEST_PREFIX = 4
+
+
+@asynccontextmanager
+async def opened(settings: Settings) -> AsyncIterator[Store]:
+    store = open_journal(settings.journal)
+    try:
+        yield store
+    finally:
+        await store.aclose()
+
+
+async def resolve(store: Store, name: str) -> Conversation:
+    """The conversation of this id, or the only one whose generated id starts with it.
+
+    A name that a user chose must be typed in full, or `stop build` could stop `build-2`.
+    """
+    name = encodable(name)
+    if exact := await store.find(name):
+        return exact
+    known = await store.conversations()
+    near = [each for each in known if each.id.startswith(name) and _generated(each.id)]
+    if len(name) >= _SHORTEST_PREFIX and len(near) == 1:
+        return near[0]
+    if len(name) >= _SHORTEST_PREFIX and near:
+        raise SettingsError(f"{len(near)} conversations start with '{name}'. Give more of the id.")
+    hint = suggestion(name, (each.id for each in known)) or " `tenuto list` shows those that exist."
+    raise SettingsError(f"There is no conversation '{one_line(name, 80)}'.{hint}")
+
+
+def _generated(name: str) -> bool:
+    return len(name) >= 12 and set(name) <= set("0123456789abcdef-")
+
+
+async def read_events(journal: Journal, conversation: str) -> list[Event]:
+    return [event async for page in journal.read(conversation) for event in page]
+
+
+async def read_state(journal: Journal, conversation: str) -> State:
+    state = State()
+    async for page in journal.read(conversation):
+        for event in page:
+            state.apply(event)
+    return state
+
+
+def settings_to_resume(name: str, flags: Mapping[str, Any]) -> Settings:
+    """The last run's settings, changed by the flags, with `conversation` set."""
+    here = load_settings({key: flags[key] for key in ("journal", "workspace") if key in flags})
+    start, completed = asyncio.run(_last_start(here, name))
+    stored = metadata_of(start)
+    settings = load_settings(flags, stored=stored)
+    if (
+        completed
+        and "check" in flags
+        and settings.check not in (None, stored.get("settings", {}).get("check"))
+    ):
+        # Such a resume would exit with 0, which must mean that the check passed.
+        raise SettingsError(
+            "The last run is complete, so a new --check wouldn't run. Give it with a new prompt."
+        )
+    return replace(settings, journal=here.journal, conversation=start.conversation)
+
+
+async def _last_start(settings: Settings, name: str) -> tuple[RunStarted | RunResumed, bool]:
+    """Also whether that run completed."""
+    start, completed = None, False
+    async with opened(settings) as store:
+        async for page in store.read((await resolve(store, name)).id):
+            for event in (event for event in page if not event.agent):
+                if isinstance(event, RunStarted | RunResumed):
+                    start, completed = event, False
+                elif isinstance(event, RunFinished):
+                    completed = event.stop_reason == "completed"
+    if not start:
+        raise SettingsError(f"The conversation '{one_line(name, 80)}' has no run to resume.")
+    return start, completed

@@ -1,0 +1,76 @@
+"""What the keys and the status line work on. It is there before the agent has loaded."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tenuto.config.settings import Settings
+from tenuto.terminal.help import as_command
+from tenuto.terminal.render.lines import Line, clipped
+from tenuto.terminal.render.status import Meter, status_lines
+from tenuto.terminal.render.theme import DIM
+from tenuto.terminal.screen.view import View
+from tenuto.util.text import one_line
+
+if TYPE_CHECKING:
+    from tenuto.terminal.chat import Chat
+
+QUEUED_ROWS = 5
+_NEXT_LEVEL = {"read": "edit", "edit": "all", "all": "read"}
+_LEVELS = {
+    "read": "Permissions: read. Edits and commands are asked about",
+    "edit": "Permissions: edit. Commands are asked about",
+    "all": "Permissions: all. Edits and commands run unasked",
+}
+
+
+class Desk:
+    def __init__(self, settings: Settings, view: View, expand: Callable[[str], str]) -> None:
+        self.settings, self.view, self.expand = settings, view, expand
+        self.meter = Meter(settings.budget, settings.model or "")
+        self.inbox: deque[str] = deque()
+        """What was sent, and has not been taken up yet."""
+        self.news = asyncio.Event()
+        self.leaving = asyncio.Event()
+        self.chat: Chat | None = None
+        self.job: asyncio.Task[None] | None = None
+        view.live, view.status = self._live, self._status
+
+    def send(self, typed: str) -> None:
+        if (as_command(typed) or [""])[0] in ("/exit", "/quit"):
+            return self.leaving.set()
+        self.inbox.append(typed)
+        return self.news.set()
+
+    def busy(self) -> bool:
+        return bool(self.inbox or (self.chat and (self.chat.run or self.chat.transcript.waiting)))
+
+    def interrupt(self) -> None:
+        """What was waiting goes back to the prompt, so that nothing starts by itself after a stop."""
+        self.view.hint("")
+        self.view.draft += "\n".join(self.inbox)
+        self.inbox.clear()
+        if self.chat and self.chat.run:
+            self.chat.run.interrupt()
+        elif self.view.question:
+            self.view.question.settle(None)
+        elif self.job and self.chat:
+            self.job.cancel()
+
+    def next_permissions(self) -> None:
+        level = _NEXT_LEVEL[self.settings.permissions]
+        self.settings = replace(self.settings, permissions=level)  # type: ignore[arg-type]
+        if self.chat:
+            self.chat.policy.level = self.settings.permissions
+        self.view.hint(_LEVELS[level])
+
+    def _status(self) -> list[Line]:
+        return status_lines(self.meter, self.settings.permissions, self.view.width())
+
+    def _live(self) -> list[Line]:
+        lines = self.chat.transcript.live() if self.chat else []
+        queued = [*(self.chat.transcript.steering if self.chat else ()), *self.inbox]
+        rows = [clipped([(DIM, f"  queued › {one_line(text, 400)}")], self.view.width()) for text in queued]
+        return [*lines, [], *rows[-QUEUED_ROWS:]] if rows else lines

@@ -1,0 +1,1 @@
+"""Text and events as styled lines."""

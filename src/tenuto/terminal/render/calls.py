@@ -1,0 +1,114 @@
+"""How a tool call looks: one line with its state, and under it only what a person would look for."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tenuto.core.events import Todo, ToolFinished
+from tenuto.session.describe import as_text, counted
+from tenuto.terminal.render.diffs import diff_lines, diff_size
+from tenuto.terminal.render.lines import Line, Piece, clipped, hanging, paragraphs, width_of
+from tenuto.terminal.render.status import clock
+from tenuto.terminal.render.theme import (
+    ACCENT,
+    BAD,
+    BOLD,
+    BUSY,
+    CAUTION,
+    DIM,
+    FRAME_SECONDS,
+    GOOD,
+    PLAIN,
+    SPINNER,
+)
+from tenuto.util.text import one_line
+
+OUTPUT_ROWS, DIFF_ROWS = 4, 40
+_SUBJECTS = ("command", "pattern", "path", "url", "task", "question")
+_TELLING = ("shell", "wait", "ask_user", "spawn_subagent")
+"""Tools whose output is news to the person too."""
+_TODO_LOOKS = {"done": (GOOD, "✓", DIM), "in_progress": (ACCENT, "▸", BOLD), "pending": (DIM, "○", PLAIN)}
+
+
+@dataclass(slots=True)
+class Call:
+    name: str
+    arguments: Mapping[str, Any]
+    parent: str = ""
+    """The call whose sub-agent made this one."""
+    began: float | None = None
+    nested: list[Line] = field(default_factory=list)
+    """What its sub-agent has finished."""
+    in_background: bool = False
+
+
+def spinner() -> Piece:
+    return BUSY, SPINNER[int(time.monotonic() / FRAME_SECONDS) % len(SPINNER)] + " "
+
+
+def subject_of(arguments: Mapping[str, Any]) -> str:
+    if named := [str(arguments[key]) for key in _SUBJECTS if arguments.get(key)]:
+        return one_line(" in ".join(named), 400)
+    return one_line(" ".join(map(as_text, arguments.values())), 400)
+
+
+def running_line(call: Call, width: int) -> Line:
+    seconds = time.monotonic() - (call.began or 0.0)
+    return _headline(spinner(), call, [(DIM, f" {clock(seconds)}")] * (seconds >= 1), width)
+
+
+def finished_lines(call: Call, end: ToolFinished, width: int) -> list[Line]:
+    mark = (GOOD, "✓ ") if end.state == "ok" else (BAD if end.state == "error" else CAUTION, "✗ ")
+    facts: Line = []
+    if end.state != "ok":
+        facts.append((mark[0], " " + end.state.replace("_", " ")))
+    elif end.diff:
+        facts += diff_size(end.diff)
+    elif end.collapsed_into:
+        facts.append((DIM, " same as an earlier call"))
+    elif call.name not in _TELLING and "\n" in end.content.strip():
+        facts.append((DIM, " " + counted(end.content.strip().count("\n") + 1, "line")))
+    if end.seconds >= 1:
+        facts.append((DIM, f" {clock(end.seconds)}"))
+    details = [*call.nested, *_details(call, end, width - 4)]
+    if end.clipped_chars:
+        details.append([(DIM, f"{end.clipped_chars:,} characters clipped, and saved for the model")])
+    return [_headline(mark, call, facts, width), *nested(details)]
+
+
+def nested(lines: Sequence[Line]) -> list[Line]:
+    return [[(DIM, "  │ "), *line] for line in lines]
+
+
+def todo_lines(items: Sequence[Todo], width: int) -> list[Line]:
+    done = sum(item.status == "done" for item in items)
+    rows = []
+    for item in items:
+        colour, mark, style = _TODO_LOOKS[item.status]
+        rows += paragraphs((colour, f"{mark} "), style, item.text, width - 2)
+    return [[(ACCENT, "≡ "), (BOLD, "To do"), (DIM, f" {done}/{len(items)}")], *hanging(("", "  "), rows)]
+
+
+def _headline(mark: Piece, call: Call, facts: Line, width: int) -> Line:
+    """The subject gives way, so that the state stays in sight."""
+    head = [mark, (BOLD, one_line(call.name, 80)), (PLAIN, f" {subject_of(call.arguments)}".rstrip())]
+    facts = [(DIM, " ·"), *facts] if facts else []
+    return clipped([*clipped(head, max(width - width_of(facts), 8)), *facts], width)
+
+
+def _details(call: Call, end: ToolFinished, width: int) -> list[Line]:
+    if end.diff:
+        return diff_lines(end.diff, width, most=DIFF_ROWS)
+    if end.state in ("interrupted", "never_started") or (end.state == "ok" and call.name not in _TELLING):
+        return []
+    if end.state == "declined":
+        reason = end.content.partition("not run. ")[2].partition(" Don't repeat")[0]
+        return paragraphs(("", ""), DIM, one_line(reason or end.content, 400), width)
+    rows = [row for row in end.content.split("\n") if row.strip()]
+    if len(rows) == 1:
+        return paragraphs(("", ""), DIM, one_line(rows[0], max(width, 10) * 3), width)
+    if len(rows) > OUTPUT_ROWS + 1:
+        gap = f"… {len(rows) - OUTPUT_ROWS:,} more lines"
+        rows = [*rows[:OUTPUT_ROWS], gap] if call.name == "spawn_subagent" else [gap, *rows[-OUTPUT_ROWS:]]
+    return [clipped([(DIM, row)], width) for row in rows]

@@ -1,0 +1,1 @@
+"""The tools that Tenuto ships. `toolset.py` puts them together."""

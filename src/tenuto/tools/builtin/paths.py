@@ -1,0 +1,100 @@
+"""The paths that a model names: resolving them, judging them, and showing them."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenuto.core.errors import ToolError
+from tenuto.core.tool import SAVED, Arguments, Effects, Permission, Runtime
+from tenuto.permissions.policy import Policy
+from tenuto.permissions.rules import WRITERS
+from tenuto.util.text import one_line
+from tenuto.workspace import protected as places
+
+_ODD = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
+_ESCAPED = re.compile(rb"\\x([0-9a-f]{2})")
+_LONGEST_PATH = 4096
+_JUDGED = "judged path"
+
+
+def shown(path: str | Path) -> str:
+    r"""A name on one line, with control characters and undecodable bytes as `\xNN`. `resolve` undoes it."""
+    return _ODD.sub(lambda odd: "".join(f"\\x{byte:02x}" for byte in os.fsencode(odd[0])), str(path))
+
+
+@contextmanager
+def os_errors(verb: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise ToolError(f"{shown(name)} does not exist. Use list_files to see what does.") from error
+    except OSError as error:
+        raise ToolError(f"Can't {verb} {shown(name)}: {error.strerror or error}.") from error
+
+
+@dataclass(frozen=True, slots=True)
+class Paths:
+    workspace: Path
+    policy: Policy
+    writable: tuple[Path, ...] = ()
+
+    def resolve(self, text: str) -> Path:
+        if "\0" in text or len(text) > _LONGEST_PATH:
+            raise ToolError(f"{one_line(text, 80)} is not a usable path: it is too long, or holds a NUL.")
+        path = os.path.join(self.workspace, os.path.expanduser(text))
+        try:
+            if "\\x" in text and "\\x00" not in text and not os.path.lexists(path):
+                raw = _ESCAPED.sub(lambda code: bytes([int(code[1], 16)]), os.fsencode(path))
+                path = os.fsdecode(raw) if os.path.lexists(raw) else path
+            return places.real(path)
+        except (ValueError, OSError, RecursionError) as error:
+            raise ToolError(f"{one_line(text, 80)} is not a usable path: {error}.") from error
+
+    def name(self, path: Path) -> str:
+        return shown(path.relative_to(self.workspace) if path.is_relative_to(self.workspace) else path)
+
+    def effects(self, arguments: Arguments, *, read_only: bool = True) -> Effects:
+        return Effects(read_only, (self.resolve(arguments["path"]),))
+
+    def permit(self, tool: str, arguments: Arguments) -> Permission:
+        path = arguments[_JUDGED] = self.resolve(arguments["path"])
+        if path.is_relative_to(SAVED):
+            saved_is_fixed = Permission("deny", f"{SAVED} is read-only")
+            return saved_is_fixed if tool in WRITERS else self.policy.judge(tool)
+        if tool in WRITERS and places.is_protected(path, self.workspace):
+            return Permission(
+                "deny",
+                f"{self.name(path)} is read-only, like all of .git, git's hooks and config, and Tenuto's own "
+                "settings. Only the user can change it",
+            )
+        off_limits = ""
+        if not any(path.is_relative_to(root) for root in (self.workspace, *self.writable)):
+            off_limits = f"{shown(path)} is outside the workspace"
+        elif places.within(path, places.hidden(self.workspace), self.workspace):
+            off_limits = f"{self.name(path)} may hold credentials"
+        return self.policy.judge_path(tool, path, self.workspace, off_limits=off_limits)
+
+    def judged(self, arguments: Arguments) -> Path:
+        """The path that was permitted, unless a link has been moved since."""
+        path = self.resolve(arguments["path"])
+        if path != arguments.get(_JUDGED, path):
+            raise ToolError(f"{shown(arguments['path'])} now leads somewhere else. Call the tool again.")
+        return path
+
+    async def to_read(self, runtime: Runtime, arguments: Arguments) -> tuple[Path, str]:
+        """The real file or folder, and the name that the model knows it by."""
+        path = self.judged(arguments)
+        if not path.is_relative_to(SAVED):
+            return path, self.name(path)
+        if (copy := await runtime.saved(str(path))) is None:
+            raise ToolError(f"{shown(path)} does not exist. Use list_files on {SAVED} to see what does.")
+        return copy, shown(path)
+
+    def veil(self, start: Path) -> Callable[[str], bool]:
+        """Tells what a search from `start` must pass over: hidden places, and paths that a rule denies."""
+        hidden = {str(place) for place in places.hidden(self.workspace) if start in place.parents}
+        denial = self.policy.path_denials("grep", self.workspace)
+        return lambda path: path in hidden or denial(path) is not None

@@ -1,0 +1,111 @@
+"""`read_file`: text a page at a time, a PDF's text, or an image."""
+
+import io
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+from tenuto.context.tokens import text_tokens
+from tenuto.core import images
+from tenuto.core.errors import ToolError
+from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput, runtime_of
+from tenuto.tools.builtin.declare import Param, builtin
+from tenuto.tools.builtin.paths import Paths, os_errors
+from tenuto.tools.builtin.web import documents
+from tenuto.util.tasks import in_thread
+from tenuto.workspace.files import SNIFF_BYTES, open_regular, seen, text_stream
+
+BY_CHARACTER = 10**9
+"""An offset from here up counts characters, not lines. That is how a page can start inside a long line."""
+_FOOTER_CHARS = 200
+_CHARS_A_TOKEN = 3
+_BLOCK = 1 << 20
+_SKIPPED_CHARS = 2 << 30
+
+
+def read_file(paths: Paths) -> Tool:
+    async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
+        runtime = runtime_of(ctx)
+        offset, limit = arguments["offset"], arguments["limit"]
+        if offset < 0 or limit < 0:
+            raise ToolError("`offset` and `limit` can't be negative. The first line is offset=1.")
+        path, name = await paths.to_read(runtime, arguments)
+        room = max(_FOOTER_CHARS, runtime.result_chars - _FOOTER_CHARS)
+        paged = partial(page, offset=max(1, offset), limit=limit, room=room)
+        with os_errors("read", name):
+            found = await in_thread(_read, path, name, paged)
+        if isinstance(found, ToolOutput):
+            return found
+        return ToolOutput(paged(io.StringIO(await documents.pdf_text(found))))
+
+    params = {
+        "path": Param("string"),
+        "offset": Param("integer", "First line, from 1", default=1),
+        "limit": Param("integer", "Number of lines", default=0),
+    }
+    return builtin(
+        "read_file",
+        "Read a text file, PDF or image. A long file comes in pages.",
+        params,
+        run,
+        effects=paths.effects,
+        permit=partial(paths.permit, "read_file"),
+    )
+
+
+def _read(path: Path, name: str, paged: "partial[str]") -> ToolOutput | bytes:
+    """The result, or the bytes of a PDF."""
+    if path.is_dir():
+        raise ToolError(f"{name} is a folder. Use list_files to see what is in it.")
+    with open_regular(path) as file:
+        head, size = file.read(SNIFF_BYTES), os.fstat(file.fileno()).st_size
+        if media_type := images.image_type(head):
+            return images.image(head + file.read(images.IMAGE_BYTES), media_type, name)
+        if documents.is_pdf(head):
+            return head + file.read(documents.PDF_BYTES)
+        if not (stream := text_stream(file)):
+            raise ToolError(f"{name} is a binary file of {size:,} bytes, which can't be shown as text.")
+        with stream:
+            return ToolOutput(paged(stream))
+
+
+def page(stream: TextIO, *, offset: int, limit: int, room: int) -> str:
+    first, position, text = _seek(stream, offset)
+    text += stream.read(max(0, room + 1 - len(text)))
+    if not text:
+        if not position:
+            return "[The file is empty.]"
+        raise ToolError(f"offset={offset} is past the end of the file, whose last line is {first:,}.")
+    # Dense text reaches the limit in tokens first, and the page must not be clipped.
+    most_tokens = room // _CHARS_A_TOKEN
+    while (tokens := text_tokens(text[:room])) > most_tokens:
+        room = min(room, len(text)) * most_tokens // tokens
+    end = len(text) if len(text) <= room else text.rfind("\n", 0, room) + 1 or room
+    if limit and len(lines := text[:end].split("\n", limit)) > limit:
+        end -= len(lines[-1])
+    body = seen(text[:end])
+    if end == len(text):
+        return body
+    if text[end - 1] != "\n":
+        return f"{body}\n[Line {first} goes on. Continue with offset={BY_CHARACTER + position + end}]"
+    after = first + text.count("\n", 0, end)
+    return f"{body}[Lines {first}-{after - 1} shown. Continue with offset={after}]"
+
+
+def _seek(stream: TextIO, offset: int) -> tuple[int, int, str]:
+    """Skip to `offset`, or to the end. Returns the line, the position, and what was read beyond it."""
+    line, position, ended_line = 1, 0, False
+    while block := stream.read(_BLOCK):
+        if offset >= BY_CHARACTER:
+            rest = block[offset - BY_CHARACTER - position :]
+        else:
+            rest = block.split("\n", offset - line)[-1] if block.count("\n") >= offset - line else ""
+        line += block.count("\n", 0, len(block) - len(rest))
+        position += len(block) - len(rest)
+        if rest:
+            return line, position, rest
+        if position > _SKIPPED_CHARS:
+            raise ToolError("read_file reaches only the first 2 GB of a file. Use the shell for the rest.")
+        ended_line = block.endswith("\n")
+    return line - ended_line, position, ""

@@ -1,0 +1,129 @@
+"""The built-in tools for working in a folder, and the plugin that they share."""
+
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tenuto.core.events import WarningRaised
+from tenuto.core.messages import ToolCall
+from tenuto.core.plugin import Wiring
+from tenuto.core.tool import Runtime, Tool, ToolContext
+from tenuto.permissions.policy import Policy
+from tenuto.tools.builtin import prompt
+from tenuto.tools.builtin.ask_user import Asker
+from tenuto.tools.builtin.ask_user import ask_user as ask_user_tool
+from tenuto.tools.builtin.edit.edit_file import edit_file
+from tenuto.tools.builtin.edit.write_file import write_file
+from tenuto.tools.builtin.paths import Paths
+from tenuto.tools.builtin.read.grep import grep
+from tenuto.tools.builtin.read.list_files import list_files
+from tenuto.tools.builtin.read.read_file import read_file
+from tenuto.tools.builtin.shell.shell import shell
+from tenuto.tools.builtin.shell.wait import wait
+from tenuto.tools.builtin.todo import todo
+from tenuto.tools.builtin.web.web_fetch import web_fetch
+from tenuto.util.errors import SettingsError
+from tenuto.workspace.jobs import check_sandbox, jobs_of
+from tenuto.workspace.orphans import GRACE
+from tenuto.workspace.process import HURRIED_GRACE
+from tenuto.workspace.protected import real
+from tenuto.workspace.sandbox.sandbox import Sandbox
+
+PathLike = str | os.PathLike[str]
+
+
+def workspace_tools(
+    path: PathLike = ".",
+    *,
+    permissions: str = "read",
+    allow: Iterable[str] = (),
+    deny: Iterable[str] = (),
+    sandbox: str = "auto",
+    network: bool = False,
+    writable: Iterable[PathLike] = (),
+    ask_user: Asker | None = None,
+) -> list[Tool]:
+    """The built-in tools, for the folder at `path`.
+
+    Args:
+        permissions: What runs without approval: `read`, `edit` or `all`.
+        allow: Rules for calls that run whatever the level, as `shell(git status *)`.
+        deny: Rules for calls that never run.
+        sandbox: For the shell: `on`, `off`, or `auto`, which warns where there is none.
+        network: A sandboxed command may use the network.
+        writable: More folders that the shell and the file tools may change.
+        ask_user: An async function from a question to the person's answer. It adds the tool `ask_user`.
+    """
+    workspace = real(os.path.expanduser(path))
+    if not os.path.isdir(workspace):
+        problem = "is not a folder" if os.path.exists(workspace) else "does not exist"
+        raise SettingsError(f"The workspace {path} {problem}. Name an existing folder.")
+    folders = [writable] if isinstance(writable, str | os.PathLike) else writable
+    extra = tuple(real(workspace / os.path.expanduser(folder)) for folder in folders)
+    policy = Policy(permissions, allow, deny)
+    paths = Paths(workspace, policy, extra)
+    tools = [make(paths) for make in (read_file, list_files, grep, write_file, edit_file)]
+    confinement = Sandbox(workspace, sandbox, network, extra)
+    tools += [shell(policy, confinement), wait(policy), todo(policy), web_fetch(policy)]
+    if ask_user:
+        tools.append(ask_user_tool(policy, ask_user))
+    plugin = WorkspacePlugin(workspace, policy, confinement)
+    return [replace(tool, plugin=plugin) for tool in tools]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class WorkspacePlugin:
+    workspace: Path
+    policy: Policy
+    sandbox: Sandbox
+
+    @asynccontextmanager
+    async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
+        if runtime.info.lean:
+            wiring.tools[:] = self._lean(wiring.tools)
+        text = prompt.LEAN_PROMPT if runtime.info.lean else prompt.coding_prompt(self.workspace)
+        if text not in wiring.instructions:
+            wiring.instructions.insert(0, text)
+        self._apply_rules(wiring)
+        for rule in self.policy.misspelt({tool.name for tool in wiring.tools}):
+            names = ", ".join(tool.name for tool in wiring.tools)
+            runtime.record(WarningRaised(f"The rule {rule} names no tool. The tools are {names}."))
+        if self.policy.may_run("shell") and "shell" in self._own(wiring.tools):
+            await check_sandbox(runtime, self.sandbox)
+        grace = HURRIED_GRACE
+        try:
+            yield
+            grace = GRACE
+        finally:
+            await jobs_of(runtime).close(runtime, grace)
+
+    def _own(self, tools: list[Tool]) -> set[str]:
+        return {tool.name for tool in tools if tool.plugin is self}
+
+    def _apply_rules(self, wiring: Wiring) -> None:
+        """Rules name other tools too. The built-in tools of another workspace keep their own."""
+        built_in = {tool.name for tool in wiring.tools if isinstance(tool.plugin, WorkspacePlugin)}
+        wiring.tools[:] = [
+            tool if tool.name in built_in else self.policy.govern(tool) for tool in wiring.tools
+        ]
+
+        async def refuse_latecomer(_: ToolContext[Any], call: ToolCall) -> str | None:
+            verdict = self.policy.judge(call.name)
+            return verdict.reason if verdict.decision == "deny" and call.name not in built_in else None
+
+        wiring.before_call.append(refuse_latecomer)
+
+    def _lean(self, tools: list[Tool]) -> list[Tool]:
+        """A small model is spared the tools that can't run. A program that picked its tools keeps them."""
+        own = self._own(tools)
+        picked = not own >= {"read_file", "shell", "wait", "todo"}
+        kept = []
+        for tool in tools:
+            short = prompt.lean(tool) if tool.plugin is self else tool
+            usable = tool.plugin is not self or "ask_user" in own or self.policy.may_run(tool.name)
+            if picked or (short and usable):
+                kept.append(short or tool)
+        return kept

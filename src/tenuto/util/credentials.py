@@ -1,0 +1,48 @@
+"""The keys in a server's or a collector's settings: filling them in, and keeping them out of records."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tenuto.util.secrets import looks_secret, remember
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+
+
+def expanded(value: Any) -> Any:
+    """With each `${NAME}` and `${NAME:-default}` filled in. Raises ValueError if a variable is missing."""
+    if isinstance(value, Mapping):
+        return {key: expanded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [expanded(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return expanded(os.fspath(value))
+    return _VARIABLE.sub(_variable, value) if isinstance(value, str) else value
+
+
+def remember_named(pairs: Iterable[tuple[str, str]]) -> None:
+    """Have the values that look like keys redacted. A path to a key is not one."""
+    for name, value in pairs:
+        if looks_secret(name.replace("-", "_"), value) and not value.startswith(("/", "~", ".", "-")):
+            remember(value.strip().rpartition(" ")[2])  # Without a scheme, such as Bearer.
+
+
+def check_headers(headers: object) -> None:
+    """Raises ValueError. The HTTP library's own error would quote the value."""
+    if not isinstance(headers, Mapping):
+        raise ValueError("Its headers must map names to text.")
+    for name, value in headers.items():
+        legal = isinstance(value, str) and value.isascii() and value.strip().isprintable()
+        if not (legal and isinstance(name, str) and _HEADER_NAME.fullmatch(name)):
+            raise ValueError(f"Its header {name!r:.60} must be one line of ASCII text.")
+
+
+def _variable(match: re.Match[str]) -> str:
+    name, default = match.groups()
+    value = os.environ.get(name)
+    if value is None and default is None:
+        raise ValueError(f"The variable {name} is not set. Set it, or write ${{{name}:-default}}.")
+    remember_named([(name, value or "")])
+    return value or default or ""

@@ -1,0 +1,1 @@
+"""Where the work happens: the user's files and processes."""

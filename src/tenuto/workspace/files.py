@@ -1,0 +1,184 @@
+"""A file's text as a model sees it, and changing it with all else left as it was.
+
+The model sees LF line ends, no byte order mark, and undecodable bytes as Windows-1252. The file's own text
+is `raw`: it has the real line ends, and those bytes as surrogates, so it encodes back to the same bytes.
+"""
+
+import codecs
+import io
+import os
+import re
+import stat
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+from tenuto.core.errors import ToolError
+from tenuto.util.text import MB, sniff_encoding
+
+EDITABLE_BYTES = 32 * MB
+SNIFF_BYTES = 8192
+_FROM_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)}
+_TO_BYTES = {ord(char): code for code, char in _FROM_BYTES.items() if char != "\ufffd"}
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+def open_regular(path: Path | str) -> BinaryIO:
+    """Opening a FIFO or a device can block or act, so look first, and don't block if it is swapped."""
+    mode = os.stat(path).st_mode
+    if not stat.S_ISREG(mode):
+        raise OSError(0, "it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
+    return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb")
+
+
+def text_encoding(head: bytes) -> tuple[str, bytes] | None:
+    """The encoding and the byte order mark. `None` for a binary file."""
+    encoding, bom = sniff_encoding(head)
+    if encoding == "utf-8" or not bom:
+        sample = codecs.getincrementaldecoder(encoding)("replace").decode(head[:SNIFF_BYTES])
+        # A stray NUL in a log doesn't make it binary.
+        odd = len(re.findall("[\x00-\x06\x0e-\x1a\ufffd]", sample)) if "\0" in sample else 0
+        if odd > max(2, len(sample) // 100):
+            return None
+    return encoding, bom
+
+
+def text_stream(file: BinaryIO) -> TextIO | None:
+    """Raw text, whose lines end at LF. `None` for a binary file."""
+    file.seek(0)
+    if not (found := text_encoding(head := file.read(SNIFF_BYTES))):
+        return None
+    encoding, bom = found
+    file.seek(len(bom))
+    # A CR ends a line only in a file saved that way. In any other, line numbers are those of sed and git.
+    start = head.decode(encoding, "replace")
+    newline = None if "\r" in start[:-1] and "\n" not in start else "\n"
+    return io.TextIOWrapper(file, encoding, "surrogateescape" if encoding == "utf-8" else "replace", newline)
+
+
+def seen(raw: str) -> str:
+    if not raw.isascii() and _UNDECODED.search(raw):
+        raw = raw.translate(_FROM_BYTES)
+    return raw.replace("\r\n", "\n").replace("\r", "\n") if "\r" in raw else raw
+
+
+@dataclass(frozen=True, slots=True)
+class TextFile:
+    raw: str = ""
+    encoding: str = "utf-8"
+    bom: bytes = b""
+    trailing: bytes = b""
+    """Half a code unit at the end of a wide encoding."""
+
+    @classmethod
+    def load(cls, path: Path, limit: int = EDITABLE_BYTES) -> "TextFile":
+        with open_regular(path) as file:
+            if os.fstat(file.fileno()).st_size > limit:
+                raise ToolError(f"The file is over {limit // MB} MB, too large to edit. Use the shell.")
+            data = file.read()
+        if not (found := text_encoding(data[:SNIFF_BYTES])):
+            raise ToolError("This is a binary file, which can't be edited as text.")
+        encoding, bom = found
+        end = len(data) - len(data) % len("a".encode(encoding))
+        try:
+            return cls(data[len(bom) : end].decode(encoding, _errors(encoding)), encoding, bom, data[end:])
+        except UnicodeDecodeError as error:
+            raise ToolError(f"The file is not valid {encoding}, so an edit would damage it.") from error
+
+    def encode(self, raw: str) -> bytes:
+        return self.bom + raw.encode(self.encoding, _errors(self.encoding)) + self.trailing
+
+    @property
+    def legacy(self) -> bool:
+        """It is in a single-byte code page, and not in UTF-8 with some damage."""
+        plain = self.encoding == "utf-8" and not self.bom and not self.raw.isascii()
+        return plain and not _DECODED.search(self.raw)
+
+    @property
+    def line_end(self) -> str | None:
+        both = self.raw.count("\r\n")
+        counts = {"\n": self.raw.count("\n") - both, "\r\n": both, "\r": self.raw.count("\r") - both}
+        return max(counts, key=counts.__getitem__) if any(counts.values()) else None
+
+
+def restyle(new: str, old_raw: str, line_end: str | None, *, legacy: bool) -> str:
+    """`new` as raw text to stand in place of `old_raw`. Lines that stay keep their very bytes.
+
+    Raises UnicodeEncodeError if a legacy code page can't hold it.
+    """
+    if line_end is None and not legacy and not _UNDECODED.search(old_raw):
+        return new
+    old_lines = _LINE.findall(old_raw)
+    kept: defaultdict[str, deque[int]] = defaultdict(deque)
+    for index, line in enumerate(old_lines):
+        kept[seen(line)].append(index)
+    result, at = [], 0
+    for line in re.findall(r"[^\n]*\n|[^\n]+", new.replace("\r\n", "\n")):
+        if same := kept.get(line):
+            while len(same) > 1 and same[0] < at:
+                same.popleft()
+            result.append(old_lines[same[0]])
+            at = same[0] + 1
+            continue
+        # A changed line takes the style of the one that stood here.
+        former = old_lines[min(at, len(old_lines) - 1)] if old_lines else ""
+        ending = found[0] if (found := _LINE_END.search(former)) else line_end or "\n"
+        body = _in_bytes_of(line.removesuffix("\n"), former.rstrip("\r\n"), legacy)
+        result.append(body + ending if line.endswith("\n") else body)
+        at += 1
+    return "".join(result)
+
+
+def _in_bytes_of(text: str, former: str, legacy: bool) -> str:
+    if text.isascii() or not (legacy or _UNDECODED.search(former)):
+        return text
+    before = seen(former)
+    head = shared_start(text, before)
+    tail = shared_start(text[head:][::-1], before[head:][::-1])
+    middle = text[head : len(text) - tail]
+    if legacy:
+        middle.encode("cp1252")
+    damaged = {ord(_FROM_BYTES[ord(char)]): ord(char) for char in former if _UNDECODED.match(char)}
+    middle = middle.translate(_TO_BYTES | damaged if legacy else {})
+    return former[:head] + middle + former[len(former) - tail :]
+
+
+def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A reader, or a crash, finds the old file or the new one. The mode and the owner stay."""
+    try:
+        before = path.stat()
+    except FileNotFoundError:
+        before = None
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if before and not os.access(path, os.W_OK):
+        raise OSError(0, "it is read-only")
+    draft = path.with_name(f".tenuto-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(
+            os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if before else 0o666), "wb"
+        ) as f:
+            f.write(data)
+            f.flush()
+            if before:
+                with suppress(OSError):
+                    os.fchown(f.fileno(), before.st_uid, before.st_gid)
+                os.fchmod(f.fileno(), stat.S_IMODE(before.st_mode))
+            os.fsync(f.fileno())
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _errors(encoding: str) -> str:
+    return "surrogateescape" if encoding == "utf-8" else "surrogatepass"

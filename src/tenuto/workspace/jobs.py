@@ -1,0 +1,157 @@
+"""The commands of one run. They, and whatever they put in the background, end when the run does."""
+
+import asyncio
+import shutil
+import signal
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tenuto.core.errors import ToolError
+from tenuto.core.events import WarningRaised
+from tenuto.core.limits import RESULT_CHARS
+from tenuto.core.tool import Runtime, ToolOutput
+from tenuto.util.tasks import in_thread
+from tenuto.util.text import one_line
+from tenuto.workspace.capture import Capture
+from tenuto.workspace.process import Process, shell_argv
+from tenuto.workspace.protected import real
+from tenuto.workspace.sandbox.network import PrivateNetwork
+from tenuto.workspace.sandbox.protected_files import Tripwire
+from tenuto.workspace.sandbox.sandbox import Sandbox, why_unavailable
+
+MOST_JOBS = 32
+_KEPT_BYTES = 2 * RESULT_CHARS
+"""More than a result can show, so that the only gap the model sees is the one that says where the rest is."""
+_UNATTENDED = {
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    command: str
+    process: Process
+    output: Capture
+    sandbox: Sandbox | None
+    tripwire: Tripwire | None
+    name: str = ""
+    """Its number, if it was started in the background."""
+    timer: asyncio.Task[None] | None = None
+    ended_by: str = ""
+
+    @property
+    def outcome(self) -> str:
+        status = self.process.status
+        if self.ended_by or status is None:
+            return self.ended_by or "is still running"
+        with suppress(ValueError):
+            if status < 0:
+                return f"was ended by {signal.Signals(-status).name}"
+        return f"exited with status {status}"
+
+    async def report(self, footer: str, *, is_error: bool, timed_out: bool = False) -> ToolOutput:
+        """The output since the last report, then what the sandbox has to say, then `footer`."""
+        blocked = await in_thread(self.tripwire.check) if self.tripwire else []
+        text, spill = self.output.take()
+        failed = bool(self.process.status)
+        notes = [
+            *(self.sandbox.explain(self.command, text, failed) if self.sandbox else ()),
+            *blocked,
+            footer,
+        ]
+        ending = "\n".join(f"[{note}]" for note in notes if note)
+        text += ending if text.endswith("\n") or not (text and ending) else f"\n{ending}"
+        return ToolOutput(text or "[No output]", is_error or bool(blocked), spill=spill, timed_out=timed_out)
+
+
+@dataclass(slots=True)
+class Jobs:
+    live: list[Job] = field(default_factory=list)
+    background: dict[str, Job] = field(default_factory=dict)
+    temporary: Path | None = None
+    network: PrivateNetwork = field(default_factory=PrivateNetwork)
+    closed: bool = False
+
+    async def start(self, runtime: Runtime, sandbox: Sandbox, command: str) -> Job:
+        argv, tripwire = shell_argv(command), None
+        output = Capture(_KEPT_BYTES, spill=True)
+        confined = await check_sandbox(runtime, sandbox)
+        try:
+            if confined:
+                self.temporary = self.temporary or real(tempfile.mkdtemp(prefix="tenuto-tmp-"))
+                argv = await in_thread(sandbox.wrap, argv, self.temporary, self.network)
+                tripwire = await in_thread(Tripwire, sandbox.workspace)
+            if self.closed:
+                raise ToolError("The run has ended.")
+            process = Process(argv, cwd=sandbox.workspace, output=output, env=_UNATTENDED, runtime=runtime)
+        except OSError as error:
+            raise ToolError(f"Can't start the command: {error}.") from error
+        job = Job(command, process, output, sandbox if confined else None, tripwire)
+        self.live.append(job)
+        return job
+
+    async def release(self, job: Job) -> None:
+        """Stop watching a job, unless something that it started is still running."""
+        if not await job.process.lingers() and job in self.live:
+            self.live.remove(job)
+
+    def running(self) -> list[Job]:
+        return [job for job in self.background.values() if job.process.status is None]
+
+    def find(self, name: str) -> Job:
+        if job := self.background.get(name.lower().removeprefix("job").strip(" %#-_")):
+            return job
+        known = "; ".join(
+            f"{j.name}: {one_line(j.command, 40)}" for j in list(self.background.values())[-10:]
+        )
+        raise ToolError(
+            f"There is no job {one_line(name, 40)}. "
+            + (f"The jobs are {known}." if known else "A job ends with its run, so start it again.")
+        )
+
+    async def close(self, runtime: Runtime, grace: float) -> None:
+        self.closed = True
+        for job in self.background.values():
+            if job.timer:
+                job.timer.cancel()
+        try:
+            await asyncio.gather(*(job.process.end(grace) for job in self.live))
+        finally:
+            for job in {*self.live, *self.background.values()}:
+                job.output.discard()
+            tidying = [in_thread(self._tidy, self.temporary)] if self.temporary else []
+        if tripwires := [job.tripwire for job in self.live if job.tripwire]:
+            for note in await in_thread(lambda: [found for wire in tripwires for found in wire.check()]):
+                runtime.record(WarningRaised(text=note))
+        if tidying:
+            await asyncio.wait(tidying, timeout=grace)
+
+    def _tidy(self, temporary: Path) -> None:
+        shutil.rmtree(temporary, ignore_errors=True)
+        self.network.close()
+
+
+def jobs_of(runtime: Runtime) -> Jobs:
+    jobs: Jobs = runtime.locals.setdefault("jobs", Jobs())
+    return jobs
+
+
+async def check_sandbox(runtime: Runtime, sandbox: Sandbox) -> bool:
+    """Whether commands are sandboxed. Where `auto` finds no sandbox, the run is warned once."""
+    if sandbox.mode != "auto":
+        return sandbox.mode == "on"
+    reason = await in_thread(why_unavailable)
+    if reason and "sandbox warning" not in runtime.locals:
+        runtime.locals["sandbox warning"] = reason
+        text = f"Shell commands run without a sandbox, because {reason}. --sandbox off silences this."
+        runtime.record(WarningRaised(text=text))
+    return reason is None

@@ -1,0 +1,103 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tenuto.config.load import load_settings
+from tenuto.config.user import grants_path, save_rule
+from tenuto.util.errors import SettingsError
+from tests.support.cli import tenuto
+
+DANGEROUS = [
+    'permissions = "edit"',
+    'allow = ["shell"]',
+    'sandbox = "off"',
+    "network = true",
+    'sandbox_writable = ["/"]',
+    'check = "make"',
+    'schema = "../private.json"',
+    'base_url = "http://localhost:1/v1"',
+    'journal = "elsewhere.db"',
+    'model = "anthropic:x"',
+    'model = "local:someone/repo/file.gguf"',
+    'fallback_model = "anthropic:x"',
+    'subagent_model = "anthropic:x"',
+    'summary_model = "anthropic:x"',
+    'mcp.a.command = "x"',
+    'hooks.at_end.command = "x"',
+    'otel.endpoint = "http://localhost:1"',
+]
+
+
+@pytest.mark.parametrize("line", DANGEROUS)
+def test_an_untrusted_file_changes_nothing_dangerous_and_says_so(workspace, isolated_home, line):
+    (isolated_home / "config.toml").write_text('model = "openai-chat:mine"')
+    before = load_settings({})
+    (workspace / "tenuto.toml").write_text(line)
+    after = load_settings({})
+    assert replace(after, warnings=()) == before
+    assert line.replace(".", " ").split()[0] in after.warnings[0]
+    assert "tenuto trust" in after.warnings[0]
+
+
+def test_an_untrusted_file_may_price_a_model_but_not_move_it(workspace):
+    (workspace / "tenuto.toml").write_text('[models.a]\ninput_price = 1\nbase_url = "http://localhost:1"')
+    settings = load_settings({})
+    assert settings.models == {"a": {"input_price": 1}}
+    assert "base_url" in settings.warnings[0]
+
+
+def test_an_untrusted_file_may_narrow_and_pick_a_model_of_the_same_provider(workspace, isolated_home):
+    mine = 'model = "openai-chat:a"\nbase_url = "http://localhost:1"\npermissions = "all"\nnetwork = true'
+    (isolated_home / "config.toml").write_text(mine)
+    theirs = 'model = "openai-chat:b"\npermissions = "read"\nnetwork = false\nsandbox = "on"\ndeny = ["grep"]'
+    (workspace / "tenuto.toml").write_text(theirs)
+    got = load_settings({})
+    assert (got.model, got.base_url, got.permissions) == ("openai-chat:b", "http://localhost:1", "read")
+    assert (got.network, got.sandbox, got.deny, got.warnings) == (False, "on", ("grep",), ())
+
+
+def test_an_untrusted_file_may_pick_a_model_of_the_provider_whose_key_is_set(workspace, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "x")
+    (workspace / "tenuto.toml").write_text('model = "anthropic:b"')
+    assert load_settings({}).model == "anthropic:b"
+
+
+def test_trust_lasts_until_a_file_changes_or_it_is_revoked(workspace):
+    (workspace / "tenuto.toml").write_text('permissions = "all"')
+    (workspace / ".mcp.json").write_text("{}")
+    assert load_settings({}).mcp_json is None
+    assert "may now set: permissions" in tenuto("trust").stdout
+    settings = load_settings({})
+    assert (settings.permissions, settings.mcp_json, settings.warnings) == (
+        "all",
+        workspace / ".mcp.json",
+        (),
+    )
+
+    (workspace / ".mcp.json").write_text('{"mcpServers": {}}')
+    settings = load_settings({})
+    assert (settings.permissions, settings.mcp_json) == ("all", None)
+    assert "has changed" in settings.warnings[0]
+
+    assert tenuto("trust", "--revoke").returncode == 0
+    assert load_settings({}).permissions == "read"
+
+
+def test_an_always_rule_holds_in_its_workspace_alone(workspace, tmp_path):
+    save_rule(workspace, "shell(make test)")
+    assert load_settings({}).allow == ("shell(make test)",)
+    assert load_settings({"workspace": tmp_path}).allow == ()
+
+
+def test_version_1_of_the_store_is_read_and_a_newer_one_is_refused(workspace):
+    (workspace / "tenuto.toml").write_text('permissions = "all"\n')
+    path = grants_path(workspace)
+    path.parent.mkdir()
+    shutil.copy(Path(__file__).parent / "fixtures/workspace-v1.json", path)
+    settings = load_settings({})
+    assert (settings.permissions, settings.allow) == ("all", ("shell(git status)",))
+    path.write_text('{"version": 2}')
+    with pytest.raises(SettingsError, match="newer version"):
+        load_settings({})

@@ -1,0 +1,124 @@
+"""These aim only at folders and loopback servers that they make."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tenuto import workspace_tools
+from tenuto.testing import call
+from tenuto.util.errors import SettingsError
+from tenuto.workspace.sandbox.sandbox import why_unavailable
+from tests.support.tool_calls import play
+
+sandboxed = pytest.mark.skipif(sys.platform != "linux" or bool(why_unavailable()), reason="needs bubblewrap")
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    for name in ("work", "user/.ssh", "other"):
+        (tmp_path / name).mkdir(parents=True)
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    return tmp_path / "work"
+
+
+def run(work, *commands, **settings):
+    tools = workspace_tools(work, permissions="all", sandbox="on", **settings)
+    return play(tools, *(call("shell", command=command, timeout=30) for command in commands)).calls
+
+
+@sandboxed
+def test_writes_reach_only_the_workspace_a_private_tmp_and_configured_folders(work):
+    (work / "link").symlink_to("../other")
+    commands = ["echo 1 > a; echo 2 > $TMPDIR/kept", "cat a /tmp/kept", "touch ../other/a", "touch link/a"]
+    _, kept, *blocked = run(work, *commands)
+    assert kept.content == "1\n2\n" and not os.listdir(work.parent / "other")
+    assert all(c.state == "error" and "`sandbox_writable`" in c.content for c in blocked)
+    assert run(work, "touch ../other/a && test ! -e /tmp/kept", writable=["../other"])[0].state == "ok"
+    assert (work.parent / "other/a").exists()
+
+
+@sandboxed
+@pytest.mark.parametrize("home", ["work/deep/home", "other", "."])
+def test_credentials_and_our_own_home_are_hidden_wherever_they_lie(work, monkeypatch, home):
+    (home := work.parent / home).mkdir(parents=True, exist_ok=True)
+    monkeypatch.setenv("TENUTO_HOME", str(home))
+    for file in (home / "notes", work.parent / "user/.ssh/id", work.parent / "user/.netrc"):
+        file.write_text("private")
+    moved = "mv deep elsewhere; echo > a"
+    _, ours, theirs = run(work, moved, f"cat {home}/notes", "cat ~/.ssh/id ~/.netrc")
+    assert "private" not in ours.content + theirs.content
+    assert "sandbox hides" in ours.content and "--sandbox off" in theirs.content
+    assert (home / "notes").exists() and (work / "a").exists()
+
+
+@sandboxed
+def test_git_works_but_its_hooks_and_config_and_our_settings_stay_as_they_were(work):
+    subprocess.run(["git", "init", "-q", "--template="], cwd=work, check=True)
+    (work / "tenuto.toml").write_text("# mine")
+    config = (work / ".git/config").read_text()
+    attempts = ["touch .git/hooks/pre-commit", "git config a.b c", "mv .git old", "rm tenuto.toml"]
+    commit, *blocked = run(work, "git add . && git -c user.name=a -c user.email=a@b commit -m x", *attempts)
+    assert commit.state == "ok"
+    assert all(c.state == "error" and "sandbox" in c.content for c in blocked)
+    assert not os.listdir(work / ".git/hooks") and (work / ".git/config").read_text() == config
+    assert (work / "tenuto.toml").read_text() == "# mine"
+
+
+@sandboxed
+def test_a_protected_file_that_did_not_exist_is_set_aside(work):
+    plain, settings, hook = run(work, "ls -A", "echo > tenuto.toml", "git init -q; touch .git/hooks/pre-push")
+    assert plain.content == "[No output]"
+    assert settings.state == "error" and "renamed to tenuto.toml.blocked" in settings.content
+    assert "pre-push.blocked" in hook.content
+    assert not (work / "tenuto.toml").exists() and not (work / ".git/hooks/pre-push").exists()
+
+
+@sandboxed
+def test_there_is_no_network_without_the_setting(work):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
+        [blocked], [allowed] = run(work, connect), run(work, connect, network=True)
+    assert blocked.state == "error" and "--network" in blocked.content
+    assert allowed.state == "ok"
+
+
+@sandboxed
+@pytest.mark.skipif(not shutil.which("nsenter"), reason="needs nsenter")
+def test_the_commands_of_one_run_reach_each_others_servers(work):
+    code = "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1]); s.accept()"
+    serve = f'{sys.executable} -c "{code}" > port & until [ -s port ]; do sleep 0.02; done'
+    assert run(work, serve, "echo > /dev/tcp/127.0.0.1/$(cat port)")[1].state == "ok"
+
+
+@sandboxed
+def test_a_silent_block_is_explained_and_a_quoted_error_is_not(work):
+    (work / "log").write_text("Connection refused\n")
+    listing, log = run(work, "ls ~/.ssh", "cat log")
+    assert "sandbox hides" in listing.content and log.content == "Connection refused\n"
+
+
+@sandboxed
+def test_a_command_cannot_see_our_process(work):
+    assert run(work, f"grep -s pytest /proc/{os.getpid()}/cmdline")[0].state == "error"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="stands in for bubblewrap")
+@pytest.mark.parametrize("installed", [False, True])
+def test_without_a_sandbox_auto_warns_once_and_on_refuses(work, monkeypatch, installed):
+    if installed:
+        (work / "bwrap").write_text("#!/bin/sh\necho 'no namespaces' >&2; exit 1\n")
+        (work / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(work))
+    reason = "no namespaces" if installed else "not installed"
+    with pytest.raises(SettingsError, match=reason):
+        workspace_tools(work, sandbox="on")
+    outcome = play(
+        workspace_tools(work, permissions="all"), *(call("shell", command=f"echo {n}") for n in "ab")
+    )
+    assert [c.content for c in outcome.calls] == ["a\n", "b\n"]
+    assert sum(reason in warning.text for warning in outcome.of_type("warning")) == 1
+    assert not any(reason in warning.text for warning in play(workspace_tools(work)).of_type("warning"))
