@@ -29,3 +29,38 @@ def test_an_event_or_message_keeps_its_tag_and_the_types_of_its_fields(name):
 @pytest.mark.parametrize("line", COMMANDS)
 def test_a_command_keeps_its_flags_and_arguments(line):
     assert losses(COMMANDS[line], surface.describe_command(surface.root_command(), line), line) == []
+
+
+def test_a_guard_sees_the_state_and_a_run_keeps_its_attributes():
+    from tenuto import Agent, Budget, Prices
+    from tenuto.testing import ScriptedModel, VirtualClock, call
+
+    seen = []
+
+    class Watcher:
+        def check(self, state, now):
+            roles = [message.role for message in state.messages]
+            spent = (state.usage.total_tokens > 0, bool(state.cost_usd))
+            seen.append((roles, state.iterations, spent, state.budget.iterations))
+
+    def look() -> str:
+        """Look."""
+        return "Nothing"
+
+    async def go():
+        async with agent, agent.start("Go") as run:
+            assert (await run.result()).conversation == run.conversation
+
+    model = ScriptedModel([call("look"), "Done"], prices=Prices(3, 15))
+    agent = Agent(model, tools=[look], guards=[Watcher()], budget=Budget(iterations=9))
+    (clock := VirtualClock()).run(go())
+    assert seen == [(["user"], 0, (False, False), 9), (["user", "assistant", "tool"], 1, (True, True), 9)]
+    assert (model.name, model.info.context_window, len(model.requests)) == ("scripted", 128_000, 2)
+    assert clock.now >= 0
+
+
+def test_a_model_error_keeps_what_it_was_given():
+    from tenuto import ModelError
+
+    error = ModelError("Full", "overflow", retry_after=2, window=8, billed=True)
+    assert (error.kind, error.retry_after, error.window, error.billed) == ("overflow", 2, 8, True)
