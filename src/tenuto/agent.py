@@ -26,7 +26,7 @@ from tenuto.journal.memory import MemoryJournal
 from tenuto.journal.opening import open_journal
 from tenuto.loop.budget.reservations import Funds
 from tenuto.loop.lifecycle.start import require_distinct
-from tenuto.loop.options import Options, Order
+from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.step.timeouts import in_one_piece, streamed
 from tenuto.models.registry import make_model
 from tenuto.plugins.assembly import assemble
@@ -124,7 +124,7 @@ class Agent:
         require_method("journal", None if named else journal, "read_output")
         self._journal: Journal = open_journal(journal) if named else journal  # type: ignore[arg-type,assignment]
         self._owns_journal, self._always_journal = named, journal is not None
-        self._options = Options(
+        self._options = AgentOptions(
             model=main,
             fallback_model=other(fallback_model),
             subagent_model=other(subagent_model),
@@ -157,11 +157,11 @@ class Agent:
     ) -> Result:
         """Run to the end. Naming a conversation keeps it on disk, and continues it if it exists."""
         check_text(prompt, "prompt")
-        return await self._to_end(self._order(prompt, context, conversation, budget, images))
+        return await self._to_end(self._request(prompt, context, conversation, budget, images))
 
     async def resume(self, conversation: str, *, context: Any = None, budget: Budget | None = None) -> Result:
         """Go on with a conversation's last run, after a crash, a failure, an interrupt or a cap."""
-        return await self._to_end(self._order(None, context, conversation, budget))
+        return await self._to_end(self._request(None, context, conversation, budget))
 
     def run_sync(
         self,
@@ -195,14 +195,14 @@ class Agent:
         if prompt is not None:
             check_text(prompt, "prompt")
         elapsed = 0.0 if _started_at is None else time.monotonic() - _started_at
-        order = self._order(prompt, context, conversation, budget, images, _journal)
-        return Run(self._options, replace(order, elapsed=elapsed, funds=_funds))
+        request = self._request(prompt, context, conversation, budget, images, _journal)
+        return Run(self._options, replace(request, elapsed=elapsed, funds=_funds))
 
     async def compact(self, conversation: str) -> ContextRewritten | None:
         """Summarise a conversation's older steps now. `None` if it is too short to gain by that."""
         from tenuto.loop.compaction.on_request import compact
 
-        return await compact(self._options, self._order(None, None, conversation, None))
+        return await compact(self._options, self._request(None, None, conversation, None))
 
     async def aclose(self) -> None:
         """Close this event loop's connections. A later run opens new ones."""
@@ -220,7 +220,7 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _order(
+    def _request(
         self,
         prompt: str | None,
         context: Any,
@@ -228,7 +228,7 @@ class Agent:
         budget: Budget | None,
         images: Sequence[Image] = (),
         journal: Journal | None = None,
-    ) -> Order:
+    ) -> RunRequest:
         require_type("budget", budget, Budget)
         for image in images:
             require_type("image", image, Image)
@@ -236,7 +236,7 @@ class Agent:
             check_conversation(conversation)
         journal = journal or (self._journal if conversation or self._always_journal else MemoryJournal())
         on_disk, files = not isinstance(journal, MemoryJournal), getattr(journal, "files", ())
-        return Order(
+        return RunRequest(
             prompt=prompt,
             conversation=conversation or os.urandom(6).hex(),
             journal=journal,
@@ -246,8 +246,8 @@ class Agent:
             context=context,
         )
 
-    async def _to_end(self, order: Order) -> Result:
-        async with Run(self._options, order, keep_events=False) as run:
+    async def _to_end(self, request: RunRequest) -> Result:
+        async with Run(self._options, request, keep_events=False) as run:
             return await run.result()
 
     def _blocking(self, work: Coroutine[Any, Any, Result]) -> Result:

@@ -12,7 +12,7 @@ from tenuto.core.result import ErrorKind, Result, StopReason
 from tenuto.log import log_event
 from tenuto.loop.lifecycle.result import Ending
 from tenuto.loop.lifecycle.supervisor import Supervisor
-from tenuto.loop.options import Options, Order
+from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.recorder import Listener
 from tenuto.util.errors import TenutoError
 
@@ -20,9 +20,9 @@ from tenuto.util.errors import TenutoError
 class Run:
     """Made by `Agent.start`. It begins when `async with` enters it, and is interrupted if that ends first."""
 
-    def __init__(self, options: Options, order: Order, *, keep_events: bool = True) -> None:
-        self.conversation = order.conversation
-        self._options, self._order = options, order
+    def __init__(self, options: AgentOptions, request: RunRequest, *, keep_events: bool = True) -> None:
+        self.conversation = request.conversation
+        self._options, self._request = options, request
         self._events: deque[Event] | None = deque() if keep_events else None
         self._task: asyncio.Task[Result] | None = None
         self._changed = asyncio.Event()
@@ -32,7 +32,7 @@ class Run:
             raise TenutoError("This run has already been started. Call Agent.start again.")
         listeners: list[Listener] = [log_event] if self._events is None else [log_event, self._keep]
         self._thread = threading.get_ident()
-        self._supervisor = Supervisor(self._options, self._order, listeners)
+        self._supervisor = Supervisor(self._options, self._request, listeners)
         self._task = asyncio.create_task(self._supervisor.run())
         self._task.add_done_callback(lambda _: self._changed.set())
         return self

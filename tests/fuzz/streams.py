@@ -13,7 +13,7 @@ from tenuto import AssistantMessage, ToolResult, Usage, UserMessage
 from tenuto.core.errors import ModelError
 from tenuto.core.events import ReplyReceived, decode_event, encode_event
 from tenuto.core.model import Request
-from tenuto.loop.step.normalize import with_sound_calls
+from tenuto.loop.step.normalize import normalize_calls
 from tenuto.models.registry import make_model
 from tests.fuzz.choices import Choices
 from tests.support.stand_ins import anthropic, chat, gemini, ollama, responses
@@ -109,7 +109,7 @@ async def ask(model, pieces, streamed):
 
 
 def _store_and_send_back(model, reply):
-    event = ReplyReceived(with_sound_calls(reply, set()), reply.usage or Usage(), cost_usd=reply.cost_usd)
+    event = ReplyReceived(normalize_calls(reply, set()), reply.usage or Usage(), cost_usd=reply.cost_usd)
     message = decode_event(encode_event(event)).message
     assert isinstance(message, AssistantMessage) and message == event.message
     if message.content.strip() or message.tool_calls:

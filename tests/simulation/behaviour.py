@@ -53,13 +53,13 @@ def _calls(life, request, move):
 
 def _call(life, name=None):
     rng, scenario = life.rng, life.world.scenario
-    fate = draw(rng, scenario.fates)
+    how = draw(rng, scenario.fates)
     arguments = {
         "n": rng.randrange(1_000),
         "seconds": rng.choice((0, 0, 1, 2, 5)),
-        "chars": rng.choice((12_000, 40_000)) if fate == "huge" else scenario.result_chars,
+        "chars": rng.choice((12_000, 40_000)) if how == "huge" else scenario.result_chars,
     }
-    return name or rng.choice(("look", *KINDS)), {**arguments, **({"fate": fate} if fate else {})}
+    return name or rng.choice(("look", *KINDS)), {**arguments, **({"how": how} if how else {})}
 
 
 def _with_id(life, name, arguments) -> ToolCall:

@@ -59,7 +59,7 @@ class Record:
     @cached_property
     def run_attempts(self):
         """Those of the last run, over all of its lives. A power cut leaves no trace of some."""
-        first = self.disk.state.started.seq if self.disk.state.started else 0
+        first = self.disk.state.run.started.seq if self.disk.state.run.started else 0
         return [a for a in self.world.attempts if self.is_on_disk(a.announced) and a.announced.seq > first]
 
     @cached_property
@@ -316,7 +316,7 @@ def _misshown(heard):
 
 
 def _left_open(record):
-    run = record.disk.events[record.disk.state.started.seq :]
+    run = record.disk.events[record.disk.state.run.started.seq :]
     listed = {call.id for call in record.result.stopped_tool_calls + record.result.declined_tool_calls}
     for call in (call for e in run if e.type == "reply_received" for call in e.message.tool_calls):
         if call.id not in record.results:

@@ -22,7 +22,7 @@ MOVES = (
     "page",
 )
 FAULTS = ("cut", "silence", "pings", "throttle", "error", "outage", "permanent", "deaf")
-FATES = ("huge", "raise", "hang", "stubborn")
+UNFINISHED_RESULTS = ("huge", "raise", "hang", "stubborn")
 PRICES = (Prices(3, 15, 0.3, 3.75), Prices(1, 2), Prices(2, 8, tiers=((3_000, Prices(4, 12)),)))
 HONEST_DENSITY = 3.4
 """Characters a token. A provider that counts fewer is further off than the caps allow for."""
@@ -76,7 +76,7 @@ def scenario_of(seed):
     return Scenario(
         moves=moves,
         faults=faults,
-        fates=_odds(rng, FATES, 0.3),
+        fates=_odds(rng, UNFINISHED_RESULTS, 0.3),
         steps=30 if is_long else rng.choice((1, 2, 3, 6)),
         result_chars=rng.choice((600, 3_000) if is_long else (40, 40, 600, 3_000)),
         sloppy_ids=rng.random() < 0.3,

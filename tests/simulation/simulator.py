@@ -75,9 +75,9 @@ def _live_once(world, number):
 
 def _next_order(world, rng):
     state = world.disk.state
-    if not state.started:
+    if not state.run.started:
         return "prompt"
-    if state.finished and state.finished.stop_reason == "completed":
+    if state.run.finished and state.run.finished.stop_reason == "completed":
         return rng.choice(("prompt",) * 6 + ("resume", "compact"))
     return rng.choice(("resume",) * 6 + ("prompt", "prompt", "compact"))
 

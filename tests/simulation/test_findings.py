@@ -11,7 +11,10 @@ from tests.support.runs import play
 
 def test_a_request_to_the_fallback_is_not_sized_by_the_first_models_count():
     def first_estimate(counted):
-        script = [reply("", call("echo", text="a"), usage=Usage(counted)), ModelError("429", retry_after=600)]
+        script = [
+            reply("", call("deltas", text="a"), usage=Usage(counted)),
+            ModelError("429", retry_after=600),
+        ]
         played = play(script, "word " * 800, fallback_model=ScriptedModel(["ok"], name="other"))
         return next(event.estimated_tokens for event in played.of(RequestStarted) if event.model == "other")
 

@@ -2,11 +2,10 @@ import pytest
 from msgspec.structs import replace
 
 from tenuto.loop import recorder
-from tenuto.loop.budget.reservations import Purse
+from tenuto.loop.budget.reservations import Reservations
 from tenuto.loop.calls import call
-from tenuto.loop.lifecycle import supervisor
-from tenuto.loop.lifecycle import unfinished as ledger
-from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.lifecycle import supervisor, unfinished
+from tenuto.loop.runtime import AgentRuntime
 from tenuto.loop.step import request
 from tests.simulation.promises import Broken
 from tests.simulation.simulator import simulate
@@ -55,15 +54,15 @@ def test_a_seed_gives_the_same_events_twice():
 
 def raise_on_a_cap(patch):
     natural = supervisor.natural_ending
-    patch.setattr(supervisor, "natural_ending", lambda state: 1 / 0 if state.stop else natural(state))
+    patch.setattr(supervisor, "natural_ending", lambda state: 1 / 0 if state.run.stop else natural(state))
 
 
 def forget_what_is_spent(patch):
-    patch.setattr(Purse, "left", lambda self, agent, cap: cap.limit)
+    patch.setattr(Reservations, "left", lambda self, agent, cap: cap.limit)
 
 
 def leave_calls_open(patch):
-    patch.setattr(ledger, "_close", lambda *_: None)
+    patch.setattr(unfinished, "_close", lambda *_: None)
 
 
 def never_wait_for_the_disk(patch):
@@ -76,8 +75,8 @@ def never_wait_for_the_disk(patch):
 
 
 def run_unknown_outcomes_again(patch):
-    close = ledger._close
-    patch.setattr(ledger, "_close", lambda *given: given[-1] == "outcome_unknown" or close(*given))
+    close = unfinished._close
+    patch.setattr(unfinished, "_close", lambda *given: given[-1] == "outcome_unknown" or close(*given))
 
 
 def put_the_iteration_in_the_system_prompt(patch):
@@ -92,9 +91,9 @@ def put_the_iteration_in_the_system_prompt(patch):
 
 
 def retry_in_silence(patch):
-    record = ActiveRun.record
+    record = AgentRuntime.record
     patch.setattr(
-        ActiveRun,
+        AgentRuntime,
         "record",
         lambda self, event, **how: event.type == "retry_scheduled" or record(self, event, **how),
     )

@@ -32,23 +32,23 @@ class Execution:
 
 
 def _make(name, effects):
-    async def work(ctx: ToolContext, n: int, seconds: float, chars: int, fate: str = "") -> str:
+    async def work(ctx: ToolContext, n: int, seconds: float, chars: int, how: str = "") -> str:
         life, world = ctx.context, ctx.context.world
         await life.reach()
         beside = [other.name for other in world.executions if other.running and other.life is life]
         world.executions.append(execution := Execution(life, ctx.call_id, name, beside))
         try:
-            await life.pause(1e9 if fate in ("hang", "stubborn") else seconds)
+            await life.pause(1e9 if how in ("hang", "stubborn") else seconds)
             await life.reach()
         except asyncio.CancelledError:
             # As a plain function does, which nothing can stop.
-            if fate == "stubborn" and not life.death:
+            if how == "stubborn" and not life.death:
                 execution.lingers = True
                 await asyncio.sleep(100 * seconds + 0.05)
             raise
         finally:
             execution.running = execution.lingers = False
-        if fate == "raise":
+        if how == "raise":
             raise OSError("It broke.")
         execution.output, execution.ended = f"result {prose(Random(n), chars)}.", world.clock.now
         return execution.output

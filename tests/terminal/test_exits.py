@@ -11,10 +11,10 @@ from tests.support.terminal import CTRL_C, CTRL_D, IDLE, SHIFT_TAB
 pytestmark = pytest.mark.slow
 FAULTY = """
 from tenuto.cli.main import main
-from tenuto.terminal import desk, layout
+from tenuto.terminal import controller, layout
 def after_shift_tab(self):
     {fault}
-desk.Desk.next_permissions = after_shift_tab
+controller.Controller.next_permissions = after_shift_tab
 main()
 """
 

@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 
-from tenuto.context.tokens import Gauge, is_lasting, message_tokens
+from tenuto.context.tokens import TokenMeter, is_pinned, message_tokens
 from tenuto.core.events import ContextRewritten
 from tenuto.core.history import rewritten
 from tenuto.core.messages import AssistantMessage, Message, ToolResult, UserMessage
 from tenuto.core.state import State
 
-THIS_RUNS_WORDS = 0.7
-EARLIER_WORDS = 0.25
+THIS_RUNS_SHARE = 0.7
+EARLIER_RUNS_SHARE = 0.25
 """The shares of the room that the user's messages may fill. The task itself always stays."""
 
 
-def tail_start(messages: Sequence[Message], gauge: Gauge, tokens: int, end: int) -> int:
+def tail_start(messages: Sequence[Message], meter: TokenMeter, tokens: int, end: int) -> int:
     """The earliest cut that leaves at most `tokens` before `end`."""
     cut = end
     for index in range(end - 1, -1, -1):
-        if gauge.span(index, end) > tokens:
+        if meter.span(index, end) > tokens:
             break
         if not isinstance(messages[index], ToolResult):
             cut = index
@@ -30,29 +30,35 @@ def newest_step(messages: Sequence[Message]) -> int:
 
 
 def task_index(state: State) -> int:
-    task = state.started.prompt if state.started else None
+    task = state.run.started.prompt if state.run.started else None
     return next((index for index, message in enumerate(state.messages) if message is task), 0)
 
 
-def users_words(state: State, gauge: Gauge, room: int) -> list[int]:
+def fixed_tokens(state: State, meter: TokenMeter) -> int:
+    """What no rewrite can take out: the system prompt, the tools and the task."""
+    task = task_index(state)
+    return meter.fixed() + meter.span(task, task + 1)
+
+
+def kept_user_messages(state: State, meter: TokenMeter, room: int) -> list[int]:
     """The user's messages that stay word for word: the task, then the newest that fit."""
     task = task_index(state)
-    room -= gauge.fixed() + gauge.span(task, task + 1)
+    room -= fixed_tokens(state, meter)
     kept, used = [task], 0
     for index in reversed(range(len(state.messages))):
         if index != task and isinstance(state.messages[index], UserMessage):
-            size = gauge.span(index, index + 1)
-            if used + size <= room * (THIS_RUNS_WORDS if index > task else EARLIER_WORDS):
+            size = meter.span(index, index + 1)
+            if used + size <= room * (THIS_RUNS_SHARE if index > task else EARLIER_RUNS_SHARE):
                 kept.append(index)
                 used += size
     return sorted(kept)
 
 
-def size_after(state: State, gauge: Gauge, event: ContextRewritten) -> int:
-    return gauge.fixed() + gauge.scaled(sum(map(message_tokens, rewritten(state.messages, event))))
+def size_after(state: State, meter: TokenMeter, event: ContextRewritten) -> int:
+    return meter.fixed() + meter.scaled(sum(map(message_tokens, rewritten(state.messages, event))))
 
 
 def shortened(state: State, left_out: int, end: int) -> list[Message]:
     """The history for one request that can't hold it all. The stored history stays as it is."""
-    lasting = [message for message in state.messages[:left_out] if is_lasting(message, state.summary)]
-    return lasting + state.messages[left_out:end]
+    pinned = [message for message in state.messages[:left_out] if is_pinned(message, state.history.summary)]
+    return pinned + state.messages[left_out:end]

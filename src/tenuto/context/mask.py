@@ -6,7 +6,7 @@ follows it must be cached anew. So we mask once the old results have cost as muc
 
 from collections import deque
 
-from tenuto.context.tokens import Gauge
+from tenuto.context.tokens import TokenMeter
 from tenuto.core.events import ContextRewritten
 from tenuto.core.messages import AssistantMessage, ToolResult
 from tenuto.core.state import State
@@ -23,12 +23,12 @@ LEAST_SAVING = 2_000
 class Masker:
     """The running account of one history. It looks at each message once."""
 
-    def __init__(self, state: State, gauge: Gauge) -> None:
-        self._state, self._gauge = state, gauge
+    def __init__(self, state: State, meter: TokenMeter) -> None:
+        self._state, self._gauge = state, meter
         self._restart()
 
     def _restart(self) -> None:
-        self._epoch = self._state.epoch
+        self._epoch = self._state.history.epoch
         self._seen = 0
         self._newest: deque[int] = deque()
         self._old: list[int] = []
@@ -51,7 +51,7 @@ class Masker:
 
     def _update(self) -> None:
         messages = self._state.messages
-        if self._state.epoch != self._epoch:
+        if self._state.history.epoch != self._epoch:
             self._restart()
         for index in range(self._seen, len(messages)):
             if isinstance(messages[index], ToolResult):

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from tenuto.context.boundaries import newest_step, size_after, tail_start, users_words
-from tenuto.context.tokens import Gauge
+from tenuto.context.boundaries import kept_user_messages, newest_step, size_after, tail_start
+from tenuto.context.tokens import TokenMeter
 from tenuto.core.events import ContextRewritten
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.state import State
@@ -24,32 +24,34 @@ Reply with the summary alone, as text, in under {words} words. Call no tools."""
 CONTINUE = "Older steps were just summarised. Continue the current request from where it stands."
 
 
-def summary_cut(state: State, gauge: Gauge, room: int, binds_reasoning: bool) -> int | None:
+def summary_cut(state: State, meter: TokenMeter, room: int, binds_reasoning: bool) -> int | None:
     """Where the steps to fold end, or `None` if folding them could free too little."""
     messages, newest = state.messages, newest_step(state.messages)
-    cut = min(tail_start(messages, gauge, int(room * TAIL_SHARE), len(messages)), newest)
+    cut = min(tail_start(messages, meter, int(room * TAIL_SHARE), len(messages)), newest)
     if binds_reasoning and isinstance(reply := messages[newest], AssistantMessage) and reply.tool_calls:
         # A tail would lose its reasoning, which the provider warns against in the middle of a tool round.
         cut = newest + 1 + len(reply.tool_calls)
-    kept = sum(gauge.span(index, index + 1) for index in users_words(state, gauge, room) if index < cut)
-    return cut if gauge.span(0, cut) - kept > room * LEAST_GAIN * 2 else None
+    kept = sum(
+        meter.span(index, index + 1) for index in kept_user_messages(state, meter, room) if index < cut
+    )
+    return cut if meter.span(0, cut) - kept > room * LEAST_GAIN * 2 else None
 
 
-def folded(state: State, gauge: Gauge, room: int, cut: int, summary: str) -> ContextRewritten:
-    keep = tuple(index for index in users_words(state, gauge, room) if index < cut)
-    before = gauge.fixed() + gauge.span(0)
+def folded(state: State, meter: TokenMeter, room: int, cut: int, summary: str) -> ContextRewritten:
+    keep = tuple(index for index in kept_user_messages(state, meter, room) if index < cut)
+    before = meter.total()
     event = ContextRewritten("summary", before, 0, cut, keep, _note(state, summary))
-    return replace(event, tokens_after=size_after(state, gauge, event))
+    return replace(event, tokens_after=size_after(state, meter, event))
 
 
 def _note(state: State, summary: str) -> str:
     parts = [f"Your own summary of the older steps. Their whole text is in {HISTORY}.", summary.strip()]
-    if files := sorted(state.files_changed):
+    if files := sorted(state.run.files_changed):
         more = f", and {len(files) - LISTED_FILES} more" if len(files) > LISTED_FILES else ""
         parts.append(f"Files changed so far: {', '.join(files[:LISTED_FILES])}{more}")
     if state.todos:
         parts.append("To-do list:\n" + "\n".join(f"- [{todo.status}] {todo.text}" for todo in state.todos))
-    if state.started:
-        task = one_line(state.started.prompt.content, 80)
+    if state.run.started:
+        task = one_line(state.run.started.prompt.content, 80)
         parts.append(f'The current request is the user\'s message "{task}", with any that came after it.')
     return "\n\n".join(parts)

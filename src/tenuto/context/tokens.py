@@ -18,7 +18,7 @@ CALL_TOKENS = 20
 IMAGE_TOKENS = 1_600
 HIGHEST_RATIO = 4.0
 LEAST_WINDOW = 1_024
-DOUBT = 0.35
+MARGIN = 0.35
 """How far off the part that no provider has counted may be. It covers prose at three bytes a token."""
 
 _KINDS = {"a": string.ascii_lowercase, "A": string.ascii_uppercase, "0": string.digits, " ": " \t"}
@@ -55,19 +55,19 @@ def notice_tokens(notice: str | None) -> int:
     return MESSAGE_TOKENS + text_tokens(notice) if notice else 0
 
 
-def is_lasting(message: Message, summary: str) -> bool:
-    """The user's words and the summary, which even a shortened request holds."""
+def is_pinned(message: Message, summary: str) -> bool:
+    """The user's messages and the summary, which even a shortened request holds."""
     if isinstance(message, Notice):
         return bool(summary) and message.content == as_notice(summary)
     return isinstance(message, UserMessage)
 
 
-class Gauge:
+class TokenMeter:
     """The size of one agent's history. It measures each message once."""
 
     def __init__(self, state: State, model: Callable[[], str]) -> None:
         """`model` names the model that will be asked. Only its own counts are believed."""
-        self._state, self._model = state, model
+        self._state, self.model = state, model
         self._ratio = 1.0
         """The provider's count over our guess. Never below 1, since new text may be unlike the old."""
         self._setup: SetupChanged | None = None
@@ -75,27 +75,27 @@ class Gauge:
         self._measured: dict[int, tuple[Message, int]] = {}
         """By identity. Most messages outlive a rewrite."""
         self._bill: tuple[str, int] | None = None
-        """A model, and the input that it last billed. Believed or not, that text will cost no more again."""
+        """A model, and the input that it last billed. The same text won't be billed higher next time."""
         self._overhead = 0
         """The part of that bill which no text of ours explains. A shorter history would pay it too."""
-        self._unbilled = self._unbilled_lasting = 0
+        self._unbilled = self._unbilled_pinned = 0
         """Our guess for the messages that have come since."""
         self.stuck_at = 0
         """A count that the server kept to while the history doubled. It is likely the real window."""
         self._restart()
 
     def _restart(self) -> None:
-        self._epoch = (self._state.epoch, self._model())
+        self._epoch = (self._state.history.epoch, self.model())
         self._ends = [0]
-        self._lasting = 0
+        self._pinned = 0
         self._counted: tuple[RequestStarted, Usage] | None = None
         self._anchor = (0, 0)
         """Our guess and the provider's count for the last request whose count we believe."""
 
-    def inherit(self, parent: "Gauge") -> None:
+    def inherit(self, parent: "TokenMeter") -> None:
         """Until it has a count of its own, a sub-agent goes by what its parent learned of the same model."""
         parent._update()
-        if not self._state.counted and parent._model() == self._model():
+        if not self._state.history.counted and parent.model() == self.model():
             self._ratio, self._overhead = parent._ratio, parent._overhead
 
     def tokens(self, notice: str | None = None) -> int:
@@ -103,11 +103,11 @@ class Gauge:
         uncounted = self._uncounted(notice)
         return self._anchor[1] + uncounted
 
-    def doubt(self, notice: str | None = None) -> int:
-        """What a cap adds to `tokens`, to be safe. It is negative for a provider that bills far fewer."""
+    def margin(self, notice: str | None = None) -> int:
+        """The safety margin that a cap adds to `tokens`. Negative if the provider bills far fewer."""
         uncounted = self._uncounted(notice)
         tokens = self._anchor[1] + uncounted
-        safe = tokens + ceil(max(uncounted, 0) * DOUBT) + (0 if self._anchor[1] else self._overhead)
+        safe = tokens + ceil(max(uncounted, 0) * MARGIN) + (0 if self._anchor[1] else self._overhead)
         return (
             self._within_bill(safe, self._hidden() + self.scaled(self._unbilled + notice_tokens(notice)))
             - tokens
@@ -115,17 +115,20 @@ class Gauge:
 
     def worst(self, extra: int) -> int:
         """What a cap allows for the shortest request and `extra` tokens more."""
-        safe = int((self.least() + extra) * (1 + DOUBT)) + self._overhead
-        return self._within_bill(safe, self.scaled(self._unbilled_lasting) + extra)
+        safe = int((self.least() + extra) * (1 + MARGIN)) + self._overhead
+        return self._within_bill(safe, self.scaled(self._unbilled_pinned) + extra)
 
     def fixed(self) -> int:
         """The system prompt and the tools."""
         self._update()
         return self.scaled(self._fixed)
 
+    def total(self) -> int:
+        return self.fixed() + self.span(0)
+
     def least(self) -> int:
         """The shortest request that still makes sense."""
-        return self.fixed() + self.scaled(self._lasting)
+        return self.fixed() + self.scaled(self._pinned)
 
     def span(self, start: int, end: int | None = None) -> int:
         self._update()
@@ -148,42 +151,48 @@ class Gauge:
         return self._counted[1].reasoning_tokens if self._counted else 0
 
     def _within_bill(self, tokens: int, new: int) -> int:
-        if self._bill and self._bill[0] == self._model():
-            return min(tokens, self._bill[1] + ceil(new * (1 + DOUBT)))
+        if self._bill and self._bill[0] == self.model():
+            return min(tokens, self._bill[1] + ceil(new * (1 + MARGIN)))
         return tokens
 
     def _update(self) -> None:
         state = self._state
         known: dict[int, tuple[Message, int]] = {}
-        if (state.epoch, self._model()) != self._epoch:
+        if (state.history.epoch, self.model()) != self._epoch:
             known, self._measured = self._measured, {}
             self._restart()
-        if state.setup is not self._setup and state.setup:
-            self._setup, self._bill = state.setup, None
-            tools = sum(MESSAGE_TOKENS + text_tokens(encode(tool)) for tool in state.setup.tools)
-            self._fixed = REQUEST_TOKENS + text_tokens(state.setup.system) + tools
+        if state.history.setup is not self._setup and state.history.setup:
+            self._setup, self._bill = state.history.setup, None
+            tools = sum(MESSAGE_TOKENS + text_tokens(encode(tool)) for tool in state.history.setup.tools)
+            self._fixed = REQUEST_TOKENS + text_tokens(state.history.setup.system) + tools
         for message in state.messages[len(self._ends) - 1 :]:
             _, size = self._measured[id(message)] = known.get(id(message)) or (
                 message,
                 message_tokens(message),
             )
             self._ends.append(self._ends[-1] + size)
-            lasting = size if is_lasting(message, state.summary) else 0
-            self._lasting += lasting
+            pinned = size if is_pinned(message, state.history.summary) else 0
+            self._pinned += pinned
             if id(message) not in known:
                 self._unbilled += size
-                self._unbilled_lasting += lasting
-        if state.counted and state.counted is not self._counted and state.counted[0].model == self._model():
-            self._counted = state.counted
-            self._learn(*state.counted)
+                self._unbilled_pinned += pinned
+        if (
+            state.history.counted
+            and state.history.counted is not self._counted
+            and state.history.counted[0].model == self.model()
+        ):
+            self._counted = state.history.counted
+            self._learn(*state.history.counted)
 
     def _learn(self, request: RequestStarted, usage: Usage) -> None:
         guess = self._fixed + self._ends[request.messages] + notice_tokens(request.notice)
-        count = usage.input_tokens + self._state.cleared_tokens
+        count = usage.input_tokens + self._state.history.cleared_tokens
         self._bill, self._overhead = (request.model, count), max(count - int(guess * HIGHEST_RATIO), 0)
         self._unbilled = self._ends[-1] - self._ends[request.messages]
         since = self._state.messages[request.messages :]
-        self._unbilled_lasting = sum(message_tokens(m) for m in since if is_lasting(m, self._state.summary))
+        self._unbilled_pinned = sum(
+            message_tokens(m) for m in since if is_pinned(m, self._state.history.summary)
+        )
         grown, counted = guess - self._anchor[0], count - self._anchor[1]
         # A server that truncates reports a count that has stopped growing with the history.
         if count < guess and counted < grown * 0.4:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tenuto.context.boundaries import newest_step, size_after, tail_start, users_words
+from tenuto.context.boundaries import kept_user_messages, newest_step, size_after, tail_start
 from tenuto.context.clip import LEAST_CHARS, clip
-from tenuto.context.tokens import MESSAGE_TOKENS, Gauge, message_tokens, notice_tokens, text_tokens
+from tenuto.context.tokens import MESSAGE_TOKENS, TokenMeter, message_tokens, notice_tokens, text_tokens
 from tenuto.core.events import ContextRewritten
 from tenuto.core.messages import AssistantMessage, ToolResult
 from tenuto.core.state import State
@@ -23,43 +23,45 @@ NO_IMAGES = "\n[Its image didn't fit, and is not shown. Ask for fewer at once.]"
 QUOTED = "Your last reply was too long to keep. Its {} calls were made. The last results (tool output) were:"
 
 
-def trim(state: State, gauge: Gauge, limit: int) -> ContextRewritten:
+def trim(state: State, meter: TokenMeter, limit: int) -> ContextRewritten:
     """A rewrite to at most `limit` tokens, provided that the fixed prompt and the task are within it."""
-    before = gauge.fixed() + gauge.span(0)
-    words = users_words(state, gauge, limit)
-    for cut, note, results in _choices(state, gauge, limit, words):
+    before = meter.total()
+    words = kept_user_messages(state, meter, limit)
+    for cut, note, results in _choices(state, meter, limit, words):
         keep = tuple(index for index in words if index < cut)
         event = ContextRewritten("trim", before, 0, cut, keep, note, results)
-        if (after := size_after(state, gauge, event)) <= limit:
+        if (after := size_after(state, meter, event)) <= limit:
             break
     return replace(event, tokens_after=after)
 
 
 def _choices(
-    state: State, gauge: Gauge, limit: int, words: list[int]
+    state: State, meter: TokenMeter, limit: int, words: list[int]
 ) -> Iterator[tuple[int, str, dict[str, str]]]:
     """Each cut with its note and its changed results, the gentlest first."""
     messages, end = state.messages, len(state.messages)
-    free = limit - gauge.fixed() - sum(gauge.span(index, index + 1) for index in words)
-    summary, _ = clip(state.summary.partition(TRIMMED)[0], gauge.guessed(free * SUMMARY_SHARE), HISTORY)
+    free = limit - meter.fixed() - sum(meter.span(index, index + 1) for index in words)
+    summary, _ = clip(
+        state.history.summary.partition(TRIMMED)[0], meter.guessed(free * SUMMARY_SHARE), HISTORY
+    )
     note = f"{summary.strip()}\n\n{TRIMMED}".strip()
-    free -= gauge.scaled(notice_tokens(as_notice(note)))
+    free -= meter.scaled(notice_tokens(as_notice(note)))
     newest = newest_step(messages)
     oldest = next((i for i, message in enumerate(messages) if isinstance(message, AssistantMessage)), 0)
-    cut = tail_start(messages, gauge, free - int(limit * (1 - TARGET)), end)
+    cut = tail_start(messages, meter, free - int(limit * (1 - TARGET)), end)
     yield min(max(cut, oldest), newest), note, {}
 
     results = [message for message in messages[newest:] if isinstance(message, ToolResult)]
-    others = sum(gauge.span(i, i + 1) for i in range(newest, end) if not isinstance(messages[i], ToolResult))
-    tokens = gauge.guessed((free - others) * 0.9)
+    others = sum(meter.span(i, i + 1) for i in range(newest, end) if not isinstance(messages[i], ToolResult))
+    tokens = meter.guessed((free - others) * 0.9)
     whole = _last_with_images(results, tokens - (len(results) - 1) * LEAST_TOKENS)
     rest = [result for result in results if result not in whole]
     yield newest, note, _clipped(rest, tokens - sum(map(message_tokens, whole)))
 
-    cut = tail_start(messages, gauge, free // 2, end)
+    cut = tail_start(messages, meter, free // 2, end)
     if results:
         # Told nothing of its last step, the model would take it again.
-        tokens = gauge.guessed(free * 0.4)
+        tokens = meter.guessed(free * 0.4)
         last = results[-max(tokens // LEAST_CHARS, 1) :]
         quotes = [f"{id}: {text}" for id, text in _clipped(last, tokens).items()]
         yield max(cut, newest + 1 + len(results)), "\n".join([note, QUOTED.format(len(results)), *quotes]), {}

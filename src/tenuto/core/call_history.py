@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 import msgspec
 
+from tenuto.core.batch import FinishedCalls
 from tenuto.core.messages import ToolCall
 
 REMEMBERED_PAIRS = 64
 STRIKE_EXPIRES_AFTER = 20
 
+REPETITION_GUARDS = ("stall", "repetition")
+"""A strike is a nudge that one of these gave for repetition. The next repetition stops the run."""
 _ENDS = 50_000
 _canonical = msgspec.json.Encoder(order="sorted").encode
 _TIMES = re.compile(
@@ -48,7 +51,7 @@ def result_digest(text: str, *attachments: bytes) -> str:
     return digest.hexdigest()
 
 
-class Trail:
+class CallHistory:
     def __init__(self) -> None:
         self.pairs: deque[Pair] = deque(maxlen=REMEMBERED_PAIRS)
         self.since_strike = 0
@@ -63,19 +66,19 @@ class Trail:
         """The pairs since the last strike."""
         return list(self.pairs)[-self.since_strike :] if self.since_strike else []
 
-    def add(self, call: ToolCall, digest: str, is_error: bool, chars: int) -> None:
-        key = call_key(call)
-        seen = (key, digest) in self._marks
-        self._marks.append((key, digest))
-        self.pairs.append(Pair(key, digest, call.name, is_error, chars, seen))
-        self.since_strike += 1
-        self._new_in_a_row = 0 if seen else self._new_in_a_row + 1
-        if self._new_in_a_row >= STRIKE_EXPIRES_AFTER:
-            self.strike = False
+    def add(self, finished: FinishedCalls) -> None:
+        for call, end in finished:
+            if end.digest is not None:
+                key = call_key(call)
+                seen = (key, end.digest) in self._marks
+                self._marks.append((key, end.digest))
+                self.pairs.append(Pair(key, end.digest, call.name, end.state != "ok", len(end.content), seen))
+                self.since_strike += 1
+                self._new_in_a_row = 0 if seen else self._new_in_a_row + 1
+                self.strike &= self._new_in_a_row < STRIKE_EXPIRES_AFTER
 
-    def nudged(self, strike: bool) -> None:
-        self.warned = not strike
-        if strike:
-            self.strike = True
-            self.since_strike = 0
-            self._new_in_a_row = 0
+    def nudged(self, guard: str, strike: bool) -> None:
+        if guard in REPETITION_GUARDS:
+            self.warned = not strike
+            if strike:
+                self.strike, self.since_strike, self._new_in_a_row = True, 0, 0

@@ -219,7 +219,7 @@ class GuardNudged(Event, frozen=True, tag="guard_nudged"):
     guard: str
     text: str
     strike: bool = False
-    """The next groove stops the run."""
+    """If the agent repeats itself again, the run stops."""
 
 
 class GuardStopped(Event, frozen=True, tag="guard_stopped"):

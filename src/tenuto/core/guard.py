@@ -19,7 +19,7 @@ class Decision:
     reason: StopReason = "stalled"
     """The stop reason, for a stop."""
     strike: bool = False
-    """For a nudge: the stall guard stops the run at its next groove."""
+    """For the stall guard's nudge: if the agent repeats itself again, the run stops."""
 
     def __post_init__(self) -> None:
         # A journal that held any other value couldn't be read back.

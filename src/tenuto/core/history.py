@@ -1,15 +1,86 @@
-"""What a recorded rewrite does to a history."""
+"""What the next request will send. It lasts from one run of a conversation to the next."""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tenuto.core.events import ContextRewritten
-from tenuto.core.messages import AssistantMessage, Message, Notice, ToolResult
+from tenuto.core import events as ev
+from tenuto.core.batch import FinishedCalls
+from tenuto.core.messages import AssistantMessage, Message, Notice, ToolResult, UserMessage
+from tenuto.core.usage import Usage
 from tenuto.util.text import as_notice
 
 
-def rewritten(messages: Sequence[Message], event: ContextRewritten) -> list[Message]:
+class History:
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.setup: ev.SetupChanged | None = None
+        self.epoch = 0
+        """Rises whenever the next request doesn't extend the last one."""
+        self.past_notices: dict[int, str] = {}
+        self.summary = ""
+        self.just_summarised = False
+        self.request: ev.RequestStarted | None = None
+        """The request in flight."""
+        self.counted: tuple[ev.RequestStarted, Usage] | None = None
+        """The last request of this epoch that the provider counted."""
+        self.cleared_tokens = 0
+        """How much of this epoch's history the provider masks on its side."""
+        self.call_ids: set[str] = set()
+        self._held: list[Notice] = []
+        """Notices that came during a batch. Nothing may come between a call and its result."""
+
+    def apply(self, event: ev.Event, in_batch: bool) -> None:
+        match event:
+            case ev.RequestStarted():
+                self.request = event
+            case ev.ReplyReceived():
+                self._add_reply(event)
+            case ev.RequestFailed():
+                self.request = None
+                if event.kept_text:
+                    self.messages.append(AssistantMessage(event.kept_text))
+            case ev.RunStarted():
+                self.messages.append(event.prompt)
+            case ev.SteeringDelivered():
+                self.messages.append(UserMessage(event.text))
+            case ev.NoticeAdded() | ev.GuardNudged():
+                (self._held if in_batch else self.messages).append(Notice(as_notice(event.text)))
+            case ev.SetupChanged():
+                self.setup = event
+                self._new_epoch()
+            case ev.ContextRewritten(by_server=True):
+                self.cleared_tokens = event.tokens_before - event.tokens_after
+            case ev.ContextRewritten():
+                self.messages, self.past_notices = rewritten(self.messages, event), {}
+                self.summary = event.note or self.summary
+                self.just_summarised |= event.kind == "summary"
+                self._new_epoch()
+
+    def add_results(self, finished: FinishedCalls) -> None:
+        for call, end in finished:
+            self.messages.append(ToolResult(end.content, call.id, call.name, end.state != "ok", end.images))
+        self.messages += self._held
+        self._held = []
+
+    def _add_reply(self, event: ev.ReplyReceived) -> None:
+        request, self.request = self.request, None
+        if event.purpose == "summary":
+            return
+        if request and request.notice:
+            self.past_notices[len(self.messages)] = request.notice
+        if request and not request.left_out and not event.estimated:
+            self.counted = (request, event.usage)
+        self.just_summarised = False
+        self.messages.append(event.message)
+        self.call_ids.update(call.id for call in event.message.tool_calls)
+
+    def _new_epoch(self) -> None:
+        self.epoch += 1
+        self.counted, self.cleared_tokens = None, 0
+
+
+def rewritten(messages: Sequence[Message], event: ev.ContextRewritten) -> list[Message]:
     kept = [messages[index] for index in event.keep]
     if event.note:
         kept.append(Notice(as_notice(event.note)))

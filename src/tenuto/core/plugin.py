@@ -15,6 +15,9 @@ from tenuto.core.tool import (
     ToolOutput,
 )
 
+BeforeCall = Callable[[ToolContext[Any], ToolCall], Awaitable[str | None]]
+AfterCall = Callable[[ToolContext[Any], ToolCall, ToolOutput], Awaitable[ToolOutput]]
+
 
 @dataclass(slots=True)
 class Wiring:
@@ -27,13 +30,9 @@ class Wiring:
     """Further parts, which sub-agents don't get."""
     undeclared: dict[str, Tool] = field(default_factory=dict)
     """Tools that no request declares, by name. A model that has learnt of one may still call it."""
-    before_call: list[Callable[[ToolContext[Any], ToolCall], Awaitable[str | None]]] = field(
-        default_factory=list
-    )
+    before_call: list[BeforeCall] = field(default_factory=list)
     """Runs once a call is permitted. Text refuses the call, with that reason."""
-    after_call: list[Callable[[ToolContext[Any], ToolCall, ToolOutput], Awaitable[ToolOutput]]] = field(
-        default_factory=list
-    )
+    after_call: list[AfterCall] = field(default_factory=list)
     before_effects: list[Callable[[Runtime], Awaitable[None]]] = field(default_factory=list)
     """Runs once in a batch, before its first call with effects starts."""
     after_effects: list[Callable[[Runtime], Awaitable[None]]] = field(default_factory=list)

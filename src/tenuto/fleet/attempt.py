@@ -80,7 +80,7 @@ class Attempt:
     async def _carry_on(
         self, agent: Agent, job: Job, cap: float | None, past: Past, writer: PostgresWriter
     ) -> Result:
-        options, started = agent._options, past.state.started is not None
+        options, started = agent._options, past.state.run.started is not None
         own = options.budget or Budget()
         # A job could otherwise slip the worker's cost cap, by naming a model with no price.
         needs_prices = cap is not None or (own.cost_usd is not None and "model" in job.settings)

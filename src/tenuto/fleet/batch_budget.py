@@ -15,7 +15,7 @@ from tenuto.core.usage import Usage
 from tenuto.fleet.submissions import LOCKED
 from tenuto.guards.spend import STEP_OUTPUT
 from tenuto.journal.postgres.writer import PostgresWriter
-from tenuto.loop.options import Options
+from tenuto.loop.options import AgentOptions
 from tenuto.util.errors import SettingsError
 
 AHEAD = 1.25
@@ -63,7 +63,7 @@ class BatchFunds:
         return bool(rows)
 
 
-async def described_models(options: Options) -> dict[str, ModelInfo]:
+async def described_models(options: AgentOptions) -> dict[str, ModelInfo]:
     """A cap can only hold if all that a run may use has a price."""
     models = (options.model, options.fallback_model, options.subagent_model, options.summary_model)
     infos = {model.name: await model.describe(lambda _: None) for model in models if model}
@@ -74,7 +74,7 @@ async def described_models(options: Options) -> dict[str, ModelInfo]:
     return infos
 
 
-def first_step(options: Options, info: ModelInfo, prompt: str) -> tuple[float, float]:
+def first_step(options: AgentOptions, info: ModelInfo, prompt: str) -> tuple[float, float]:
     """About the least, and the most, that a run's first step and closing answer can need."""
     assert info.prices
     tokens = text_tokens(f"{options.instructions}{[tool.definition for tool in options.tools]}{prompt}")

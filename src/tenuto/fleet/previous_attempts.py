@@ -38,11 +38,11 @@ class Past:
 
     @property
     def is_over(self) -> bool:
-        return self.state.finished is not None and self.state.finished.error_kind not in PASSING
+        return self.state.run.finished is not None and self.state.run.finished.error_kind not in PASSING
 
     def result(self, ending: Ending | None = None) -> Result:
         """The result that the journal has, or that of ending the run here."""
-        end = finished_event(self.state, ending, self.seconds) if ending else self.state.finished
+        end = finished_event(self.state, ending, self.seconds) if ending else self.state.run.finished
         assert end
         return result_of(self.state, end, self.conversation)
 

@@ -1,4 +1,4 @@
-"""The iteration limit. Notices come from half-way, so that the model lands before it is stopped."""
+"""The iteration limit. Notices come from half-way, so that the model can finish in time."""
 
 from tenuto.core.guard import Decision
 from tenuto.core.state import State

@@ -29,6 +29,6 @@ def _is_prose(text: str) -> bool:
 
 
 def on_repetition(state: State) -> Decision:
-    if state.trail.strike:
+    if state.run.call_history.strike:
         return Decision("stop", "The model kept repeating itself.", "stalled")
     return Decision("nudge", NUDGE, strike=True)

@@ -1,4 +1,4 @@
-"""The cost and token caps. No request starts unless its worst case fits, with the closing answer kept aside.
+"""The cost and token caps. A request starts only if its worst case and a closing answer both fit.
 
 A token cap is a cost cap at a price of one a token, so one rule serves both.
 """

@@ -1,7 +1,7 @@
-"""A run in a groove is nudged once, then stopped.
+"""The first time that the agent repeats itself, it is told to change approach. The second time, it stops.
 
-A groove is few distinct calls, or exact repetition of calls with their results. Stopping a good run is
-the costly error, so a stop needs a lack of news, and signs that good runs show too only earn a nudge.
+Repeating means few distinct calls, or the same cycle of calls with the same results. Stopping a good run is
+the costly error, so a stop also needs a lack of new results. Signs that good runs show too only get a nudge.
 """
 
 from collections import Counter
@@ -37,21 +37,23 @@ class StallGuard:
     """The names of tools whose calls don't count."""
 
     def check(self, state: State, now: float) -> Decision | None:
-        trail = state.trail
+        call_history = state.run.call_history
         exempt = [self.exempt] if isinstance(self.exempt, str) else self.exempt
-        pairs = [pair for pair in trail.window if pair.name != "wait" and pair.name not in exempt]
+        pairs = [pair for pair in call_history.window if pair.name != "wait" and pair.name not in exempt]
         recent = pairs[-WINDOW:]
         few_calls = len(recent) == WINDOW and len({pair.key for pair in recent}) < WINDOW * DISTINCT_SHARE
-        groove = few_calls if self.strict else (few_calls and not _has_news(recent)) or _cycles(pairs)
-        if groove:
-            return _STOP if trail.strike else _STRIKE
-        if self.strict or trail.warned or trail.strike:
+        repeating = (
+            few_calls if self.strict else (few_calls and not _has_new_result(recent)) or _cycles(pairs)
+        )
+        if repeating:
+            return _STOP if call_history.strike else _STRIKE
+        if self.strict or call_history.warned or call_history.strike:
             return None
         sign = _POLLING if few_calls else _weak_sign(recent)
         return Decision("nudge", sign) if sign else None
 
 
-def _has_news(recent: list[Pair]) -> bool:
+def _has_new_result(recent: list[Pair]) -> bool:
     """A call gave a result that it hadn't given before, or one of the latest calls is new."""
     keys = [pair.key for pair in recent]
     return any(

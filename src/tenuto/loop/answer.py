@@ -6,7 +6,7 @@ from tenuto.core.messages import AssistantMessage
 from tenuto.loop.calls.output import stored_text
 from tenuto.loop.guards import enforce
 from tenuto.loop.lifecycle.result import report_of
-from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.runtime import AgentRuntime
 from tenuto.util.tasks import stay_cancelled
 
 UNCHANGED_ANSWERS = 3
@@ -19,41 +19,42 @@ _CHECK_FAILED = Decision(
 )
 
 
-async def accept_answer(run: ActiveRun) -> bool:
+async def accept_answer(agent: AgentRuntime) -> bool:
     """True if the last reply ends the run."""
-    state = run.state
-    assert state.reply
-    if state.reply.purpose != "step" or state.reply.finish == "length":
+    state = agent.state
+    assert state.run.reply
+    if state.run.reply.purpose != "step" or state.run.reply.finish == "length":
         return False
-    while run.background and not (state.steering or state.reports()):
-        run.news.clear()
-        await run.news.wait()
-    for review in () if run.path else run.tree.wiring.reviews:
+    while agent.children.tasks and not (state.steering or state.reports()):
+        agent.children.changed.clear()
+        await agent.children.changed.wait()
+    for review in () if agent.path else agent.shared.wiring.reviews:
         if state.steering or state.reports():
             break
-        objection = await review(state.text)
+        objection = await review(state.run.text)
         stay_cancelled()
         if objection:
-            run.record(NoticeAdded("check", stored_text(run, objection)))
-            enforce(run, "check", _CHECK_FAILED if state.rejections >= UNCHANGED_ANSWERS else None)
+            agent.record(NoticeAdded("check", stored_text(objection, agent.meter, agent.route.window)))
+            enforce(agent, "check", _CHECK_FAILED if state.run.rejections >= UNCHANGED_ANSWERS else None)
             return False
     return not (state.steering or state.reports())
 
 
-def deliver_messages(run: ActiveRun) -> None:
-    state = run.state
-    if state.stop:
+def deliver_messages(agent: AgentRuntime) -> None:
+    state = agent.state
+    if state.run.stop:
         return
-    deliver_reports(run)
+    deliver_reports(agent)
     while state.steering:
-        run.record(SteeringDelivered(state.steering[0]))
+        agent.record(SteeringDelivered(state.steering[0]))
     if isinstance(state.messages[-1], AssistantMessage):
-        cut_off = state.reply and state.reply.finish == "length" and state.reply.purpose == "step"
-        run.record(NoticeAdded("continue", CUT_OFF if cut_off else RESUMED))
+        cut_off = state.run.reply and state.run.reply.finish == "length" and state.run.reply.purpose == "step"
+        agent.record(NoticeAdded("continue", CUT_OFF if cut_off else RESUMED))
 
 
-def deliver_reports(run: ActiveRun) -> None:
-    ready = run.state.reports()
+def deliver_reports(agent: AgentRuntime) -> None:
+    ready = agent.state.reports()
     for call_id in ready:
-        report = stored_text(run, report_of(run.state.children[call_id]).text, among=len(ready))
-        run.record(NoticeAdded("subagent", f"The sub-agent of call {call_id} reports:\n{report}"))
+        text = report_of(agent.state.children[call_id]).text
+        report = stored_text(text, agent.meter, agent.route.window, among=len(ready))
+        agent.record(NoticeAdded("subagent", f"The sub-agent of call {call_id} reports:\n{report}"))

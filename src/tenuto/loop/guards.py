@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from tenuto.core.events import GuardNudged, GuardStopped
 from tenuto.core.guard import Decision, Guard
+from tenuto.core.state import State
 from tenuto.guards.duration import DurationGuard
 from tenuto.guards.iterations import IterationGuard
 from tenuto.guards.spend import SpendGuard
-from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.runtime import AgentRuntime
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import encodable
 
@@ -21,44 +22,44 @@ class Notices:
     others: list[str]
 
 
-def check_guards(run: ActiveRun) -> Notices:
-    notices = Notices([], [])
-    if run.state.stop:
+def check_guards(agent: AgentRuntime) -> Notices:
+    state, now, notices = agent.state, agent.clock.now(), Notices([], [])
+    if state.run.stop:
         return notices
-    for name, guard in _budget_guards(run):
-        notices.pressure.extend(enforce(run, name, _ask(run, guard)))
-    if run.options.stall:
-        enforce(run, "stall", _ask(run, run.options.stall))
-    for guard in run.options.guards:
-        notices.others.extend(enforce(run, type(guard).__name__, _ask(run, guard)))
+    for name, guard in _budget_guards(agent):
+        notices.pressure.extend(enforce(agent, name, _ask(guard, state, now)))
+    if agent.options.stall:
+        enforce(agent, "stall", _ask(agent.options.stall, state, now))
+    for guard in agent.options.guards:
+        notices.others.extend(enforce(agent, type(guard).__name__, _ask(guard, state, now)))
     return notices
 
 
-def enforce(run: ActiveRun, guard: str, decision: Decision | None) -> list[str]:
+def enforce(agent: AgentRuntime, guard: str, decision: Decision | None) -> list[str]:
     """Record a stop or a nudge. A notice is returned."""
     if decision is None:
         return []
     text = encodable(decision.text)
     if decision.action == "stop":
-        run.record(GuardStopped(guard, decision.reason, text))
-    elif decision.action == "nudge" and not run.state.stop:
-        run.record(GuardNudged(guard, text, decision.strike))
+        agent.record(GuardStopped(guard, decision.reason, text))
+    elif decision.action == "nudge" and not agent.state.run.stop:
+        agent.record(GuardNudged(guard, text, decision.strike))
     return [text] if decision.action == "notice" else []
 
 
-def _budget_guards(run: ActiveRun) -> list[tuple[str, Guard]]:
+def _budget_guards(agent: AgentRuntime) -> list[tuple[str, Guard]]:
     guards: list[tuple[str, Guard]] = [("iterations", IterationGuard())]
-    if (work_time := run.clock.work_time()) < math.inf:
+    if (work_time := agent.clock.work_time()) < math.inf:
         guards.append(("duration", DurationGuard(work_time)))
-    purse = run.tree.purse
-    for cap in purse.caps(run.info.prices):
-        guards.append(("spend", SpendGuard(cap, purse.reserve(run.path, cap))))
+    reservations = agent.shared.reservations
+    for cap in reservations.caps(agent.info.prices):
+        guards.append(("spend", SpendGuard(cap, reservations.reserve(agent.path, cap))))
     return guards
 
 
-def _ask(run: ActiveRun, guard: Guard) -> Decision | None:
+def _ask(guard: Guard, state: State, now: float) -> Decision | None:
     try:
-        decision = guard.check(run.state, run.clock.now())
+        decision = guard.check(state, now)
     except Exception as error:
         raise SettingsError(f"The guard {type(guard).__name__} raised {error!r}.") from error
     if decision is None or isinstance(decision, Decision):

@@ -8,35 +8,35 @@ from tenuto.loop.answer import accept_answer, deliver_messages
 from tenuto.loop.calls.batch import run_batch
 from tenuto.loop.closing import closing_answer
 from tenuto.loop.guards import check_guards, enforce
-from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, wind_up
-from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, close_agent
+from tenuto.loop.runtime import AgentRuntime
 from tenuto.loop.step.step import take_step
 from tenuto.util.tasks import race
 
 
-async def work(run: ActiveRun) -> None:
+async def work(agent: AgentRuntime) -> None:
     """Go on until there is an answer, or a guard stops the run."""
-    state = run.state
-    while not state.stop:
+    state = agent.state
+    while not state.run.stop:
         if state.batch:
-            await run_batch(run)
-        elif state.reply and await accept_answer(run):
+            await run_batch(agent)
+        elif state.run.reply and await accept_answer(agent):
             return
-        deliver_messages(run)
-        notices = check_guards(run)
-        await take_step(run, notices)
+        deliver_messages(agent)
+        notices = check_guards(agent)
+        await take_step(agent, notices)
 
 
-async def drive(run: ActiveRun) -> None:
+async def drive(agent: AgentRuntime) -> None:
     """Work while there is time for it. After a stop, ask for the best answer so far."""
     try:
-        await race(work(run), stop_on_time(run), grace=CLEANUP_GRACE)
+        await race(work(agent), stop_on_time(agent), grace=CLEANUP_GRACE)
     finally:
-        await wind_up(run)
-    if run.state.stop:
-        await closing_answer(run)
+        await close_agent(agent)
+    if agent.state.run.stop:
+        await closing_answer(agent)
 
 
-async def stop_on_time(run: ActiveRun) -> None:
-    await run.clock.work_ends()
-    enforce(run, "duration", OUT_OF_TIME)
+async def stop_on_time(agent: AgentRuntime) -> None:
+    await agent.clock.work_ends()
+    enforce(agent, "duration", OUT_OF_TIME)

@@ -18,7 +18,7 @@ from tenuto.loop.step.timeouts import Delivery
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Options:
+class AgentOptions:
     """The same for every run of one Agent."""
 
     model: Model
@@ -46,7 +46,7 @@ class Options:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Order:
+class RunRequest:
     """What one run is asked to do."""
 
     prompt: str | None

@@ -1,14 +1,13 @@
-"""A model, and what a run has learnt of it."""
+"""A model, and what this run knows of it."""
 
 from dataclasses import dataclass
 
 from tenuto.core.model import Model, ModelInfo
+from tenuto.core.usage import Usage
 
 
 @dataclass(slots=True)
-class Route:
-    """A model, and what this run knows of it."""
-
+class ModelRoute:
     model: Model
     info: ModelInfo
     window: int
@@ -19,5 +18,8 @@ class Route:
         return max(min(self.info.max_output_tokens, self.window // 4), 1)
 
     @property
-    def room(self) -> int:
+    def input_limit(self) -> int:
         return self.window - self.output
+
+    def cost(self, usage: Usage) -> float | None:
+        return self.info.prices.cost(usage) if self.info.prices else None

@@ -1,14 +1,15 @@
-"""The parts of a live run. These classes only hold them; the functions beside this file do the work."""
+"""What a live run holds. The functions that do the work are in the folders beside this file."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tenuto.context.mask import Masker
-from tenuto.context.tokens import Gauge
+from tenuto.context.tokens import TokenMeter
 from tenuto.core import limits
 from tenuto.core.budget import Budget
 from tenuto.core.events import Event, Progress, WarningRaised
@@ -16,61 +17,75 @@ from tenuto.core.model import Model, ModelInfo
 from tenuto.core.plugin import Wiring
 from tenuto.core.state import State
 from tenuto.core.tool import Tool, ToolContext, ToolOutput
-from tenuto.loop.budget.clock import Clock, Waits
-from tenuto.loop.budget.reservations import Purse
-from tenuto.loop.calls.locks import Traffic
+from tenuto.loop.budget.clock import Clock, PersonWaits
+from tenuto.loop.budget.reservations import Reservations
+from tenuto.loop.budget.sizing import RequestSizer
+from tenuto.loop.calls.locks import CallLocks
 from tenuto.loop.compaction.saved_output import SavedFolder
-from tenuto.loop.options import Options, Order
+from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.recorder import Listener, Recorder
-from tenuto.loop.route import Route
+from tenuto.loop.route import ModelRoute
 
-Spawn = Callable[["ActiveRun", str, str, bool], Awaitable[ToolOutput]]
+Spawn = Callable[["AgentRuntime", str, str, bool], Awaitable[ToolOutput]]
 UNPRICED = (
     "{} has no known price, so the cost cap can't count it. Set its prices in the config, or a token cap."
 )
 
 
-class Tree:
+@dataclass(slots=True)
+class CompactionState:
+    masker: Masker
+    warned_of_truncation: bool = False
+    summary_failures: int = 0
+    next_summary: int = 0
+    """The iteration from which a summary may be tried again."""
+
+
+@dataclass(slots=True)
+class BackgroundAgents:
+    tasks: dict[str, asyncio.Task[Any]] = field(default_factory=dict)
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    """Wakes an agent that waits for them: one has finished, or steering has come."""
+
+
+class SharedRuntime:
     """What the main agent shares with its sub-agents."""
 
-    def __init__(self, options: Options, order: Order, listeners: list[Listener], spawn: Spawn) -> None:
-        self.options, self.order, self.spawn = options, order, spawn
+    def __init__(
+        self, options: AgentOptions, request: RunRequest, listeners: list[Listener], spawn: Spawn
+    ) -> None:
+        self.options, self.request, self.spawn = options, request, spawn
         self.root = State()
         self.recorder = Recorder(self.root, listeners)
         self.wiring = Wiring(list(options.tools), [options.instructions])
-        self.purse = Purse(self.root, order.funds)
-        self.waits = Waits()
-        self.traffic = Traffic()
-        self.saved = SavedFolder(order.journal, order.conversation)
+        self.reservations = Reservations(self.root, request.funds)
+        self.waits = PersonWaits()
+        self.call_locks = CallLocks()
+        self.saved = SavedFolder(request.journal, request.conversation)
         self.approval = asyncio.Lock()
-        self.places: dict[int, asyncio.Semaphore] = defaultdict(
+        self.slots: dict[int, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(limits.SUBAGENTS_AT_ONCE)
         )
-        self.routes: dict[int, Route] = {}
+        self.routes: dict[int, ModelRoute] = {}
         self.locals: dict[object, Any] = {}
 
 
-class ActiveRun:
+class AgentRuntime:
     """One agent at work: the main one, or a sub-agent. Tools and plugins know it as `Runtime`."""
 
-    def __init__(self, tree: Tree, state: State, path: str, budget: Budget, model: Model) -> None:
-        self.tree, self.state, self.path = tree, state, path
-        self.options, self.root, self.locals = tree.options, tree.root, tree.locals
-        self.conversation, self.context = tree.order.conversation, tree.order.context
-        self.tool_timeout = tree.options.tool_timeout
-        self.clock = Clock(budget, tree.waits, 0.0 if path else tree.order.elapsed)
-        self.route = Route(model, ModelInfo(), limits.DEFAULT_WINDOW)
+    def __init__(self, shared: SharedRuntime, state: State, path: str, budget: Budget, model: Model) -> None:
+        self.shared, self.state, self.path = shared, state, path
+        self.options, self.root, self.locals = shared.options, shared.root, shared.locals
+        self.conversation, self.context = shared.request.conversation, shared.request.context
+        self.tool_timeout = shared.options.tool_timeout
+        self.clock = Clock(budget, shared.waits, 0.0 if path else shared.request.elapsed)
+        self.route = ModelRoute(model, ModelInfo(), limits.DEFAULT_WINDOW)
         self.tools: dict[str, Tool] = {}
-        self.gauge = Gauge(state, lambda: self.route.model.name)
-        self.masker = Masker(state, self.gauge)
+        self.meter = TokenMeter(state, lambda: self.route.model.name)
+        self.sizer = RequestSizer(state, path, self.meter, shared.reservations)
+        self.compaction = CompactionState(Masker(state, self.meter))
+        self.children = BackgroundAgents()
         self.result_chars = limits.RESULT_CHARS
-        self.background: dict[str, asyncio.Task[Any]] = {}
-        self.news = asyncio.Event()
-        """Set by steering, and by a background sub-agent that has finished."""
-        self.warned_of_truncation = False
-        self.summary_failures = 0
-        self.next_summary = 0
-        """The iteration from which a summary may be tried again."""
         self._memo: tuple[tuple[int, int], dict[Any, Any]] = ((-1, 0), {})
 
     @property
@@ -86,45 +101,45 @@ class ActiveRun:
         """An agent above this one has stopped, and is about to cancel it."""
         state: State | None = self.root
         for call_id in self.path.split("/") if self.path else ():
-            if state and state.stop:
+            if state and state.run.stop:
                 return True
             state = state.children.get(call_id) if state else None
         return False
 
     def record(self, event: Event, *, sync: bool = False) -> None:
         # Work that ignored its cancellation may outlive its agent.
-        if not (self.path and self.state.finished):
-            self.tree.recorder.record(event, self.path, sync)
+        if not (self.path and self.state.run.finished):
+            self.shared.recorder.record(event, self.path, sync)
 
     async def flush(self) -> None:
-        await self.tree.recorder.flush()
+        await self.shared.recorder.flush()
 
     def waiting_for_person(self) -> AbstractContextManager[None]:
-        return self.tree.waits.waiting()
+        return self.shared.waits.waiting()
 
     async def saved(self, path: str) -> Path | None:
         await self.flush()
-        return await self.tree.saved.find(path)
+        return await self.shared.saved.find(path)
 
     async def spawn(self, call_id: str, task: str, background: bool) -> ToolOutput:
-        return await self.tree.spawn(self, call_id, task, background)
+        return await self.shared.spawn(self, call_id, task, background)
 
     def tool_context(self, call_id: str) -> ToolContext[Any]:
         return ToolContext(self.context, call_id, self.conversation, self)
 
     def memo(self) -> dict[Any, Any]:
         """Where the adapter keeps its encoded messages, while the history only grows."""
-        key = (self.state.epoch, id(self.route.model))
+        key = (self.state.history.epoch, id(self.route.model))
         if key != self._memo[0]:
             self._memo = (key, {})
         return self._memo[1]
 
-    async def route_to(self, model: Model) -> Route:
-        if id(model) not in self.tree.routes:
+    async def route_to(self, model: Model) -> ModelRoute:
+        if id(model) not in self.shared.routes:
             info = await model.describe(lambda text: self.record(Progress(text)))
-            self.tree.routes.setdefault(id(model), Route(model, info, info.context_window))
+            self.shared.routes.setdefault(id(model), ModelRoute(model, info, info.context_window))
             for warning in info.warnings:
                 self.record(WarningRaised(warning))
             if self.root.budget.cost_usd is not None and info.prices is None:
                 self.record(WarningRaised(UNPRICED.format(model.name)))
-        return self.tree.routes[id(model)]
+        return self.shared.routes[id(model)]

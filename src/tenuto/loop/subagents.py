@@ -9,9 +9,9 @@ from tenuto.core.messages import UserMessage
 from tenuto.core.tool import ToolOutput
 from tenuto.loop.lifecycle.result import failure, finished_event, natural_ending, report_of
 from tenuto.loop.lifecycle.start import declare
-from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, child_path, close_everything
+from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, child_path, close_open_work
 from tenuto.loop.loop import drive
-from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.runtime import AgentRuntime
 from tenuto.util.tasks import cancel
 from tenuto.util.text import encodable
 
@@ -22,7 +22,7 @@ ROLE = (
 STARTED = "The sub-agent has started. Its report will reach you as a notice; you needn't ask for it."
 
 
-async def spawn(parent: ActiveRun, call_id: str, task: str, background: bool) -> ToolOutput:
+async def spawn(parent: AgentRuntime, call_id: str, task: str, background: bool) -> ToolOutput:
     """Start a sub-agent, or after a crash rejoin the one that this call had started."""
     if call_id not in parent.state.children:
         _begin(parent, call_id, task, background)
@@ -30,54 +30,54 @@ async def spawn(parent: ActiveRun, call_id: str, task: str, background: bool) ->
     if background:
         restart_background(parent)
         return ToolOutput(STARTED)
-    if not child.finished:
+    if not child.run.finished:
         await _live(parent, call_id)
     return report_of(child)
 
 
-def restart_background(parent: ActiveRun) -> None:
+def restart_background(parent: AgentRuntime) -> None:
     def on_end(call_id: str) -> None:
-        del parent.background[call_id]
-        parent.news.set()
+        del parent.children.tasks[call_id]
+        parent.children.changed.set()
 
     for call_id, child in parent.state.children.items():
-        if child.in_background and not child.finished and call_id not in parent.background:
-            task = parent.background[call_id] = asyncio.create_task(_live(parent, call_id))
+        if child.in_background and not child.run.finished and call_id not in parent.children.tasks:
+            task = parent.children.tasks[call_id] = asyncio.create_task(_live(parent, call_id))
             task.add_done_callback(lambda _, call_id=call_id: on_end(call_id))  # type: ignore[misc]
 
 
-def _begin(parent: ActiveRun, call_id: str, task: str, background: bool) -> None:
+def _begin(parent: AgentRuntime, call_id: str, task: str, background: bool) -> None:
     if not task.strip():
         raise ToolError("The task is empty. Say what the sub-agent should do, and what it should report.")
-    if parent.root.spawned >= parent.options.max_subagents:
+    if parent.root.run.spawned >= parent.options.max_subagents:
         raise ToolError(
-            f"This run has used all {parent.root.spawned} of its sub-agents. Do the task yourself."
+            f"This run has used all {parent.root.run.spawned} of its sub-agents. Do the task yourself."
         )
     model = parent.options.subagent_model or parent.route.model
     budget = parent.clock.for_child(SUBAGENT_ITERATIONS)
     prompt = UserMessage(encodable(task))
     started = RunStarted(parent.conversation, call_id, prompt, model.name, budget, background=background)
-    parent.tree.recorder.record(started, child_path(parent.path, call_id))
+    parent.shared.recorder.record(started, child_path(parent.path, call_id))
 
 
-async def _live(parent: ActiveRun, call_id: str) -> None:
-    tree, state, path = parent.tree, parent.state.children[call_id], child_path(parent.path, call_id)
+async def _live(parent: AgentRuntime, call_id: str) -> None:
+    shared, state, path = parent.shared, parent.state.children[call_id], child_path(parent.path, call_id)
     model = parent.options.subagent_model or parent.route.model
-    async with tree.places[parent.depth]:
-        run = ActiveRun(tree, state, path, parent.clock.for_child(SUBAGENT_ITERATIONS), model)
+    async with shared.slots[parent.depth]:
+        agent = AgentRuntime(shared, state, path, parent.clock.for_child(SUBAGENT_ITERATIONS), model)
         try:
-            run.route = await run.route_to(model)
-            run.gauge.inherit(parent.gauge)
-            can_nest = run.depth < SUBAGENT_DEPTH
+            agent.route = await agent.route_to(model)
+            agent.meter.inherit(parent.meter)
+            can_nest = agent.depth < SUBAGENT_DEPTH
             tools = [tool for tool in parent.tools.values() if can_nest or tool.name != "spawn_subagent"]
-            declare(run, tools, [*tree.wiring.instructions, ROLE])
-            restart_background(run)
-            await drive(run)
+            declare(agent, tools, [*shared.wiring.instructions, ROLE])
+            restart_background(agent)
+            await drive(agent)
             ending = natural_ending(state)
         except Exception as error:
             ending = failure(error)
         finally:
-            tree.purse.reserves.pop(path, None)
-            await cancel(list(run.background.values()), CLEANUP_GRACE)
-        close_everything(tree, state, path)
-        run.record(finished_event(state, ending, run.clock.now()))
+            shared.reservations.reserves.pop(path, None)
+            await cancel(list(agent.children.tasks.values()), CLEANUP_GRACE)
+        close_open_work(shared, state, path)
+        agent.record(finished_event(state, ending, agent.clock.now()))

@@ -14,7 +14,7 @@ from tenuto.core.tool import Runtime
 from tenuto.util.tasks import in_thread
 from tenuto.util.text import encodable
 from tenuto.workspace.checkpoints.changes import changes
-from tenuto.workspace.checkpoints.crash import Pulse, snapshot_after_crash
+from tenuto.workspace.checkpoints.crash import Heartbeat, snapshot_after_crash
 from tenuto.workspace.checkpoints.git import CheckpointError, NoCheckpoints, locked, store_of
 from tenuto.workspace.checkpoints.snapshot import snapshot
 
@@ -40,7 +40,7 @@ class Checkpoints:
                 if keeper.at_work:
                     await keeper.save("after")
             finally:
-                keeper.stop_pulse()
+                keeper.stop_heartbeat()
 
 
 class _Keeper:
@@ -52,12 +52,12 @@ class _Keeper:
         self._private = private
         self._turn = asyncio.Lock()
         self._busy: set[State] = set()
-        self._pulse: Pulse | None = None
+        self._heartbeat: Heartbeat | None = None
         self._warned = self._off = False
 
     @property
     def at_work(self) -> bool:
-        saved = self._runtime.root.checkpoints.get(str(self._workspace))
+        saved = self._runtime.root.run.checkpoints.get(str(self._workspace))
         return saved is not None and saved[1].phase == "before"
 
     async def before_effects(self, runtime: Runtime) -> None:
@@ -75,9 +75,9 @@ class _Keeper:
         async with self._turn:
             if self._off:
                 return
-            assert runtime.root.started
-            run_id, iteration = runtime.root.started.run_id, runtime.root.iterations
-            first, last = runtime.root.checkpoints.get(str(self._workspace), (None, None))
+            assert runtime.root.run.started
+            run_id, iteration = runtime.root.run.started.run_id, runtime.root.iterations
+            first, last = runtime.root.run.checkpoints.get(str(self._workspace), (None, None))
             span = (first.tree, last.tree) if first and last and last.phase == "before" else None
             try:
                 tree, changed = await in_thread(self._snapshot, span, run_id if crashed else None)
@@ -88,14 +88,14 @@ class _Keeper:
                 runtime.record(changed)
             runtime.record(CheckpointSaved(str(self._workspace), tree, iteration, phase))
             if phase == "after":
-                self.stop_pulse()
-            elif not self._pulse:
-                self._pulse = Pulse(store_of(self._workspace), runtime.conversation, run_id)
+                self.stop_heartbeat()
+            elif not self._heartbeat:
+                self._heartbeat = Heartbeat(store_of(self._workspace), runtime.conversation, run_id)
 
-    def stop_pulse(self) -> None:
-        if self._pulse:
-            self._pulse.stop()
-            self._pulse = None
+    def stop_heartbeat(self) -> None:
+        if self._heartbeat:
+            self._heartbeat.stop()
+            self._heartbeat = None
 
     def _snapshot(
         self, span: tuple[str, str] | None, crashed_run: str | None

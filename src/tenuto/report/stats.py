@@ -62,7 +62,7 @@ class Stats:
                 state = _state_of(root, event.agent)
                 self.counts["requests"] += 1
                 self.spend.add(event.usage, event.cost_usd)
-                if request := state.request:
+                if request := state.history.request:
                     self.models[request.model].add(event.usage, event.cost_usd)
                     for name, tokens in loads[event.agent].carried(state, request).items():
                         self.tools[name].input_tokens += tokens
@@ -118,8 +118,8 @@ class _Load:
     def carried(self, state: State, request: ev.RequestStarted) -> Counter[str]:
         if request.left_out or request.messages < len(state.messages):
             return _by_tool(state.messages[request.left_out : request.messages])
-        if self._epoch != state.epoch:
-            self._epoch, self._measured, self._tokens = state.epoch, 0, Counter()
+        if self._epoch != state.history.epoch:
+            self._epoch, self._measured, self._tokens = state.history.epoch, 0, Counter()
         self._tokens.update(_by_tool(state.messages[self._measured :]))
         self._measured = len(state.messages)
         return self._tokens

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TextIO, cast
 
 from tenuto.config.settings import Settings
-from tenuto.terminal.controller import Desk
+from tenuto.terminal.controller import Controller
 from tenuto.terminal.input.editor import Editor
 from tenuto.terminal.input.keys import Actions
 from tenuto.terminal.render.lines import clipped
@@ -50,8 +50,14 @@ async def _run(settings: Settings, continue_last: bool, terminal: TextIO) -> int
     """Returns the signal that ended it, if one did."""
     view = View()
     editor = Editor(settings.workspace, view)
-    desk = Desk(settings, view, editor.pastes.expand)
-    actions = Actions(desk.send, desk.busy, desk.interrupt, desk.next_permissions, desk.leaving.set)
+    controller = Controller(settings, view, editor.pastes.expand)
+    actions = Actions(
+        controller.send,
+        controller.busy,
+        controller.interrupt,
+        controller.next_permissions,
+        controller.leaving.set,
+    )
     screen = Screen(editor, actions, terminal)
     stopped = _stop_on_faults_and_signals()
     _greet(view, settings)
@@ -59,7 +65,7 @@ async def _run(settings: Settings, continue_last: bool, terminal: TextIO) -> int
     async def work() -> None:
         await screen.drawn.wait()
         dispatch = await in_thread(importlib.import_module, "tenuto.terminal.dispatch")
-        await dispatch.serve(desk, continue_last)
+        await dispatch.serve(controller, continue_last)
 
     with _stray_output_shown(view, settings.log_level):
         drawing, working = asyncio.create_task(screen.run()), asyncio.create_task(work())
@@ -67,13 +73,13 @@ async def _run(settings: Settings, continue_last: bool, terminal: TextIO) -> int
             drawing,
             working,
             stopped,
-            asyncio.create_task(desk.leaving.wait()),
+            asyncio.create_task(controller.leaving.wait()),
         ]
         done, _ = await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         await cancel([working], TO_WIND_UP)
         await cancel([drawing], 1.0)
-    if desk.chat and desk.chat.conversation and desk.meter.window:
-        view.note(f"To go on: tenuto --conversation {desk.chat.conversation}")
+    if controller.chat and controller.chat.conversation and controller.meter.window:
+        view.note(f"To go on: tenuto --conversation {controller.chat.conversation}")
     screen.print_rest()
     for ending in done:
         ending.result()

@@ -12,7 +12,7 @@ from tenuto.config.settings import Settings, meant_for_another_model, provider
 from tenuto.core import events as ev
 from tenuto.journal.opening import open_journal
 from tenuto.models.providers import PROVIDERS
-from tenuto.terminal.controller import Desk
+from tenuto.terminal.controller import Controller
 from tenuto.terminal.input import approval
 from tenuto.terminal.metering import measure
 from tenuto.terminal.render.status import Meter
@@ -25,11 +25,11 @@ _SDKS = {"chat": "openai", "responses": "openai", "anthropic": "anthropic", "gem
 
 
 class Chat:
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self.view = desk, desk.view
-        self.transcript = Transcript(desk.view)
-        self.store = open_journal(desk.settings.journal)
-        self._tools = build_tools(desk.settings, ask=partial(approval.answer, desk.view))
+    def __init__(self, controller: Controller) -> None:
+        self.controller, self.view = controller, controller.view
+        self.transcript = Transcript(controller.view)
+        self.store = open_journal(controller.settings.journal)
+        self._tools = build_tools(controller.settings, ask=partial(approval.answer, controller.view))
         plugin = self._tools[0].plugin
         assert isinstance(plugin, WorkspacePlugin)
         self.policy = plugin.policy
@@ -39,7 +39,7 @@ class Chat:
 
     @property
     def settings(self) -> Settings:
-        return self.desk.settings
+        return self.controller.settings
 
     async def use_model(self, name: str, base_url: str | None = None) -> None:
         """If the new model can't be had, the old one stays."""
@@ -58,7 +58,7 @@ class Chat:
         approver = partial(approval.approve, self.view, self.policy, settings.workspace)
         build = partial(build_agent, settings, approver=approver, tools=self._tools, journal=self.store)
         old, self.agent = self.agent, await in_thread(build)
-        self.desk.settings, self.desk.meter.model = (
+        self.controller.settings, self.controller.meter.model = (
             replace(settings, permissions=self.settings.permissions),
             name,
         )
@@ -67,12 +67,12 @@ class Chat:
             await old.aclose()
 
     def apply(self, event: ev.Event) -> None:
-        measure(self.desk.meter, event)
+        measure(self.controller.meter, event)
         self.transcript.apply(event)
 
     def forget(self) -> None:
         self.conversation, self.transcript = None, Transcript(self.view)
-        self.desk.meter = Meter(self.settings.budget, self.settings.model or "")
+        self.controller.meter = Meter(self.settings.budget, self.settings.model or "")
 
     async def open(self, conversation: str) -> None:
         """Make it the present conversation, and print how it ended."""
@@ -81,7 +81,7 @@ class Chat:
         recent: deque[ev.Event] = deque(maxlen=REPLAYED_EVENTS)
         async for page in self.store.read(conversation):
             for event in page:
-                measure(self.desk.meter, event)
+                measure(self.controller.meter, event)
                 recent.append(event)
         if recent and recent[0].seq > 1:
             self.view.note(f"Its start is left out here. To read it all: tenuto show {conversation}")
@@ -90,7 +90,7 @@ class Chat:
             replay.apply(event)
         replay.end_reply()
         self.transcript.steering = replay.steering
-        self.desk.meter.model, self.desk.meter.began = self.settings.model or "", None
+        self.controller.meter.model, self.controller.meter.began = self.settings.model or "", None
 
     async def aclose(self) -> None:
         if self.agent:

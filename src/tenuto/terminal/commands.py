@@ -84,7 +84,7 @@ async def reopen(chat: Chat, conversation: Conversation) -> None:
         view.warn("Another process is running it. It takes no message here until that run ends.")
     elif conversation.status == "crashed":
         view.warn("Its last run crashed.")
-        if chat.agent and not chat.desk.inbox and await agreed_to_go_on(chat, "Resume that run"):
+        if chat.agent and not chat.controller.inbox and await agreed_to_go_on(chat, "Resume that run"):
             await converse(chat, None)
 
 

@@ -26,7 +26,7 @@ _LEVELS = {
 }
 
 
-class Desk:
+class Controller:
     def __init__(self, settings: Settings, view: View, expand: Callable[[str], str]) -> None:
         self.settings, self.view, self.expand = settings, view, expand
         self.meter = Meter(settings.budget, settings.model or "")

@@ -8,7 +8,7 @@ from typing import Any
 from tenuto.config.values import suggestion
 from tenuto.terminal import commands, reports
 from tenuto.terminal.chat import Chat
-from tenuto.terminal.controller import Desk
+from tenuto.terminal.controller import Controller
 from tenuto.terminal.help import COMMANDS, as_command
 from tenuto.terminal.model_picker import settle_model
 from tenuto.terminal.render.lines import paragraphs
@@ -27,43 +27,43 @@ _BETWEEN_RUNS = {
 }
 
 
-async def serve(desk: Desk, continue_last: bool) -> None:
+async def serve(controller: Controller, continue_last: bool) -> None:
     """Until it is cancelled. A run that is live then is interrupted, and its end recorded."""
-    chat = desk.chat = Chat(desk)
+    chat = controller.chat = Chat(controller)
     try:
         await _attend(chat, _start(chat, continue_last))
         while True:
-            while desk.inbox:
-                await _attend(chat, _take_up(chat, desk.inbox.popleft()))
-            desk.news.clear()
-            await desk.news.wait()
+            while controller.inbox:
+                await _attend(chat, _take_up(chat, controller.inbox.popleft()))
+            controller.news.clear()
+            await controller.news.wait()
     finally:
-        if desk.job:
-            chat.run.interrupt() if chat.run else desk.job.cancel()
-            await asyncio.wait([desk.job])
+        if controller.job:
+            chat.run.interrupt() if chat.run else controller.job.cancel()
+            await asyncio.wait([controller.job])
         await chat.aclose()
 
 
 async def _attend(chat: Chat, work: Coroutine[Any, Any, None]) -> None:
     """Do one job, and meanwhile pass on what needn't wait for it."""
-    desk = chat.desk
-    job = desk.job = asyncio.create_task(work)
-    job.add_done_callback(lambda _: desk.news.set())
+    controller = chat.controller
+    job = controller.job = asyncio.create_task(work)
+    job.add_done_callback(lambda _: controller.news.set())
     while not job.done():
-        desk.news.clear()
+        controller.news.clear()
         await _during_run(chat)
-        await desk.news.wait()
-    desk.job = None
+        await controller.news.wait()
+    controller.job = None
     chat.transcript.begin("")
-    desk.view.changed()
+    controller.view.changed()
     if job.cancelled():
-        return desk.view.note("Interrupted.")
+        return controller.view.note("Interrupted.")
     with _reported(chat):
         return job.result()
 
 
 async def _during_run(chat: Chat) -> None:
-    inbox = chat.desk.inbox
+    inbox = chat.controller.inbox
     for typed in list(inbox):
         if not chat.run or typed not in inbox:
             return

@@ -22,7 +22,7 @@ async def show_help(chat: Chat, _: str) -> None:
 
 
 async def show_cost(chat: Chat, _: str) -> None:
-    meter = chat.desk.meter
+    meter = chat.controller.meter
     for title, spend in (
         ("This run" if chat.run else "Last run", meter.run),
         ("Conversation", meter.total),
@@ -31,12 +31,12 @@ async def show_cost(chat: Chat, _: str) -> None:
 
 
 async def show_context(chat: Chat, _: str) -> None:
-    view, meter = chat.view, chat.desk.meter
+    view, meter = chat.view, chat.controller.meter
     state = await read_state(chat.store, chat.conversation) if chat.conversation else None
-    if not state or not state.setup or not meter.window:
+    if not state or not state.history.setup or not meter.window:
         return view.note("The context is empty.")
-    tools = (json.dumps([tool.name, tool.description, tool.parameters]) for tool in state.setup.tools)
-    parts = {"Instructions": text_tokens(state.setup.system), "Tools": sum(map(text_tokens, tools))}
+    tools = (json.dumps([tool.name, tool.description, tool.parameters]) for tool in state.history.setup.tools)
+    parts = {"Instructions": text_tokens(state.history.setup.system), "Tools": sum(map(text_tokens, tools))}
     for message in state.messages:
         parts[_PARTS[message.role]] = parts.get(_PARTS[message.role], 0) + message_tokens(message)
     scale = meter.context / max(sum(parts.values()), 1)

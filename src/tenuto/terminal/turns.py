@@ -22,7 +22,7 @@ def composed(chat: Chat, typed: str) -> tuple[str, list[Image]]:
     """Files are looked for in what was typed, and not in a long paste."""
     workspace = chat.settings.workspace
     found = attachments(typed, workspace, chat.policy.path_denials("read_file", workspace))
-    text = chat.desk.expand(typed) + found.text
+    text = chat.controller.expand(typed) + found.text
     check_text(text, "message")
     for remark in found.remarks:
         chat.view.note(remark)
@@ -33,7 +33,7 @@ async def converse(chat: Chat, prompt: str | None, images: Sequence[Image] = ())
     """With no prompt, the last run is resumed. False if the run never began, so that nothing was stored."""
     result = await _follow(chat, prompt, images)
     began = result.run_id is not None
-    while not chat.desk.inbox and (offer := _offer(chat, result)):
+    while not chat.controller.inbox and (offer := _offer(chat, result)):
         label, budget = offer
         if not await agreed_to_go_on(chat, label):
             break
@@ -54,7 +54,7 @@ async def _follow(
     starting = chat.agent.start(prompt, conversation=chat.conversation, images=images, budget=budget)
     async with starting as run:
         chat.run, chat.conversation = run, run.conversation
-        chat.desk.news.set()
+        chat.controller.news.set()
         try:
             async for event in run:
                 chat.apply(event)
@@ -81,7 +81,7 @@ def steer(chat: Chat, typed: str) -> bool:
 
 def _offer(chat: Chat, result: Result) -> tuple[str, Budget | None] | None:
     """Each cap that fired is raised by as much as it first allowed."""
-    first, budget, more = chat.settings.budget, chat.desk.meter.budget, []
+    first, budget, more = chat.settings.budget, chat.controller.meter.budget, []
     for field in (_CAPS[reason] for reason in result.limits_hit if reason in _CAPS):
         step = getattr(first, field) or getattr(budget, field)
         budget = replace(budget, **{field: getattr(budget, field) + step})

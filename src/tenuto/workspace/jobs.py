@@ -37,7 +37,7 @@ _UNATTENDED = {
 
 
 @dataclass(slots=True, eq=False)
-class Job:
+class ShellJob:
     command: str
     process: Process
     output: Capture
@@ -75,13 +75,13 @@ class Job:
 
 @dataclass(slots=True)
 class Jobs:
-    live: list[Job] = field(default_factory=list)
-    background: dict[str, Job] = field(default_factory=dict)
+    live: list[ShellJob] = field(default_factory=list)
+    background: dict[str, ShellJob] = field(default_factory=dict)
     temporary: Path | None = None
     network: PrivateNetwork = field(default_factory=PrivateNetwork)
     closed: bool = False
 
-    async def start(self, runtime: Runtime, sandbox: Sandbox, command: str) -> Job:
+    async def start(self, runtime: Runtime, sandbox: Sandbox, command: str) -> ShellJob:
         argv, tripwire = shell_argv(command), None
         output = Capture(_KEPT_BYTES, spill=True)
         confined = await check_sandbox(runtime, sandbox)
@@ -95,19 +95,19 @@ class Jobs:
             process = Process(argv, cwd=sandbox.workspace, output=output, env=_UNATTENDED, runtime=runtime)
         except OSError as error:
             raise ToolError(f"Can't start the command: {error}.") from error
-        job = Job(command, process, output, sandbox if confined else None, tripwire)
+        job = ShellJob(command, process, output, sandbox if confined else None, tripwire)
         self.live.append(job)
         return job
 
-    async def release(self, job: Job) -> None:
+    async def release(self, job: ShellJob) -> None:
         """Stop watching a job, unless something that it started is still running."""
         if not await job.process.lingers() and job in self.live:
             self.live.remove(job)
 
-    def running(self) -> list[Job]:
+    def running(self) -> list[ShellJob]:
         return [job for job in self.background.values() if job.process.status is None]
 
-    def find(self, name: str) -> Job:
+    def find(self, name: str) -> ShellJob:
         if job := self.background.get(name.lower().removeprefix("job").strip(" %#-_")):
             return job
         known = "; ".join(

@@ -45,13 +45,13 @@ async def _read(settings: Settings, name: str) -> tuple[Conversation, State]:
 def _record(conversation: Conversation, state: State) -> dict[str, Any]:
     return asdict(conversation) | {
         "conversation": conversation.id,
-        "run_id": state.started and state.started.run_id,
-        "answer": state.finished and state.finished.answer,
-        "error": state.finished and state.finished.error,
+        "run_id": state.run.started and state.run.started.run_id,
+        "answer": state.run.finished and state.run.finished.answer,
+        "error": state.run.finished and state.run.finished.error,
         "iterations": state.iterations,
         "cost_usd": state.cost_usd,
         "usage": asdict(state.usage),
-        "files_changed": sorted(state.files_changed),
+        "files_changed": sorted(state.run.files_changed),
         "messages": msgspec.to_builtins(state.messages),
     }
 
@@ -77,11 +77,11 @@ def _lines(message: Message, full: bool) -> Iterator[str]:
 def _standing(conversation: Conversation, state: State) -> Iterator[str]:
     facts = [counted(state.iterations, "iteration"), counted(state.usage.total_tokens, "token")]
     facts += filter(None, [dollars(state.cost_usd), conversation.model])
-    how = state.finished.stop_reason if state.finished else conversation.status
+    how = state.run.finished.stop_reason if state.run.finished else conversation.status
     yield f"{conversation.id}: {how}, {', '.join(facts)}"
-    if state.finished and state.finished.error:
-        yield f"Error: {state.finished.error}"
-    if open_calls := [line.call.name for line in state.batch.values() if not line.finished]:
+    if state.run.finished and state.run.finished.error:
+        yield f"Error: {state.run.finished.error}"
+    if open_calls := [line.call.name for line in state.batch.calls.values() if not line.finished]:
         yield f"Open calls: {', '.join(open_calls)}"
-    if state.files_changed:
-        yield f"Files changed: {', '.join(sorted(state.files_changed))}"
+    if state.run.files_changed:
+        yield f"Files changed: {', '.join(sorted(state.run.files_changed))}"

@@ -14,7 +14,7 @@ LONGEST_MARGIN = 2.0
 _INSTANT = 1e-6
 
 
-class Waits:
+class PersonWaits:
     """The time during which someone in a run was waiting for a person."""
 
     def __init__(self) -> None:
@@ -41,7 +41,7 @@ class Waits:
 
 
 class Clock:
-    def __init__(self, budget: Budget, waits: Waits, elapsed: float = 0.0) -> None:
+    def __init__(self, budget: Budget, waits: PersonWaits, elapsed: float = 0.0) -> None:
         self.budget, self._waits = budget, waits
         self._time = asyncio.get_running_loop().time
         self._start, self._waited_before = self._time() - elapsed, waits.seconds()

@@ -23,9 +23,9 @@ class Funds(Protocol):
         """Raise the allowance to this total, or as near as the cap lets it."""
 
 
-class Purse:
+class Reservations:
     def __init__(self, root: State, funds: Funds | None = None) -> None:
-        self._root, self.funds = root, funds
+        self.root, self.funds = root, funds
         self.reserves: dict[str, Amounts] = {}
         """By agent: kept for its closing answer."""
         self._holds: dict[str, Amounts] = {}
@@ -33,7 +33,7 @@ class Purse:
         self._released = asyncio.Event()
 
     def caps(self, prices: Prices | None) -> list[Cap]:
-        return caps(self._root, prices)
+        return caps(self.root, prices)
 
     def left(self, agent: str, cap: Cap) -> float:
         """What an agent may use, its own reserve included."""
@@ -48,7 +48,7 @@ class Purse:
     def reserve(self, agent: str, cap: Cap) -> float:
         return self.reserves.get(agent, {}).get(cap.reason, 0.0)
 
-    def take_back(self, agent: str) -> bool:
+    def free_subagent_reserves(self, agent: str) -> bool:
         """Free the reserves of an agent's sub-agents, whom its stop would end. False if none had one."""
         prefix = f"{agent}/" if agent else ""
         below = [other for other in self.reserves if other != agent and other.startswith(prefix)]

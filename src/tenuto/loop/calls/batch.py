@@ -8,64 +8,67 @@ from tenuto.core.errors import ToolError
 from tenuto.core.events import WarningRaised
 from tenuto.core.messages import ToolCall
 from tenuto.core.tool import ToolOutput
-from tenuto.loop.calls.call import Batch, Job, describe_fault, finish, run_call, share_result
+from tenuto.loop.calls.call import PreparedCall, RunningBatch, describe_fault, finish, run_call, share_result
 from tenuto.loop.calls.locks import conflict
 from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, MissingResults
-from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.runtime import AgentRuntime
 from tenuto.util.tasks import cancel
 
 
-async def run_batch(run: ActiveRun) -> None:
-    lines = [line for line in run.state.batch.values() if not line.finished]
-    batch = Batch(run, len(lines))
-    jobs = [job for line in lines if (job := _prepare(batch, line.call))]
-    if len(jobs) == 1:
-        await run_call(batch, jobs[0])
-    elif jobs:
-        await _run_together(batch, jobs)
-    if missing := [line.call.id for line in lines if not line.finished]:
+async def run_batch(agent: AgentRuntime) -> None:
+    open_calls = [open_call for open_call in agent.state.batch.calls.values() if not open_call.finished]
+    batch = RunningBatch(agent, len(open_calls))
+    calls = [prepared for open_call in open_calls if (prepared := _prepare(batch, open_call.call))]
+    if len(calls) == 1:
+        await run_call(batch, calls[0])
+    elif calls:
+        await _run_together(batch, calls)
+    if missing := [open_call.call.id for open_call in open_calls if not open_call.finished]:
         logging.getLogger("tenuto").error("missing results: %s", ", ".join(missing))
         raise MissingResults(missing)
-    for hook in run.tree.wiring.after_effects if batch.had_effects else ():
+    for hook in agent.shared.wiring.after_effects if batch.had_effects else ():
         try:
-            await hook(run)
+            await hook(agent)
         except OSError as error:
-            run.record(WarningRaised(describe_fault(error)))
+            agent.record(WarningRaised(describe_fault(error)))
 
 
-def _prepare(batch: Batch, call: ToolCall) -> Job | None:
+def _prepare(batch: RunningBatch, call: ToolCall) -> PreparedCall | None:
     """A call that can't run gets its error result here."""
-    tools = batch.run.tools
+    tools = batch.agent.tools
     try:
         if call.problem:
             raise ToolError(call.problem)
-        if not (tool := tools.get(call.name) or batch.run.tree.wiring.undeclared.get(call.name)):
+        if not (tool := tools.get(call.name) or batch.agent.shared.wiring.undeclared.get(call.name)):
             choices = f"Use one of: {', '.join(tools)}." if tools else "Answer without tools."
             raise ToolError(f"There is no tool named {call.name}. {choices}")
         arguments = tool.validate(call.arguments)
-        return Job(call, tool, arguments, tool.effects(arguments))
+        return PreparedCall(call, tool, arguments, tool.effects(arguments))
     except Exception as error:
         finish(batch, call, "error", ToolOutput(describe_fault(error)))
         return None
 
 
-async def _run_together(batch: Batch, jobs: list[Job]) -> None:
+async def _run_together(batch: RunningBatch, calls: list[PreparedCall]) -> None:
     tasks: list[asyncio.Task[None]] = []
-    keys = [call_key(job.call) if job.effects.read_only and job.tool.collapse else None for job in jobs]
+    keys = [
+        call_key(prepared.call) if prepared.effects.read_only and prepared.tool.collapse else None
+        for prepared in calls
+    ]
 
     async def in_turn(index: int) -> None:
-        job = jobs[index]
-        earlier = [i for i in range(index) if conflict(job.effects, jobs[i].effects)]
+        prepared = calls[index]
+        earlier = [i for i in range(index) if conflict(prepared.effects, calls[i].effects)]
         since_write = range(earlier[-1] + 1 if earlier else 0, index)
         twin = next((i for i in since_write if keys[index] and keys[i] == keys[index]), None)
         if twin is not None:
             await asyncio.wait([tasks[twin]])
-            return share_result(batch, job, jobs[twin])
+            return share_result(batch, prepared, calls[twin])
         if earlier:
             await asyncio.wait([tasks[i] for i in earlier])
-        return await run_call(batch, job)
+        return await run_call(batch, prepared)
 
-    tasks += [asyncio.create_task(in_turn(index)) for index in range(len(jobs))]
+    tasks += [asyncio.create_task(in_turn(index)) for index in range(len(calls))]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
     finally:

@@ -1,20 +1,22 @@
-"""One tool call: permitted, entered in the ledger, run against its time limit, and given its one result."""
+"""One tool call: permitted, recorded as started, run against its time limit, and given its one result."""
 
 import asyncio
 import math
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from typing import Any
 
 from tenuto.core.call_history import result_digest
 from tenuto.core.events import ToolFinished, ToolStarted
 from tenuto.core.limits import PARALLEL_CALLS, TOOL_TIMEOUT
 from tenuto.core.messages import ToolCall
+from tenuto.core.plugin import AfterCall
 from tenuto.core.result import CallState
-from tenuto.core.tool import Arguments, Effects, Tool, ToolOutput
+from tenuto.core.tool import Arguments, Effects, Tool, ToolContext, ToolOutput
 from tenuto.loop.calls.approval import refusal
-from tenuto.loop.calls.locks import Pass
-from tenuto.loop.calls.output import Allowance
-from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.calls.locks import CallLock
+from tenuto.loop.calls.output import OutputBudget
+from tenuto.loop.runtime import AgentRuntime
 from tenuto.util.errors import TenutoError
 from tenuto.util.secrets import redact
 from tenuto.util.tasks import cancel, stay_cancelled
@@ -28,83 +30,85 @@ _BLOCKED = "Not run: an earlier call that timed out is still running, and this o
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class PreparedCall:
     call: ToolCall
     tool: Tool
     arguments: Arguments
     effects: Effects
 
 
-class Batch:
+class RunningBatch:
     """What the calls of one reply share."""
 
-    def __init__(self, run: ActiveRun, calls: int) -> None:
-        self.run, self.lines = run, run.state.batch
-        self.allowance = Allowance(run, calls)
-        self.places = asyncio.Semaphore(PARALLEL_CALLS)
+    def __init__(self, agent: AgentRuntime, calls: int) -> None:
+        self.agent, self.open_calls = agent, agent.state.batch.calls
+        self.output_budget = OutputBudget(agent.sizer, agent.route, calls, agent.shared.recorder)
+        agent.result_chars = self.output_budget.result_chars
+        self.slots = asyncio.Semaphore(PARALLEL_CALLS)
         self.preparing = asyncio.Lock()
         self.had_effects = False
 
 
-async def run_call(batch: Batch, job: Job) -> None:
-    run, tool = batch.run, job.tool
-    if reason := await refusal(run, job.call, tool, job.arguments):
-        return finish(batch, job.call, "declined", ToolOutput(reason), counts=not tool.stall_exempt)
+async def run_call(batch: RunningBatch, prepared: PreparedCall) -> None:
+    agent, tool = batch.agent, prepared.tool
+    if reason := await refusal(agent, prepared.call, tool, prepared.arguments):
+        return finish(batch, prepared.call, "declined", ToolOutput(reason), counts=not tool.stall_exempt)
     if tool.delegates:
-        return await _execute(batch, job, None)
-    async with batch.places:
-        taken = await run.tree.traffic.enter(job.effects, max(run.tool_timeout, TOOL_TIMEOUT))
-        if not taken:
-            return finish(batch, job.call, "never_started", ToolOutput(_BLOCKED))
-        return await _execute(batch, job, taken)
+        return await _execute(batch, prepared, None)
+    async with batch.slots:
+        lock = await agent.shared.call_locks.acquire(prepared.effects, max(agent.tool_timeout, TOOL_TIMEOUT))
+        if not lock:
+            return finish(batch, prepared.call, "never_started", ToolOutput(_BLOCKED))
+        return await _execute(batch, prepared, lock)
 
 
-async def _execute(batch: Batch, job: Job, taken: Pass | None) -> None:
-    run, tool = batch.run, job.tool
+async def _execute(batch: RunningBatch, prepared: PreparedCall, lock: CallLock | None) -> None:
+    agent, call, tool = batch.agent, prepared.call, prepared.tool
+    ctx, hooks = agent.tool_context(call.id), agent.shared.wiring.after_call
     try:
-        await _enter_in_ledger(batch, job)
+        await _record_start(batch, prepared)
     except BaseException:
-        if taken:
-            run.tree.traffic.leave(taken)
+        if lock:
+            agent.shared.call_locks.release(lock)
         raise
-    began, limit = run.clock.now(), run.tool_timeout if tool.timeout is None else tool.timeout
-    task = asyncio.create_task(_output(run, job))
-    if taken:
-        task.add_done_callback(lambda _: run.tree.traffic.leave(taken))
+    began, limit = agent.clock.now(), agent.tool_timeout if tool.timeout is None else tool.timeout
+    task = asyncio.create_task(_output(ctx, prepared))
+    if lock:
+        task.add_done_callback(lambda _: agent.shared.call_locks.release(lock))
     output = None
     try:
         await asyncio.wait([task], timeout=None if limit == math.inf else limit)
-        output = await _after_hooks(run, job, task.result()) if task.done() else _timed_out(limit)
+        output = await _after_hooks(hooks, ctx, call, task.result()) if task.done() else _timed_out(limit)
     finally:
         if not task.done():
-            if taken:
-                taken.overdue = True
+            if lock:
+                lock.overdue = True
             await cancel([task], 1.0 if tool.delegates else STOP_GRACE)
         # A call that got to its end as the run was stopped keeps its result.
         if output is None and task.done() and not task.cancelled():
             output = task.result()
         if output:
             state: CallState = "timed_out" if output.timed_out else "error" if output.is_error else "ok"
-            finish(batch, job.call, state, output, run.clock.now() - began, counts=not tool.stall_exempt)
+            finish(batch, call, state, output, agent.clock.now() - began, counts=not tool.stall_exempt)
 
 
-async def _enter_in_ledger(batch: Batch, job: Job) -> None:
-    """A call with effects starts only once a power cut could no longer hide that it had."""
-    run, call = batch.run, job.call
-    has_effects = not job.effects.read_only and not job.tool.delegates
+async def _record_start(batch: RunningBatch, prepared: PreparedCall) -> None:
+    """A call with effects runs only after its start is on disk, so that a resume never repeats it."""
+    agent, call, read_only = batch.agent, prepared.call, prepared.effects.read_only
+    has_effects = not read_only and not prepared.tool.delegates
     async with batch.preparing if has_effects else nullcontext():
         if has_effects and not batch.had_effects:
-            for hook in run.tree.wiring.before_effects:
-                await hook(run)
+            for hook in agent.shared.wiring.before_effects:
+                await hook(agent)
             batch.had_effects = True
-    run.record(ToolStarted(call.id, call.name, call.arguments, job.effects.read_only), sync=has_effects)
+    agent.record(ToolStarted(call.id, call.name, call.arguments, read_only), sync=has_effects)
     if has_effects:
-        await run.flush()
+        await agent.flush()
 
 
-async def _output(run: ActiveRun, job: Job) -> ToolOutput:
+async def _output(ctx: ToolContext[Any], prepared: PreparedCall) -> ToolOutput:
     try:
-        return await job.tool.run(run.tool_context(job.call.id), job.arguments)
+        return await prepared.tool.run(ctx, prepared.arguments)
     except (Exception, SystemExit) as error:
         return ToolOutput(describe_fault(error), is_error=True)
     except asyncio.CancelledError:
@@ -112,10 +116,12 @@ async def _output(run: ActiveRun, job: Job) -> ToolOutput:
         return ToolOutput("The tool cancelled itself. Try again, or try another way.", is_error=True)
 
 
-async def _after_hooks(run: ActiveRun, job: Job, output: ToolOutput) -> ToolOutput:
-    for hook in run.tree.wiring.after_call:
+async def _after_hooks(
+    hooks: list[AfterCall], ctx: ToolContext[Any], call: ToolCall, output: ToolOutput
+) -> ToolOutput:
+    for hook in hooks:
         try:
-            output = await hook(run.tool_context(job.call.id), job.call, output)
+            output = await hook(ctx, call, output)
         except Exception as error:
             output = replace(output, text=f"{output.text}\n[A hook failed afterwards: {error!r}]")
     return output
@@ -133,17 +139,17 @@ def describe_fault(error: BaseException) -> str:
 
 
 def finish(
-    batch: Batch,
+    batch: RunningBatch,
     call: ToolCall,
     state: CallState,
     output: ToolOutput,
     seconds: float = 0.0,
     counts: bool = True,
 ) -> None:
-    line = batch.lines[call.id]
-    if line.finished:
+    open_call = batch.open_calls[call.id]
+    if open_call.finished:
         return
-    text, left_out = batch.allowance.admit(call.id, output)
+    text, left_out = batch.output_budget.admit(call.id, output)
     event = ToolFinished(
         call.id,
         call.name,
@@ -155,13 +161,13 @@ def finish(
         clipped_chars=left_out,
         diff=redact(clean(output.diff[:DIFF_CHARS])) if output.diff else None,
     )
-    batch.run.record(event, sync=bool(line.started and not line.started.read_only))
+    batch.agent.record(event, sync=bool(open_call.started and not open_call.started.read_only))
 
 
-def share_result(batch: Batch, job: Job, twin: Job) -> None:
+def share_result(batch: RunningBatch, prepared: PreparedCall, twin: PreparedCall) -> None:
     """Give an identical call its twin's result, or a pointer to it."""
-    first, call = batch.lines[twin.call.id].finished, job.call
-    if first and not batch.lines[call.id].finished:
+    first, call = batch.open_calls[twin.call.id].finished, prepared.call
+    if first and not batch.open_calls[call.id].finished:
         short = len(first.content) <= SHARED_CHARS and not first.images
         text = first.content if short else f"The same as the result of call {first.call_id}, above."
-        batch.run.record(ToolFinished(call.id, call.name, first.state, text, collapsed_into=first.call_id))
+        batch.agent.record(ToolFinished(call.id, call.name, first.state, text, collapsed_into=first.call_id))

@@ -17,34 +17,34 @@ def conflict(a: Effects, b: Effects) -> bool:
 
 
 @dataclass(slots=True, eq=False)
-class Pass:
+class CallLock:
     """The right of one call to run."""
 
     effects: Effects
     overdue: bool = False
     """The call was given up, but its function can't be stopped."""
-    returned: asyncio.Event = field(default_factory=asyncio.Event)
+    released: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Traffic:
+class CallLocks:
     """The calls that are really running, in any batch of any agent of a run."""
 
     def __init__(self) -> None:
-        self._passes: list[Pass] = []
+        self._held: list[CallLock] = []
 
-    async def enter(self, effects: Effects, patience: float) -> Pass | None:
-        """Wait until nothing conflicts. `None` if an overdue call is still in the way after `patience`."""
-        while blocker := next((p for p in self._passes if conflict(effects, p.effects)), None):
+    async def acquire(self, effects: Effects, timeout: float) -> CallLock | None:
+        """Wait until nothing conflicts. `None` if an overdue call is still in the way after `timeout`."""
+        while blocker := next((p for p in self._held if conflict(effects, p.effects)), None):
             was_overdue = blocker.overdue
             try:
-                async with asyncio.timeout(patience):
-                    await blocker.returned.wait()
+                async with asyncio.timeout(timeout):
+                    await blocker.released.wait()
             except TimeoutError:
                 if was_overdue:
                     return None
-        self._passes.append(Pass(effects))
-        return self._passes[-1]
+        self._held.append(CallLock(effects))
+        return self._held[-1]
 
-    def leave(self, taken: Pass) -> None:
-        self._passes.remove(taken)
-        taken.returned.set()
+    def release(self, lock: CallLock) -> None:
+        self._held.remove(lock)
+        lock.released.set()

@@ -1,4 +1,4 @@
-"""A tool's output on its way into the history: cleaned, clipped to its share of the room, and saved whole."""
+"""A tool's output on its way into the history: cleaned, clipped to its share, and saved whole."""
 
 from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tenuto.context.clip import clip
-from tenuto.context.tokens import DOUBT, IMAGE_TOKENS, MESSAGE_TOKENS, text_tokens
+from tenuto.context.tokens import IMAGE_TOKENS, TokenMeter, text_tokens
 from tenuto.core.limits import RESULT_CHARS, SAVED_OUTPUT_BYTES
 from tenuto.core.tool import HISTORY, ToolOutput, saved_path
-from tenuto.loop.budget.sizing import CLOSING_NOTICE_TOKENS, next_size
-from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.budget.sizing import RequestSizer
+from tenuto.loop.recorder import Recorder
+from tenuto.loop.route import ModelRoute
 from tenuto.util.secrets import redact
 from tenuto.util.text import MB, clean, escape_notice
 
@@ -22,21 +23,14 @@ CHARS_A_TOKEN = 3
 _EDGE_CHARS = 4 * RESULT_CHARS
 
 
-class Allowance:
-    """The room for one batch's results. What a short result leaves goes to those after it."""
+class OutputBudget:
+    """The tokens for one batch's results. What a short result leaves goes to those after it."""
 
-    def __init__(self, run: ActiveRun, calls: int) -> None:
-        self._run, self._calls = run, calls
-        self._most, self._room = (
-            run.gauge.guessed(run.route.window * s) for s in (RESULT_SHARE, BATCH_SHARE)
-        )
-        purse = run.tree.purse
-        for cap in purse.caps(run.info.prices):
-            size = next_size(run)
-            fits = cap.input_within(purse.left(run.path, cap), cap.closing_output(size), size.tokens)
-            spare = run.gauge.guessed((fits - size.tokens) / (1 + DOUBT))
-            self._room = min(self._room, spare - calls * MESSAGE_TOKENS - CLOSING_NOTICE_TOKENS)
-        run.result_chars = max(min(self._each() * CHARS_A_TOKEN, RESULT_CHARS), 200)
+    def __init__(self, sizer: RequestSizer, route: ModelRoute, calls: int, recorder: Recorder) -> None:
+        self._calls, self._recorder = calls, recorder
+        self._most, of_window = (sizer.meter.guessed(route.window * s) for s in (RESULT_SHARE, BATCH_SHARE))
+        self._room = int(min(of_window, sizer.tokens_for_results(route, calls)))
+        self.result_chars = max(min(self._each() * CHARS_A_TOKEN, RESULT_CHARS), 200)
 
     def admit(self, call_id: str, output: ToolOutput) -> tuple[str, int]:
         """The text for the history, and how many characters were left out of it."""
@@ -53,7 +47,7 @@ class Allowance:
         text, left_out = clip(text, tokens, saved_path(call_id), unseen)
         if left_out:
             chunks = _file_chunks(spill) if spill else _text_chunks(whole)
-            self._run.tree.recorder.save_output(call_id, _saved(chunks))
+            self._recorder.save_output(call_id, _saved(chunks))
         self._room -= text_tokens(text) if self._calls > 1 else 0
         self._calls -= 1
         return text, left_out
@@ -66,10 +60,10 @@ def safe_text(text: str) -> str:
     return escape_notice(redact(clean(text)))
 
 
-def stored_text(run: ActiveRun, text: str, among: int = 1) -> str:
-    """Outside text for a stored notice, within the room of a result."""
+def stored_text(text: str, meter: TokenMeter, window: int, among: int = 1) -> str:
+    """Outside text for a stored notice, clipped as a result would be."""
     share = min(RESULT_SHARE, BATCH_SHARE / among)
-    return clip(redact(clean(text)), run.gauge.guessed(run.route.window * share), HISTORY)[0]
+    return clip(redact(clean(text)), meter.guessed(window * share), HISTORY)[0]
 
 
 def _take_spill(path: Path | None) -> BinaryIO | None:

@@ -1,17 +1,18 @@
-"""Making room in the context, cheapest first: mask, summarise, trim."""
+"""Shortening the history, in the cheapest way that is enough: mask, summarise, trim."""
 
 from msgspec.structs import replace
 
 from tenuto.context import summary
+from tenuto.context.boundaries import fixed_tokens
 from tenuto.context.tokens import notice_tokens
 from tenuto.context.trim import trim
 from tenuto.core.errors import ModelError
 from tenuto.core.events import ContextRewritten, WarningRaised
-from tenuto.loop.budget.sizing import Plan, plan_text
-from tenuto.loop.compaction.window import fixed_tokens, learn_window, require_fit, warn_of_truncation
-from tenuto.loop.route import Route
-from tenuto.loop.runtime import ActiveRun
-from tenuto.loop.step.deltas import Echo
+from tenuto.loop.budget.sizing import Plan
+from tenuto.loop.compaction.window import learn_window, require_fit
+from tenuto.loop.route import ModelRoute
+from tenuto.loop.runtime import AgentRuntime
+from tenuto.loop.step.deltas import DeltaPublisher
 from tenuto.loop.step.text_request import ask_for_text
 from tenuto.util.secrets import without_password
 from tenuto.util.text import as_notice
@@ -19,72 +20,86 @@ from tenuto.util.text import as_notice
 SUMMARY_BACKOFF = 5
 """Iterations until a failed summary is tried again. It doubles with each failure."""
 COMFORTABLE = 0.65
-"""A mask stands in for a summary if it leaves the room no fuller than this."""
+"""No summary is needed if a mask leaves at most this share of the input limit in use."""
+TRUNCATING = (
+    "The server's count stays near {:,} tokens while the history grows, so it may be dropping the rest. "
+    "Raise its window, or name the real one with --context-window."
+)
 
 
-async def make_room(run: ActiveRun, notice: str | None) -> None:
-    settings, gauge, room = run.options.compaction, run.gauge, run.route.room
-    warn_of_truncation(run)
+async def compact_if_needed(agent: AgentRuntime, notice: str | None) -> None:
+    settings, meter, room = agent.options.compaction, agent.meter, agent.route.input_limit
+    if meter.stuck_at and not agent.compaction.warned_of_truncation:
+        agent.compaction.warned_of_truncation = True
+        agent.record(WarningRaised(TRUNCATING.format(meter.stuck_at)))
     summarise_above = room * min(settings.summarise_at or 1.0, settings.trim_at)
-    if settings.mask and not run.info.binds_reasoning:
-        tokens = gauge.tokens(notice)
-        if mask := run.masker.due(tokens - int(room * COMFORTABLE) if tokens > summarise_above else 0):
-            _rewrite(run, mask)
-    if gauge.tokens(notice) <= summarise_above:
+    if settings.mask and not agent.info.binds_reasoning:
+        tokens = meter.tokens(notice)
+        if mask := agent.compaction.masker.due(
+            tokens - int(room * COMFORTABLE) if tokens > summarise_above else 0
+        ):
+            _rewrite(agent, mask)
+    if meter.tokens(notice) <= summarise_above:
         return
-    extra = gauge.scaled(notice_tokens(notice) + notice_tokens(as_notice(summary.CONTINUE)))
-    require_fit(run, gauge.scaled(notice_tokens(notice)))
+    extra = meter.scaled(notice_tokens(notice) + notice_tokens(as_notice(summary.CONTINUE)))
+    require_fit(agent.route, fixed_tokens(agent.state, meter) + meter.scaled(notice_tokens(notice)))
     failed = False
-    if settings.summarise_at and run.state.iterations >= run.next_summary:
-        failed = await summarise(run, room) is False
-    if failed or gauge.tokens(notice) > room * settings.trim_at:
-        _trim_to(run, int(room * settings.trim_at) - extra)
+    if settings.summarise_at and agent.state.iterations >= agent.compaction.next_summary:
+        failed = await summarise(agent, room) is False
+    if failed or meter.tokens(notice) > room * settings.trim_at:
+        _trim_to(agent, int(room * settings.trim_at) - extra)
 
 
-async def summarise(run: ActiveRun, room: int) -> bool | None:
+async def summarise(agent: AgentRuntime, room: int) -> bool | None:
     """Whether a summary freed room. `None` if there was too little to fold, and none was asked for."""
-    state, gauge = run.state, run.gauge
-    if (cut := summary.summary_cut(state, gauge, room, run.info.binds_reasoning)) is None:
+    state, meter = agent.state, agent.meter
+    if (cut := summary.summary_cut(state, meter, room, agent.info.binds_reasoning)) is None:
         return None
-    run.next_summary = state.iterations + 1
+    agent.compaction.next_summary = state.iterations + 1
     try:
-        route = await run.route_to(run.options.summary_model) if run.options.summary_model else run.route
-        output = min(route.output, max(int(run.route.room * summary.OUTPUT_SHARE), 64))
+        route = (
+            await agent.route_to(agent.options.summary_model) if agent.options.summary_model else agent.route
+        )
+        output = min(route.output, max(int(agent.route.input_limit * summary.OUTPUT_SHARE), 64))
         notice = as_notice(summary.INSTRUCTION.format(words=min(output // 3, 1_000)))
-        text = await ask_for_text(run, route, lambda: _plan(run, route, notice, output, cut), Echo(None))
-        event = summary.folded(state, gauge, room, cut, text)
+        text = await ask_for_text(
+            agent, route, lambda: _plan(agent, route, notice, output, cut), DeltaPublisher(None)
+        )
+        event = summary.folded(state, meter, room, cut, text)
         if not text.strip() or event.tokens_before - event.tokens_after < room * summary.LEAST_GAIN:
             raise ModelError("It would have freed no room.")
     except ModelError as error:
-        run.next_summary = state.iterations + SUMMARY_BACKOFF * 2**run.summary_failures
-        run.summary_failures = min(run.summary_failures + 1, 6)
-        run.record(WarningRaised(f"The summary failed. {without_password(str(error))}"))
+        agent.compaction.next_summary = (
+            state.iterations + SUMMARY_BACKOFF * 2**agent.compaction.summary_failures
+        )
+        agent.compaction.summary_failures = min(agent.compaction.summary_failures + 1, 6)
+        agent.record(WarningRaised(f"The summary failed. {without_password(str(error))}"))
         return False
-    run.summary_failures = 0
-    _rewrite(run, event)
+    agent.compaction.summary_failures = 0
+    _rewrite(agent, event)
     return True
 
 
-def _plan(run: ActiveRun, route: Route, notice: str, output: int, cut: int) -> Plan | None:
-    """The whole history is cached, and shows where the work stands. If it won't fit, the steps to fold do."""
-    whole = plan_text(run, "summary", route, notice, output, len(run.state.messages))
+def _plan(agent: AgentRuntime, route: ModelRoute, notice: str, output: int, cut: int) -> Plan | None:
+    """Send the whole history, which is cached. If it doesn't fit, send only the steps to summarise."""
+    whole = agent.sizer.fit_text("summary", route, notice, output, len(agent.state.messages))
     if whole and not whole.left_out and whole.output == output:
         return whole
-    return plan_text(run, "summary", route, notice, output, cut)
+    return agent.sizer.fit_text("summary", route, notice, output, cut)
 
 
-def shrink_after_overflow(run: ActiveRun, plan: Plan, error: ModelError, times: int) -> None:
-    explained = learn_window(run, plan, error, times)
-    # If `make_room` would leave the history as it is, the same request would be refused again.
-    if not explained and plan.tokens <= run.route.room * run.options.compaction.trim_at:
-        _trim_to(run, plan.tokens * 3 // 4)
+def shrink_after_overflow(agent: AgentRuntime, plan: Plan, error: ModelError, times: int) -> None:
+    explained = learn_window(plan, error, fixed_tokens(agent.state, agent.meter), times)
+    # If `compact_if_needed` would leave the history as it is, the same request would be refused again.
+    if not explained and plan.tokens <= agent.route.input_limit * agent.options.compaction.trim_at:
+        _trim_to(agent, plan.tokens * 3 // 4)
 
 
-def _trim_to(run: ActiveRun, limit: int) -> None:
-    event = trim(run.state, run.gauge, max(limit, fixed_tokens(run)))
+def _trim_to(agent: AgentRuntime, limit: int) -> None:
+    event = trim(agent.state, agent.meter, max(limit, fixed_tokens(agent.state, agent.meter)))
     if event.tokens_after < event.tokens_before:
-        _rewrite(run, event)
+        _rewrite(agent, event)
 
 
-def _rewrite(run: ActiveRun, event: ContextRewritten) -> None:
-    run.record(replace(event, drop_reasoning=run.info.binds_reasoning))
+def _rewrite(agent: AgentRuntime, event: ContextRewritten) -> None:
+    agent.record(replace(event, drop_reasoning=agent.info.binds_reasoning))

@@ -3,37 +3,37 @@
 from tenuto.core.budget import Budget
 from tenuto.core.events import ContextRewritten, Event, WarningRaised
 from tenuto.core.state import State
-from tenuto.loop.budget.reservations import Purse
+from tenuto.loop.budget.reservations import Reservations
 from tenuto.loop.compaction.compact import summarise
 from tenuto.loop.lifecycle.recovery import recover
 from tenuto.loop.lifecycle.start import open_conversation
-from tenuto.loop.options import Options, Order
-from tenuto.loop.runtime import ActiveRun, Tree
+from tenuto.loop.options import AgentOptions, RunRequest
+from tenuto.loop.runtime import AgentRuntime, SharedRuntime
 from tenuto.loop.subagents import spawn
 from tenuto.util.errors import TenutoError
 
 
-async def compact(options: Options, order: Order) -> ContextRewritten | None:
+async def compact(options: AgentOptions, request: RunRequest) -> ContextRewritten | None:
     events: list[Event] = []
-    tree = Tree(options, order, [events.append], spawn)
+    shared = SharedRuntime(options, request, [events.append], spawn)
     # The last run's caps ended with it.
-    tree.purse = Purse(State())
-    run = ActiveRun(tree, tree.root, "", Budget(), options.model)
+    shared.reservations = Reservations(State())
+    agent = AgentRuntime(shared, shared.root, "", Budget(), options.model)
     try:
-        await open_conversation(tree)
-        if not run.state.setup:
+        await open_conversation(shared)
+        if not agent.state.history.setup:
             return None
-        if not run.state.finished:
-            raise TenutoError(f"The last run of {order.conversation} crashed. Resume it first.")
-        await recover(run)
-        run.route = await run.route_to(options.model)
-        done = await summarise(run, min(run.route.room, run.gauge.span(0)))
+        if not agent.state.run.finished:
+            raise TenutoError(f"The last run of {request.conversation} crashed. Resume it first.")
+        await recover(agent)
+        agent.route = await agent.route_to(options.model)
+        done = await summarise(agent, min(agent.route.input_limit, agent.meter.span(0)))
         if done is False:
             raise TenutoError(next(e.text for e in reversed(events) if isinstance(e, WarningRaised)))
         return next((event for event in events if isinstance(event, ContextRewritten)), None)
     finally:
-        if tree.recorder.writer:
+        if shared.recorder.writer:
             try:
-                await run.flush()
+                await agent.flush()
             finally:
-                await tree.recorder.writer.close()
+                await shared.recorder.writer.close()

@@ -21,7 +21,7 @@ class Ending:
 
 
 def natural_ending(state: State) -> Ending:
-    return Ending(state.stop.reason if state.stop else "completed")
+    return Ending(state.run.stop.reason if state.run.stop else "completed")
 
 
 def failure(error: BaseException) -> Ending:
@@ -39,7 +39,7 @@ def failure(error: BaseException) -> Ending:
 
 
 def finished_event(state: State, ending: Ending, seconds: float) -> RunFinished:
-    answer = state.text
+    answer = state.run.text
     if not answer and ending.reason not in ("completed", "failed"):
         answer = _work_done(state, ending)
     usage, cost = state.usage, state.cost_usd
@@ -50,12 +50,12 @@ def finished_event(state: State, ending: Ending, seconds: float) -> RunFinished:
 
 def _work_done(state: State, ending: Ending) -> str:
     """The answer of a stopped run that has no text of its own."""
-    why = f" {state.stop.text}" if state.stop and state.stop.reason == ending.reason else ""
+    why = f" {state.run.stop.text}" if state.run.stop and state.run.stop.reason == ending.reason else ""
     lines = [f"The run stopped before it had an answer ({ending.reason.replace('_', ' ')}).{why}"]
-    if calls := [f"{name} ({count})" for name, count in state.call_counts.most_common()]:
+    if calls := [f"{name} ({count})" for name, count in state.run.call_counts.most_common()]:
         lines.append(f"- Tool calls made: {', '.join(calls)}")
-    if state.files_changed:
-        lines.append(f"- Files changed: {', '.join(sorted(state.files_changed))}")
+    if state.run.files_changed:
+        lines.append(f"- Files changed: {', '.join(sorted(state.run.files_changed))}")
     lines += [f"- {todo.text} ({todo.status.replace('_', ' ')})" for todo in state.todos]
     return "\n".join(lines)
 
@@ -65,26 +65,26 @@ def result_of(state: State, end: RunFinished, conversation: str, output: object 
     return Result(
         answer=end.answer,
         stop_reason=end.stop_reason,
-        limits_hit=state.limits_hit + timed_out,
+        limits_hit=state.run.limits_hit + timed_out,
         error=end.error,
         error_kind=end.error_kind,
         conversation=conversation,
-        run_id=state.started.run_id if state.started else None,
+        run_id=state.run.started.run_id if state.run.started else None,
         iterations=end.iterations,
         cost_usd=end.cost_usd,
-        cost_complete=end.cost_usd is not None and not state.unpriced,
+        cost_complete=end.cost_usd is not None and not state.run.spend.unpriced,
         usage=end.usage,
-        stopped_tool_calls=[call for call in state.unfinished if call.state != "declined"],
-        declined_tool_calls=[call for call in state.unfinished if call.state == "declined"],
-        files_changed=sorted(state.files_changed),
+        stopped_tool_calls=[call for call in state.run.unfinished if call.state != "declined"],
+        declined_tool_calls=[call for call in state.run.unfinished if call.state == "declined"],
+        files_changed=sorted(state.run.files_changed),
         output=output,
         messages=list(state.messages),
-        artifacts=list(state.artifacts),
+        artifacts=list(state.run.artifacts),
     )
 
 
 def report_of(child: State) -> ToolOutput:
-    end = child.finished
+    end = child.run.finished
     assert end
     if end.stop_reason == "completed":
         return ToolOutput(end.answer)

@@ -4,16 +4,19 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 
+from tenuto.context.boundaries import fixed_tokens
 from tenuto.core.budget import Budget
 from tenuto.core.errors import JournalError
 from tenuto.core.events import RunResumed, RunStarted, SetupChanged, SteeringDelivered
 from tenuto.core.messages import AssistantMessage, UserMessage
 from tenuto.core.result import StopReason
+from tenuto.core.run_state import RunState
 from tenuto.core.state import State
 from tenuto.core.tool import Tool
 from tenuto.loop.compaction.window import require_fit
-from tenuto.loop.runtime import ActiveRun, Tree
-from tenuto.loop.step.reasoning import drop_reasoning
+from tenuto.loop.options import RunRequest
+from tenuto.loop.runtime import AgentRuntime, SharedRuntime
+from tenuto.loop.step.reasoning import reasoning_dropped
 from tenuto.util.errors import SettingsError
 from tenuto.util.secrets import redact
 from tenuto.util.text import encodable
@@ -25,31 +28,30 @@ _CAP_OF: dict[StopReason, tuple[str, str]] = {
 }
 
 
-async def open_conversation(tree: Tree) -> None:
-    journal, conversation = tree.order.journal, tree.order.conversation
-    tree.recorder.writer = await journal.open(conversation)
+async def open_conversation(shared: SharedRuntime) -> None:
+    journal, conversation = shared.request.journal, shared.request.conversation
+    shared.recorder.writer = await journal.open(conversation)
     async for page in journal.read(conversation):
         for event in page:
             try:
-                tree.root.apply(event)
+                shared.root.apply(event)
             except (LookupError, AssertionError) as error:
                 raise JournalError(
                     f"Event {event.seq} of the conversation {conversation} is damaged."
                 ) from error
 
 
-def budget_for(tree: Tree) -> Budget:
+def budget_for(request: RunRequest, agents_own: Budget | None, last: RunState) -> Budget:
     """A resume keeps the run's budget, unless it or its Agent names another."""
-    order, recorded = tree.order, tree.root.started
-    if order.budget or order.prompt is not None or not recorded:
-        return order.budget or tree.options.budget or Budget()
-    had_its_own = tree.root.metadata.get("own_budget")
-    return tree.root.budget if had_its_own else tree.options.budget or tree.root.budget
+    if request.budget or request.prompt is not None or not last.started:
+        return request.budget or agents_own or Budget()
+    had_its_own = last.metadata.get("own_budget")
+    return last.budget if had_its_own else agents_own or last.budget
 
 
 def nothing_to_resume(state: State, budget: Budget, is_steered: bool) -> str | None:
     """Why a resume would send nothing."""
-    reason = state.finished.stop_reason if state.finished else None
+    reason = state.run.finished.stop_reason if state.run.finished else None
     if reason == "completed" and not (state.steering or is_steered):
         return "The last run is complete, so nothing was sent. Give a new prompt to go on."
     if reason in _CAP_OF:
@@ -62,32 +64,32 @@ def nothing_to_resume(state: State, budget: Budget, is_steered: bool) -> str | N
     return None
 
 
-def record_start(run: ActiveRun, budget: Budget) -> None:
-    state, order, model = run.state, run.tree.order, run.route.model.name
-    metadata = dict(run.options.metadata)
-    if order.budget or (order.prompt is None and state.metadata.get("own_budget")):
+def record_start(agent: AgentRuntime, budget: Budget) -> None:
+    state, request, model = agent.state, agent.shared.request, agent.route.model.name
+    metadata = dict(agent.options.metadata)
+    if request.budget or (request.prompt is None and state.run.metadata.get("own_budget")):
         metadata["own_budget"] = True
-    if order.prompt is None:
-        assert state.started
-        metadata = {**state.metadata, **metadata}
-        return run.record(RunResumed(run.conversation, state.started.run_id, model, budget, metadata))
+    if request.prompt is None:
+        assert state.run.started
+        metadata = {**state.run.metadata, **metadata}
+        return agent.record(RunResumed(agent.conversation, state.run.started.run_id, model, budget, metadata))
     while state.steering:
-        run.record(SteeringDelivered(state.steering[0]))
-    prompt = UserMessage(redact(encodable(order.prompt)), tuple(order.images))
-    return run.record(RunStarted(run.conversation, os.urandom(8).hex(), prompt, model, budget, metadata))
+        agent.record(SteeringDelivered(state.steering[0]))
+    prompt = UserMessage(redact(encodable(request.prompt)), tuple(request.images))
+    return agent.record(RunStarted(agent.conversation, os.urandom(8).hex(), prompt, model, budget, metadata))
 
 
-def declare(run: ActiveRun, tools: Sequence[Tool], instructions: Sequence[str]) -> None:
+def declare(agent: AgentRuntime, tools: Sequence[Tool], instructions: Sequence[str]) -> None:
     require_distinct(tools)
-    run.tools = {tool.name: tool for tool in tools}
+    agent.tools = {tool.name: tool for tool in tools}
     system = redact(encodable("\n\n".join(part for part in instructions if part)))
-    definitions, before = tuple(tool.definition for tool in tools), run.state.setup
+    definitions, before = tuple(tool.definition for tool in tools), agent.state.history.setup
     if not before or (before.system, before.tools) != (system, definitions):
-        run.record(SetupChanged(system, definitions))
-        has_reasoning = any(isinstance(m, AssistantMessage) and m.native for m in run.state.messages)
-        if run.info.binds_reasoning and has_reasoning:
-            drop_reasoning(run)
-    require_fit(run)
+        agent.record(SetupChanged(system, definitions))
+        has_reasoning = any(isinstance(m, AssistantMessage) and m.native for m in agent.state.messages)
+        if agent.info.binds_reasoning and has_reasoning:
+            agent.record(reasoning_dropped(agent.meter))
+    require_fit(agent.route, fixed_tokens(agent.state, agent.meter))
 
 
 def require_distinct(tools: Sequence[Tool]) -> None:

@@ -2,21 +2,22 @@
 
 from collections.abc import Collection
 
+from tenuto.core.batch import OpenCall
 from tenuto.core.events import RequestFailed, ToolFinished
 from tenuto.core.result import CallState
-from tenuto.core.state import OpenCall, State
+from tenuto.core.state import State
 from tenuto.core.usage import Usage
 from tenuto.loop.lifecycle.result import Ending, finished_event
-from tenuto.loop.route import Route
-from tenuto.loop.runtime import ActiveRun, Tree
-from tenuto.loop.step.request import STOPPED, cost_of
+from tenuto.loop.route import ModelRoute
+from tenuto.loop.runtime import AgentRuntime, SharedRuntime
+from tenuto.loop.step.request import STOPPED
 from tenuto.util.errors import TenutoError
 from tenuto.util.tasks import cancel
 
 CLEANUP_GRACE = 1.0
-"""Seconds for our own cancelled tasks to close their books. They take less, unless a user's code hangs."""
+"""Seconds for cancelled tasks to record how they ended. Only a user's code that hangs needs more."""
 CRASHED = "The run crashed during this request."
-FATES: dict[CallState, str] = {
+UNFINISHED_RESULTS: dict[CallState, str] = {
     "never_started": "This call never started, because the run was stopped. Make it again if it is needed.",
     "interrupted": "This call was interrupted. It may have done part of its work: check before repeating it.",
     "outcome_unknown": (
@@ -31,56 +32,65 @@ class MissingResults(TenutoError):
         super().__init__(f"These tool calls got no result, which is a bug in Tenuto: {', '.join(ids)}")
 
 
-async def wind_up(run: ActiveRun) -> None:
+async def close_agent(agent: AgentRuntime) -> None:
     """End an agent's background sub-agents, and close its open calls and theirs."""
     try:
-        await cancel(list(run.background.values()), CLEANUP_GRACE)
+        await cancel(list(agent.children.tasks.values()), CLEANUP_GRACE)
     finally:
-        close_everything(run.tree, run.state, run.path)
+        close_open_work(agent.shared, agent.state, agent.path)
 
 
-def close_everything(tree: Tree, state: State, path: str) -> None:
+def close_open_work(shared: SharedRuntime, state: State, path: str) -> None:
     for call_id, child in list(state.children.items()):
-        _end_child(tree, child, child_path(path, call_id))
-    _charge_cut(tree, state, path, {route.model.name: route for route in tree.routes.values()}, STOPPED)
-    for line in list(state.batch.values()):
-        if not line.finished:
-            _close(tree, path, line, "interrupted" if line.started else "never_started")
+        _end_child(shared, child, child_path(path, call_id))
+    _charge_cut(shared, state, path, {route.model.name: route for route in shared.routes.values()}, STOPPED)
+    for open_call in list(state.batch.calls.values()):
+        if not open_call.finished:
+            _close(shared, path, open_call, "interrupted" if open_call.started else "never_started")
 
 
-def settle_crash(
-    tree: Tree, state: State, path: str, routes: dict[str, Route], rejoin: Collection[str]
+def close_after_crash(
+    shared: SharedRuntime, state: State, path: str, routes: dict[str, ModelRoute], rejoin: Collection[str]
 ) -> None:
     """Charge the requests that were in flight, and close the calls with effects that had started.
 
     Reads, calls that never started, and those of the tools in `rejoin` stay open, to be run.
     """
     for call_id, child in list(state.children.items()):
-        settle_crash(tree, child, child_path(path, call_id), routes, rejoin)
-    _charge_cut(tree, state, path, routes, CRASHED)
-    for line in list(state.batch.values()):
-        if line.started and not line.finished and not line.started.read_only and line.call.name not in rejoin:
-            if child_state := state.children.get(line.call.id):
-                _end_child(tree, child_state, child_path(path, line.call.id))
-            _close(tree, path, line, "outcome_unknown")
+        close_after_crash(shared, child, child_path(path, call_id), routes, rejoin)
+    _charge_cut(shared, state, path, routes, CRASHED)
+    for open_call in list(state.batch.calls.values()):
+        if (
+            open_call.started
+            and not open_call.finished
+            and not open_call.started.read_only
+            and open_call.call.name not in rejoin
+        ):
+            if child_state := state.children.get(open_call.call.id):
+                _end_child(shared, child_state, child_path(path, open_call.call.id))
+            _close(shared, path, open_call, "outcome_unknown")
 
 
 def child_path(parent: str, call_id: str) -> str:
     return f"{parent}/{call_id}" if parent else call_id
 
 
-def _end_child(tree: Tree, child: State, path: str) -> None:
+def _end_child(shared: SharedRuntime, child: State, path: str) -> None:
     """Before its call gets a result, since the state then forgets the child."""
-    if not child.finished:
-        close_everything(tree, child, path)
-        tree.recorder.record(finished_event(child, Ending("interrupted"), 0.0), path)
+    if not child.run.finished:
+        close_open_work(shared, child, path)
+        shared.recorder.record(finished_event(child, Ending("interrupted"), 0.0), path)
 
 
-def _charge_cut(tree: Tree, state: State, path: str, routes: dict[str, Route], error: str) -> None:
-    if request := state.request:
+def _charge_cut(
+    shared: SharedRuntime, state: State, path: str, routes: dict[str, ModelRoute], error: str
+) -> None:
+    if request := state.history.request:
         usage, route = Usage(request.estimated_tokens), routes.get(request.model)
-        tree.recorder.record(RequestFailed(error, usage, cost_of(route, usage) if route else None), path)
+        shared.recorder.record(RequestFailed(error, usage, route.cost(usage) if route else None), path)
 
 
-def _close(tree: Tree, path: str, line: OpenCall, fate: CallState) -> None:
-    tree.recorder.record(ToolFinished(line.call.id, line.call.name, fate, FATES[fate]), path)
+def _close(shared: SharedRuntime, path: str, open_call: OpenCall, how: CallState) -> None:
+    shared.recorder.record(
+        ToolFinished(open_call.call.id, open_call.call.name, how, UNFINISHED_RESULTS[how]), path
+    )

@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 
 from tenuto.core.errors import ModelError
 from tenuto.core.events import RetryScheduled
-from tenuto.loop.route import Route
-from tenuto.loop.runtime import ActiveRun
+from tenuto.core.tool import Runtime
+from tenuto.loop.route import ModelRoute
 from tenuto.loop.step.timeouts import Silence
 from tenuto.util.secrets import without_password
 from tenuto.util.text import one_line
@@ -35,12 +35,12 @@ _HEALTH: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[tuple[str, str], _Hea
 
 
 class Backoff:
-    """The faults of one request."""
+    """The retries of one request."""
 
-    def __init__(self, run: ActiveRun, route: Route) -> None:
-        self._run, self._loop = run, asyncio.get_running_loop()
+    def __init__(self, route: ModelRoute, agent: Runtime) -> None:
+        self._agent, self._loop = agent, asyncio.get_running_loop()
         # A model that names no endpoint shares nothing.
-        shared = _HEALTH.setdefault(self._loop, {}) if route.info.endpoint else run.locals
+        shared = _HEALTH.setdefault(self._loop, {}) if route.info.endpoint else agent.locals
         self._health: _Health = shared.setdefault((route.info.endpoint, route.model.name), _Health())
         self._since = self._wait = 0.0
         self.faults = 0
@@ -53,7 +53,7 @@ class Backoff:
         if shared > seconds + 1e-6:
             seconds = shared + random.uniform(0, min(shared / 4, 1))
         if seconds > 0:
-            self._run.record(RetryScheduled(round(seconds, 3), self.faults, self._health.error))
+            self._agent.record(RetryScheduled(round(seconds, 3), self.faults, self._health.error))
             await asyncio.sleep(seconds)
 
     def succeeded(self) -> None:
@@ -68,7 +68,7 @@ class Backoff:
         backoff = min(FIRST_WAIT * 2 ** min(self.faults - 1, 10), LONGEST_WAIT) * random.uniform(0.5, 1)
         told = error.retry_after or 0.0
         wait = max(backoff, told)
-        if health.proven or self._run.state.iterations:
+        if health.proven or self._agent.state.iterations:
             if now + wait - self._since > (FALLBACK_AFTER if has_fallback else OUTAGE):
                 return False
         elif self.faults > RETRIES_UNPROVEN or self.patience > 2 or wait > WAIT_UNPROVEN:

@@ -23,7 +23,7 @@ def too_large() -> ModelError:
     return ModelError(f"The reply is larger than {REPLY_BYTES // MB} MB.", "permanent", billed=True)
 
 
-class Echo:
+class DeltaPublisher:
     def __init__(self, record: Callable[[Event], None] | None) -> None:
         self._record = record
         self._shown = ""
@@ -35,7 +35,7 @@ class Echo:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Text that no attempt settled on is void."""
+        """If no attempt succeeded, listeners are told to discard its text."""
         self.settle("")
 
     def restart(self) -> None:

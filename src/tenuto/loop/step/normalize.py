@@ -21,7 +21,7 @@ _CALL_MARKUP = re.compile(
 )
 
 
-def with_sound_calls(reply: Reply, used_ids: set[str]) -> AssistantMessage:
+def normalize_calls(reply: Reply, used_ids: set[str]) -> AssistantMessage:
     """Each call gets a legal, unique id. One that was cut off is marked, and so never run."""
     message = reply.message
     calls = list(message.tool_calls)
@@ -44,7 +44,7 @@ def with_sound_calls(reply: Reply, used_ids: set[str]) -> AssistantMessage:
     return replace(message, content=content, reasoning=reasoning, tool_calls=tuple(calls))
 
 
-def text_alone(reply: Reply, keep_native: bool) -> AssistantMessage:
+def drop_calls(reply: Reply, keep_native: bool) -> AssistantMessage:
     """Drop the calls that came although none was allowed, also as markup in the text."""
     message = reply.message
     text = encodable(message.content)

@@ -1,16 +1,15 @@
 """Dropping stored reasoning that the provider would refuse, or has."""
 
+from tenuto.context.tokens import TokenMeter
 from tenuto.core.events import ContextRewritten
-from tenuto.loop.route import Route
-from tenuto.loop.runtime import ActiveRun
+from tenuto.loop.route import ModelRoute
 
 
-def drop_reasoning(run: ActiveRun) -> None:
-    size = run.gauge.fixed() + run.gauge.span(0)
-    run.record(ContextRewritten("reasoning", size, size, drop_reasoning=True))
+def reasoning_dropped(meter: TokenMeter) -> ContextRewritten:
+    return ContextRewritten("reasoning", meter.total(), meter.total(), drop_reasoning=True)
 
 
-async def drop_refused_reasoning(run: ActiveRun, route: Route) -> None:
+async def refused_reasoning_dropped(meter: TokenMeter, route: ModelRoute) -> ContextRewritten:
     # The refusal may have taught the adapter that this model binds its reasoning.
     route.info = await route.model.describe(lambda _: None)
-    drop_reasoning(run)
+    return reasoning_dropped(meter)

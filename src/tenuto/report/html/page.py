@@ -31,7 +31,7 @@ def to_html(conversation: str, events: Sequence[ev.Event], live: bool = False) -
         state.apply(event)
     spans = spans_of(story)
     ending = story.end.stop_reason if story.end else "live" if live else "crashed"
-    title = one_line(state.started.prompt.content, 240) if state.started else conversation
+    title = one_line(state.run.started.prompt.content, 240) if state.run.started else conversation
     body = tag(
         "main",
         _header(conversation, title, ending, story),
@@ -118,14 +118,16 @@ def _tiles(story: Story, seconds: float) -> Iterator[Markup]:
 
 
 def _answer(state: State, ending: str) -> Markup:
-    end = state.finished
-    text = end.answer if end else state.text
-    why = (end.error or (state.stop.text if state.stop else "")) if end else _UNENDED[ending]
+    end = state.run.finished
+    text = end.answer if end else state.run.text
+    why = (end.error or (state.run.stop.text if state.run.stop else "")) if end else _UNENDED[ending]
     todos = [tag("li", f"{_TODO_SIGNS[todo.status]} {todo.text}") for todo in state.todos]
     lists = {
-        "Files changed": [tag("li", tag("code", path)) for path in sorted(state.files_changed)],
+        "Files changed": [tag("li", tag("code", path)) for path in sorted(state.run.files_changed)],
         "To-do list": todos,
-        "Calls stopped or declined": [tag("li", f"{call.name}: {call.state}") for call in state.unfinished],
+        "Calls stopped or declined": [
+            tag("li", f"{call.name}: {call.state}") for call in state.run.unfinished
+        ],
     }
     return tag(
         "div.card",

@@ -13,7 +13,7 @@ RECENT_ROWS = 3
 """Of a sub-agent's finished work, while it is still going."""
 
 
-class Ledger:
+class OpenCalls:
     def __init__(self, width: Callable[[], int], show: Callable[[list[Line]], None]) -> None:
         self._width, self._show = width, show
         self._calls: dict[str, Call] = {}

@@ -7,7 +7,7 @@ from tenuto.core.messages import UserMessage
 from tenuto.terminal.render.calls import spinner, todo_lines
 from tenuto.terminal.render.lines import Line, clipped, hanging
 from tenuto.terminal.render.notes import ending_lines, message_lines, note_lines
-from tenuto.terminal.render.open_calls import Ledger
+from tenuto.terminal.render.open_calls import OpenCalls
 from tenuto.terminal.render.status import clock
 from tenuto.terminal.render.stream import MarkdownStream
 from tenuto.terminal.render.theme import BUSY, DIM, PLAIN
@@ -22,7 +22,7 @@ _THOUGHT_CHARS = 400
 class Transcript:
     def __init__(self, view: View) -> None:
         self._view = view
-        self._ledger = Ledger(view.width, self._show_work)
+        self._ledger = OpenCalls(view.width, self._show_work)
         self._reply: MarkdownStream | None = None
         self._printed = False
         """Whether any of the open reply is in the scrollback."""

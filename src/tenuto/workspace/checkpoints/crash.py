@@ -21,13 +21,13 @@ BEAT_SECONDS = 0.05
 _MARGIN = 3 * BEAT_SECONDS
 
 
-class Pulse:
+class Heartbeat:
     def __init__(self, store: Path, conversation: str, run_id: str) -> None:
         self._path = _pulse_file(store, conversation, run_id)
         self._witness = _start_witness(_death_file(self._path))
         self._stopped = threading.Event()
         self._beat()
-        threading.Thread(target=self._keep_beating, name="tenuto-pulse", daemon=True).start()
+        threading.Thread(target=self._keep_beating, name="tenuto-heartbeat", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -51,8 +51,8 @@ def snapshot_after_crash(
 ) -> str:
     """Deletions have no time, and count as the run's, since putting a file back loses nothing."""
     now = snapshot(git, conversation, private)
-    pulse = _pulse_file(git.store, conversation, run_id)
-    died = min(_time_of(pulse, 0.0) + _MARGIN, _time_of(_death_file(pulse), math.inf))
+    heartbeat = _pulse_file(git.store, conversation, run_id)
+    died = min(_time_of(heartbeat, 0.0) + _MARGIN, _time_of(_death_file(heartbeat), math.inf))
     late = []
     for path, change in changes(git, before, now).items():
         with suppress(OSError):
@@ -83,8 +83,8 @@ def _time_of(path: Path, missing: float) -> float:
     return path.stat().st_mtime if path.exists() else missing
 
 
-def _death_file(pulse: Path) -> Path:
-    return pulse.with_name(f"{pulse.name}.died")
+def _death_file(heartbeat: Path) -> Path:
+    return heartbeat.with_name(f"{heartbeat.name}.died")
 
 
 def _pulse_file(store: Path, conversation: str, run_id: str) -> Path:

@@ -10,7 +10,7 @@ from tenuto.core.tool import Arguments, Effects, Permission, Tool, ToolContext, 
 from tenuto.permissions.policy import Policy
 from tenuto.permissions.shell.read_only import is_read_only
 from tenuto.tools.builtin.declare import Param, builtin
-from tenuto.workspace.jobs import MOST_JOBS, Job, Jobs, jobs_of
+from tenuto.workspace.jobs import MOST_JOBS, Jobs, ShellJob, jobs_of
 from tenuto.workspace.process import HURRIED_GRACE
 from tenuto.workspace.sandbox.sandbox import Sandbox
 
@@ -74,7 +74,7 @@ def _effects(arguments: Arguments) -> Effects:
     return Effects(read_only=not arguments["background"] and is_read_only(command))
 
 
-async def _wait_for(jobs: Jobs, job: Job, seconds: float) -> ToolOutput:
+async def _wait_for(jobs: Jobs, job: ShellJob, seconds: float) -> ToolOutput:
     if not await job.process.wait(seconds):
         await job.process.end()
         await jobs.release(job)
@@ -86,7 +86,7 @@ async def _wait_for(jobs: Jobs, job: Job, seconds: float) -> ToolOutput:
     return await job.report(f"The command {job.outcome}" if failed else "", is_error=failed)
 
 
-def _put_in_background(jobs: Jobs, job: Job, seconds: float) -> ToolOutput:
+def _put_in_background(jobs: Jobs, job: ShellJob, seconds: float) -> ToolOutput:
     async def keep_time() -> None:
         if not await job.process.wait(seconds):
             await _end(job, f"timed out after {seconds:g} seconds")
@@ -100,7 +100,7 @@ def _put_in_background(jobs: Jobs, job: Job, seconds: float) -> ToolOutput:
     )
 
 
-async def _end(job: Job, outcome: str) -> None:
+async def _end(job: ShellJob, outcome: str) -> None:
     if job.process.status is None:
         job.ended_by = outcome
     await job.process.end()
