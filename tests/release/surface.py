@@ -211,6 +211,7 @@ def describe_command(root, line):
     if name := line.partition(" ")[2]:
         command = root.get_command(context, name)
         assert command, f"{line} is gone"
+        command._help_option = None  # click keeps the one from any test that ran the command on its own.
         context = click.Context(command, context, **command.context_settings)
     found, position = {}, 0
     for each in command.get_params(context):
