@@ -91,7 +91,7 @@ class _Source:
     def _table(self, table: dict[str, Any], shape: dict[str, Any], keys: Keys) -> dict[str, Any]:
         checked = {}
         for written, value in table.items():
-            key = written if ANY_NAME in shape else _usual(written)
+            key = written if ANY_NAME in shape else usual_spelling(written)
             if key in checked:
                 raise self.fault((*keys, written), f"{key} is set twice.")
             if ANY_NAME not in shape and key not in shape:
@@ -109,7 +109,7 @@ class _Source:
         # A setting that slipped below the heading may be a cap or a deny, so it mustn't be skipped.
         places = [(*keys, key) for key in table] if isinstance(table, dict) else [keys]
         for place in places:
-            if (key := _usual(str(place[-1]))) in _SHAPE and key not in _SERVER:
+            if (key := usual_spelling(str(place[-1]))) in _SHAPE and key not in _SERVER:
                 raise self.fault(place, f"unknown key '{key}'.{_hint(key, _SERVER)}")
         try:
             server = self.checked(table, _SERVER, keys)
@@ -126,7 +126,7 @@ class _Source:
         return SettingsError(f"{self.path}, line {_line_of(self.text, keys)}: {problem}")
 
 
-def _usual(key: str) -> str:
+def usual_spelling(key: str) -> str:
     return key.lower().replace("-", "_")
 
 

@@ -6,13 +6,12 @@ All of it lives in the user's config folder, where a workspace can't change it.
 import hashlib
 import json
 import os
-import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tenuto import home
 from tenuto.config.settings import meant_for_another_model
-from tenuto.config.toml import parse_config, text_if_present, user_config_path
+from tenuto.config.toml import parse_config, text_if_present, user_config_path, usual_spelling
 from tenuto.util.errors import SettingsError
 
 VERSION = 1
@@ -66,24 +65,17 @@ def save_rule(workspace: Path, rule: str) -> None:
 
 def save_model(model: str) -> Path:
     """Make this the model in the user's config file. What was meant for the old one is commented out."""
+    import tomlkit
+
     path = user_config_path()
     text = text_if_present(path) or ""
-    config = parse_config(path, text)
-    stale = {key for key in config if meant_for_another_model(key, config.get("model"), model)}
-    for key in stale:
-        text = _line(key).sub(lambda found: f"# {found[0]}", text, count=1)
-    line = f"model = {json.dumps(model, ensure_ascii=False)}"
-    text = _line("model").sub(lambda _: line, text, count=1) if "model" in config else f"{line}\n{text}"
-    wanted = {key: config[key] for key in config.keys() - stale} | {"model": model}
-    unchecked = {"warnings": ()}  # They name lines, which may have moved.
-    if parse_config(path, text) | unchecked != wanted | unchecked:
-        raise SettingsError(f"Can't change the model in {path}. Edit that line by hand.")
-    _replace(path.resolve(), text)
+    old, document, notes = parse_config(path, text).get("model"), tomlkit.parse(text), ""
+    for key in list(document):
+        if meant_for_another_model(usual_spelling(key), old, model):
+            notes += f"# {key} = {tomlkit.item(document.pop(key)).as_string()}\n"
+    document[next((key for key in document if usual_spelling(key) == "model"), "model")] = model
+    _replace(path.resolve(), notes + tomlkit.dumps(document))
     return path
-
-
-def _line(key: str) -> re.Pattern[str]:
-    return re.compile(rf"(?im)^[ \t]*{key.replace('_', '[-_]')}[ \t]*=.*")
 
 
 def _replace(path: Path, text: str) -> None:
