@@ -77,11 +77,10 @@ def test_an_idle_open_stdin_does_not_block():
 @slow
 @pytest.mark.parametrize(("extra", "prompt"), [([], "late\n"), (["go", "--wait-for-stdin"], "go\n\nlate\n")])
 def test_a_slow_producer_is_waited_for(extra, prompt):
-    with (
-        ChatServer(["ok"]) as server,
-        subprocess.Popen(["sh", "-c", "sleep 3; echo late"], stdout=subprocess.PIPE) as producer,
-    ):
-        tenuto("run", *server.flags, *extra, stdin=producer.stdout)
+    with ChatServer(["ok"]) as server:
+        process = start("run", *server.flags, *extra, stdin=subprocess.PIPE)
+        assert b"Still waiting" in process.stderr.readline()
+        finish(process, "late\n")
     assert prompt_of(server) == prompt
 
 
@@ -160,7 +159,7 @@ def test_prices_in_the_config_make_a_cost_cap_work(workspace):
     [
         ([READ], ["--max-iterations", "2"], "iteration_limited", 3),
         ([READ], ["--max-total-tokens", "4000"], "token_capped", 3),
-        ([calls(("wait", {"seconds": 100})), "so far"], ["--max-duration", "8s"], "duration_capped", 3),
+        ([calls(("wait", {"seconds": 100}))], ["--max-duration", "3s"], "duration_capped", 3),
         ([READ], [], "stalled", 3),
         ([""], [], "empty_response", 3),
         (["done"], ["--check", "false"], "check_failed", 3),

@@ -6,10 +6,7 @@ from typing import Literal
 
 from tenuto.config.settings import Settings
 from tenuto.journal.store import Store
-from tenuto.session.conversations import (
-    opened,
-    resolve,
-)
+from tenuto.session.conversations import opened, resolve
 from tenuto.util.errors import SettingsError, TenutoError
 from tenuto.util.text import encodable, one_line
 

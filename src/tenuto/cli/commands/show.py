@@ -33,7 +33,7 @@ def command(name: str, full: bool, as_json: bool, settings: Settings) -> None:
         return
     for message in state.messages:
         print(printable("\n".join(_lines(message, full))), end="\n\n")
-    print(printable("\n".join(_standing(conversation, state))))
+    print(printable("\n".join(_status_lines(conversation, state))))
 
 
 async def _read(settings: Settings, name: str) -> tuple[Conversation, State]:
@@ -74,7 +74,7 @@ def _lines(message: Message, full: bool) -> Iterator[str]:
     yield textwrap.indent("\n".join(lines), "  ")
 
 
-def _standing(conversation: Conversation, state: State) -> Iterator[str]:
+def _status_lines(conversation: Conversation, state: State) -> Iterator[str]:
     facts = [counted(state.iterations, "iteration"), counted(state.usage.total_tokens, "token")]
     facts += filter(None, [dollars(state.cost_usd), conversation.model])
     how = state.run.finished.stop_reason if state.run.finished else conversation.status

@@ -17,7 +17,7 @@ from tenuto.util.text import one_line, printable
 # JSON allows these raw, but terminals obey some, and some readers split lines at others.
 _RISKY = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _SHORT_WAIT = 10.0
-_NEWS_EVERY = 10.0
+_PROGRESS_EVERY = 10.0
 
 
 class Plain:
@@ -26,13 +26,13 @@ class Plain:
         self._dropped = 0
         self._held: list[ev.Event] | None = []
         """Quick retries before the first reply. With wrong settings they would bury the line that says so."""
-        self._next_news = 0.0
+        self._next_progress = 0.0
 
     def event(self, event: ev.Event) -> None:
         if isinstance(event, ev.Progress) and event.text.startswith("First use"):
             self._say(one_line(event.text, 2000))  # The size of a download must outlast its percentages.
         elif isinstance(event, ev.Progress):
-            self._news(event.text)
+            self._show_progress(event.text)
         elif self._held is not None and isinstance(event, ev.RetryScheduled) and event.seconds < _SHORT_WAIT:
             self._held.append(event)
         elif self._held is not None and isinstance(event, ev.ReplyReceived | ev.RetryScheduled):
@@ -64,9 +64,9 @@ class Plain:
         if line := event_line(event):
             self._say("  " * (event.agent.count("/") + 1 if event.agent else 0) + one_line(line, 2000))
 
-    def _news(self, text: str) -> None:
-        if time.monotonic() >= self._next_news:
-            self._next_news = time.monotonic() + _NEWS_EVERY
+    def _show_progress(self, text: str) -> None:
+        if time.monotonic() >= self._next_progress:
+            self._next_progress = time.monotonic() + _PROGRESS_EVERY
             self._say(one_line(text))
 
     def _say(self, line: str) -> None:
@@ -140,7 +140,7 @@ class Live(Plain):
         self._over = True
         self._write(self._ERASE)
 
-    def _news(self, text: str) -> None:
+    def _show_progress(self, text: str) -> None:
         self._doing = one_line(text)
 
     def _say(self, line: str) -> None:

@@ -9,18 +9,18 @@ from tenuto.core.limits import PROMPT_BYTES
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import MB, decode, encodable
 
-PATIENCE = 2.0
+STDIN_WAIT = 2.0
 """Seconds that piped input has to begin in, when there is a prompt without it."""
 
 
 def read_prompt(argument: str | None, *, give_up_at: float | None, warn: Callable[[str], None]) -> str:
     """An open pipe that stays silent until `give_up_at` is left alone. With no argument, it is waited for."""
     typed = "" if argument in (None, "-") else decode_argument(argument or "")
-    if argument == "-" or (argument is None and not os.isatty(0)):
+    if argument == "-" or ((argument is None or give_up_at is None) and not os.isatty(0)):
         piped = _read_to_end(warn)
-    elif argument is None or os.isatty(0):
+    elif give_up_at is None or os.isatty(0):
         piped = b""
-    elif _readable(None if give_up_at is None else max(give_up_at - time.monotonic(), 0)):
+    elif _readable(max(give_up_at - time.monotonic(), 0)):
         piped = _read_to_end(warn)
     else:
         warn("Standard input is open but silent, so it isn't read. Pass --wait-for-stdin, or < /dev/null.")
@@ -43,7 +43,7 @@ def _readable(seconds: float | None) -> bool:
 def _read_to_end(warn: Callable[[str], None]) -> bytes:
     data, said = bytearray(), os.isatty(0)
     while len(data) <= PROMPT_BYTES:
-        if not _readable(None if said else 5 * PATIENCE):
+        if not _readable(None if said else 5 * STDIN_WAIT):
             warn("Still waiting for standard input to end.")
             said = True
             continue

@@ -15,7 +15,7 @@ from tenuto.cli import STARTED
 from tenuto.cli.failure import exit_status, result_of
 from tenuto.cli.headless.answer import rendered
 from tenuto.cli.headless.progress import choose_progress, send_log
-from tenuto.cli.headless.prompt import PATIENCE, read_prompt
+from tenuto.cli.headless.prompt import STDIN_WAIT, read_prompt
 from tenuto.cli.headless.stderr import write_all
 from tenuto.cli.headless.watchdog import Watchdog
 from tenuto.config.load import load_settings
@@ -27,9 +27,9 @@ from tenuto.workspace.orphans import kill_descendants
 if TYPE_CHECKING:
     from tenuto import Agent, Run
 
-_LOOPS_TURN = 1.0
+_LOOP_GRACE = 1.0
 """Seconds after the time-out in which the loop may still end the run itself, and record that."""
-_TO_EXIT = 2.0
+_EXIT_GRACE = 2.0
 """Seconds after the result in which the process may tidy up. A tool's thread could hold it for ever."""
 _TICK = 0.1
 
@@ -49,7 +49,7 @@ class Headless:
             settings = self._adopt(load_settings(flags))
             agent = _build(settings)
             patience = min(
-                PATIENCE, (settings.timeout or math.inf) / 10, (settings.max_duration or math.inf) / 10
+                STDIN_WAIT, (settings.timeout or math.inf) / 10, (settings.max_duration or math.inf) / 10
             )
             give_up_at = None if wait_for_stdin else STARTED + patience
             prompt = read_prompt(argument, give_up_at=give_up_at, warn=self._progress.warning)
@@ -76,7 +76,7 @@ class Headless:
         except BaseException as error:
             logging.getLogger("tenuto").debug("the command failed", exc_info=True)
             self._deliver(self._result or result_of(error))
-        gc.freeze()  # Nor need the exit search them.
+        gc.freeze()  # Otherwise the exit would search them all for garbage.
         assert self._status is not None
         return self._status
 
@@ -101,7 +101,7 @@ class Headless:
             budget = settings.budget if prompt is None else None
             ticker = asyncio.create_task(tick())
             if settings.timeout:
-                self._watchdog.set_deadline(STARTED + settings.timeout + _LOOPS_TURN)
+                self._watchdog.set_deadline(STARTED + settings.timeout + _LOOP_GRACE)
             async with (
                 agent,
                 agent.start(
@@ -136,23 +136,23 @@ class Headless:
                     result, error=f"Can't write the answer: {error.strerror}. It is in the journal."
                 )
             self._progress.end(result)
-            self._progress.outlet.drain(_TO_EXIT)
-            self._watchdog.set_deadline(time.monotonic() + _TO_EXIT)
+            self._progress.outlet.drain(_EXIT_GRACE)
+            self._watchdog.set_deadline(time.monotonic() + _EXIT_GRACE)
 
     def _give_up(self, reason: StopReason) -> None:
         def leave() -> None:
             os._exit(1 if self._status is None else self._status)
 
-        threading.Timer(2 * _TO_EXIT, leave).start()  # The answer's reader may be stuck too.
+        threading.Timer(2 * _EXIT_GRACE, leave).start()  # The answer's reader may be stuck too.
         try:
-            result = self._result or self._so_far(reason)
+            result = self._result or self._result_so_far(reason)
             kill_descendants()
             self._deliver(result)
             kill_descendants()  # The loop may have started more meanwhile.
         finally:
             leave()
 
-    def _so_far(self, reason: StopReason) -> Result:
+    def _result_so_far(self, reason: StopReason) -> Result:
         error = "The run passed its --timeout." if reason == "timed_out" else None
         if self._run:
             return self._run._snapshot(reason, error)

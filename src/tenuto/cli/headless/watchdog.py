@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from tenuto.core.result import StopReason
 
-TO_WIND_UP = 5.0
+STOP_GRACE = 5.0
 """Seconds that an interrupted run has to end by itself."""
 _ONE_SIGNAL = 1.0
 """Signals this close count as one: `timeout` and some supervisors send each twice."""
@@ -29,11 +29,11 @@ class Watchdog:
         self._signals = [signal.SIGINT, signal.SIGTERM]
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             self._signals.append(signal.SIGHUP)
-        self._bell, self._ring = os.pipe()
+        self._wakeup_read, self._wakeup_write = os.pipe()
 
     def start(self) -> None:
-        os.set_blocking(self._ring, False)
-        signal.set_wakeup_fd(self._ring, warn_on_full_buffer=False)
+        os.set_blocking(self._wakeup_write, False)
+        signal.set_wakeup_fd(self._wakeup_write, warn_on_full_buffer=False)
         for number in self._signals:
             signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, self._signals)
@@ -41,12 +41,12 @@ class Watchdog:
 
     def set_deadline(self, deadline: float) -> None:
         self._deadline = deadline
-        os.write(self._ring, b"\0")
+        os.write(self._wakeup_write, b"\0")
 
     def _watch(self) -> None:
-        while (left := min(self._deadline, self._signalled + TO_WIND_UP) - time.monotonic()) > 0:
-            rung = select.select([self._bell], [], [], min(left, 3600))[0]
-            if not rung or not set(os.read(self._bell, 64)) & set(self._signals):
+        while (left := min(self._deadline, self._signalled + STOP_GRACE) - time.monotonic()) > 0:
+            woken = select.select([self._wakeup_read], [], [], min(left, 3600))[0]
+            if not woken or not set(os.read(self._wakeup_read, 64)) & set(self._signals):
                 continue
             self._signalled = min(self._signalled, time.monotonic())
             if not (interrupt := self.interrupt) or time.monotonic() > self._signalled + _ONE_SIGNAL:
