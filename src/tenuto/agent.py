@@ -156,7 +156,7 @@ class Agent:
         images: Sequence[Image] = (),
     ) -> Result:
         """Run to the end. Naming a conversation keeps it on disk, and continues it if it exists."""
-        check_text(prompt, "prompt")
+        check_text(prompt, "prompt")  # `None` would resume.
         return await self._to_end(self._request(prompt, context, conversation, budget, images))
 
     async def resume(self, conversation: str, *, context: Any = None, budget: Budget | None = None) -> Result:
@@ -192,8 +192,6 @@ class Agent:
         _funds: Funds | None = None,
     ) -> Run:
         """A run to watch and steer, for `async with`. With no prompt, it resumes the conversation."""
-        if prompt is not None:
-            check_text(prompt, "prompt")
         elapsed = 0.0 if _started_at is None else time.monotonic() - _started_at
         request = self._request(prompt, context, conversation, budget, images, _journal)
         return Run(self._options, replace(request, elapsed=elapsed, funds=_funds))
@@ -229,6 +227,8 @@ class Agent:
         images: Sequence[Image] = (),
         journal: Journal | None = None,
     ) -> RunRequest:
+        if prompt is not None:
+            check_text(prompt, "prompt")
         require_type("budget", budget, Budget)
         for image in images:
             require_type("image", image, Image)

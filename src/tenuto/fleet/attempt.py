@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from tenuto import hosting
 from tenuto.agent import Agent
 from tenuto.core.budget import Budget
 from tenuto.core.errors import JournalError
@@ -80,7 +81,7 @@ class Attempt:
     async def _carry_on(
         self, agent: Agent, job: Job, cap: float | None, past: Past, writer: PostgresWriter
     ) -> Result:
-        options, started = agent._options, past.state.run.started is not None
+        options, started = hosting.options_of(agent), past.state.run.started is not None
         own = options.budget or Budget()
         # A job could otherwise slip the worker's cost cap, by naming a model with no price.
         needs_prices = cap is not None or (own.cost_usd is not None and "model" in job.settings)
@@ -101,13 +102,14 @@ class Attempt:
                 answer = f"The run never began: too little was left of its batch's cap of ${cap:g}."
                 return replace(past.result(Ending("cost_capped")), answer=answer, limits_hit=["cost_capped"])
         self._handover = Handover(self._journal, writer, self._is_leaving)
-        async with agent.start(
+        async with hosting.start(
+            agent,
             None if started else job.prompt,
             conversation=self._conversation,
             budget=budget,
-            _started_at=time.monotonic() - past.seconds,
-            _journal=self._handover,
-            _funds=funds,
+            started_at=time.monotonic() - past.seconds,
+            journal=self._handover,
+            funds=funds,
         ) as run:
             async for _ in run:  # Unread events would pile up.
                 pass

@@ -1,7 +1,7 @@
 """The plugins that an Agent's arguments call for. Each is imported only if it is used."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,13 @@ class Assembly:
     plugins: list[Plugin]
     workspaces: list[Path]
     parse_output: Callable[[str], Any] | None
+    from_tools: int
+    """How many of the plugins, at the front, came with the tools."""
+
+    def adding(self, more: Iterable[Plugin]) -> "Assembly":
+        """They follow the tools' plugins, which they may use, and precede those that judge the answer."""
+        at = self.from_tools
+        return replace(self, plugins=[*self.plugins[:at], *more, *self.plugins[at:]])
 
     def with_checkpoints(self, private: Sequence[Path]) -> list[Plugin]:
         """Checkpoints are entered first, so that the last one follows the end of every process."""
@@ -33,6 +40,7 @@ def assemble(
     given: Iterable[Plugin], *, servers: list[Any], hooks: Any, tracing: Any, output_type: Any, check: Any
 ) -> Assembly:
     plugins = list(dict.fromkeys(given))
+    from_tools = len(plugins)
     folders = (getattr(plugin, "workspace", None) for plugin in plugins)
     workspaces = list(dict.fromkeys(folder for folder in folders if isinstance(folder, Path)))
     for name, value in (("hooks", hooks), ("tracing", tracing)):
@@ -55,7 +63,7 @@ def assemble(
         from tenuto.plugins.check import Check
 
         plugins.append(Check(check, workspaces[0] if workspaces else None))
-    return Assembly(plugins, workspaces, parse_output)
+    return Assembly(plugins, workspaces, parse_output, from_tools)
 
 
 def _mcp_tools(servers: list[Any]) -> Plugin:
