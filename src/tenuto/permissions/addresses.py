@@ -1,7 +1,7 @@
 """Which network addresses belong to the public internet."""
 
 import ipaddress
-import socket
+import re
 
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
@@ -23,7 +23,14 @@ def is_plainly_private(host: str) -> bool:
     if host == "localhost" or host.endswith(".localhost"):
         return True
     try:
-        # inet_aton also reads the short, octal and hexadecimal spellings.
-        return not is_public(host if ":" in host else socket.inet_ntoa(socket.inet_aton(host)))
-    except (OSError, ValueError):
+        return not is_public(host if ":" in host else _dotted(host))
+    except ValueError:
         return False
+
+
+def _dotted(host: str) -> str:
+    """Resolvers also read short, octal and hexadecimal IPv4 addresses, such as `127.1` and `0x7f000001`."""
+    *leading, last = (int(part, 8 if re.fullmatch(r"0\d+", part) else 0) for part in host.split("."))
+    if len(leading) > 3 or not 0 <= last < 256 ** (4 - len(leading)):
+        raise ValueError(f"{host} is not an IPv4 address")
+    return str(ipaddress.IPv4Address(bytes(leading) + last.to_bytes(4 - len(leading))))

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from tenuto.core.tool import ALLOWED, Arguments, Permission, Tool
+from tenuto.core.workspace import Level as Level
 from tenuto.permissions.rules import (
     READERS,
     WRITERS,
@@ -20,7 +20,6 @@ from tenuto.permissions.rules import (
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
 
-Level = Literal["read", "edit", "all"]
 LEVELS: tuple[Level, ...] = ("read", "edit", "all")
 _NEEDS: dict[str, Level] = {"write_file": "edit", "edit_file": "edit", "shell": "all", "web_fetch": "all"}
 _BUILT_IN = (*READERS, *_NEEDS, "wait", "todo", "ask_user", "spawn_subagent")

@@ -75,16 +75,29 @@ class ShellJob:
 
 @dataclass(slots=True)
 class Jobs:
+    sandbox: Sandbox
     live: list[ShellJob] = field(default_factory=list)
     background: dict[str, ShellJob] = field(default_factory=dict)
     temporary: Path | None = None
     network: PrivateNetwork = field(default_factory=PrivateNetwork)
     closed: bool = False
+    warned: bool = False
 
-    async def start(self, runtime: Runtime, sandbox: Sandbox, command: str) -> ShellJob:
-        argv, tripwire = shell_argv(command), None
+    async def sandboxed(self, runtime: Runtime) -> bool:
+        """Where the mode `auto` finds no sandbox, the run is warned once."""
+        if self.sandbox.mode != "auto":
+            return self.sandbox.mode == "on"
+        reason = await in_thread(why_unavailable)
+        if reason and not self.warned:
+            self.warned = True
+            text = f"Shell commands run without a sandbox, because {reason}. --sandbox off silences this."
+            runtime.record(WarningRaised(text=text))
+        return reason is None
+
+    async def start(self, runtime: Runtime, command: str) -> ShellJob:
+        argv, sandbox, tripwire = shell_argv(command), self.sandbox, None
         output = Capture(_KEPT_BYTES, spill=True)
-        confined = await check_sandbox(runtime, sandbox)
+        confined = await self.sandboxed(runtime)
         try:
             if confined:
                 self.temporary = self.temporary or real(tempfile.mkdtemp(prefix="tenuto-tmp-"))
@@ -138,20 +151,3 @@ class Jobs:
     def _tidy(self, temporary: Path) -> None:
         shutil.rmtree(temporary, ignore_errors=True)
         self.network.close()
-
-
-def jobs_of(runtime: Runtime) -> Jobs:
-    jobs: Jobs = runtime.locals.setdefault("jobs", Jobs())
-    return jobs
-
-
-async def check_sandbox(runtime: Runtime, sandbox: Sandbox) -> bool:
-    """Whether commands are sandboxed. Where `auto` finds no sandbox, the run is warned once."""
-    if sandbox.mode != "auto":
-        return sandbox.mode == "on"
-    reason = await in_thread(why_unavailable)
-    if reason and "sandbox warning" not in runtime.locals:
-        runtime.locals["sandbox warning"] = reason
-        text = f"Shell commands run without a sandbox, because {reason}. --sandbox off silences this."
-        runtime.record(WarningRaised(text=text))
-    return reason is None

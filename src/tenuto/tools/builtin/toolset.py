@@ -1,6 +1,5 @@
 """The built-in tools for working in a folder, and the plugin that they share."""
 
-import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -25,14 +24,7 @@ from tenuto.tools.builtin.shell.shell import shell
 from tenuto.tools.builtin.shell.wait import wait
 from tenuto.tools.builtin.todo import todo
 from tenuto.tools.builtin.web.web_fetch import web_fetch
-from tenuto.util.errors import SettingsError
-from tenuto.workspace.jobs import check_sandbox, jobs_of
-from tenuto.workspace.orphans import GRACE
-from tenuto.workspace.process import HURRIED_GRACE
-from tenuto.workspace.protected import real
-from tenuto.workspace.sandbox.sandbox import Sandbox
-
-PathLike = str | os.PathLike[str]
+from tenuto.workspace.local import LocalWorkspace, PathLike, open_workspace
 
 
 def workspace_tools(
@@ -57,48 +49,58 @@ def workspace_tools(
         writable: More folders that the shell and the file tools may change.
         ask_user: An async function from a question to the person's answer. It adds the tool `ask_user`.
     """
-    workspace = real(os.path.expanduser(path))
-    if not os.path.isdir(workspace):
-        problem = "is not a folder" if os.path.exists(workspace) else "does not exist"
-        raise SettingsError(f"The workspace {path} {problem}. Name an existing folder.")
-    folders = [writable] if isinstance(writable, str | os.PathLike) else writable
-    extra = tuple(real(workspace / os.path.expanduser(folder)) for folder in folders)
     policy = Policy(permissions, allow, deny)
-    paths = Paths(workspace, policy, extra)
+    workspace = open_workspace(path, policy, sandbox=sandbox, network=network, writable=writable)
+    return tools_for(workspace, ask_user)
+
+
+def tools_for(workspace: LocalWorkspace, ask_user: Asker | None = None) -> list[Tool]:
+    policy = workspace.policy
+    paths = Paths(workspace.root, policy, workspace.sandbox.writable)
     tools = [make(paths) for make in (read_file, list_files, grep, write_file, edit_file)]
-    confinement = Sandbox(workspace, sandbox, network, extra)
-    tools += [shell(policy, confinement), wait(policy), todo(policy), web_fetch(policy)]
+    tools += [shell(workspace), wait(workspace), todo(policy), web_fetch(policy)]
     if ask_user:
         tools.append(ask_user_tool(policy, ask_user))
-    plugin = WorkspacePlugin(workspace, policy, confinement)
+    plugin = WorkspacePlugin(workspace, ask_user)
     return [replace(tool, plugin=plugin) for tool in tools]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class WorkspacePlugin:
-    workspace: Path
-    policy: Policy
-    sandbox: Sandbox
+    local: LocalWorkspace
+    ask_user: Asker | None
+
+    @property
+    def workspace(self) -> Path:
+        return self.local.root
+
+    @property
+    def policy(self) -> Policy:
+        return self.local.policy
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
+        workspace = self.local.in_run(getattr(wiring, "workspace", None))
+        if workspace is not self.local:
+            wiring.tools[:] = self._moved(wiring.tools, workspace)
         if runtime.info.lean:
             wiring.tools[:] = self._lean(wiring.tools)
-        text = prompt.LEAN_PROMPT if runtime.info.lean else prompt.coding_prompt(self.workspace)
+        text = prompt.LEAN_PROMPT if runtime.info.lean else prompt.coding_prompt(workspace.root)
         if text not in wiring.instructions:
             wiring.instructions.insert(0, text)
         self._apply_rules(wiring)
         for rule in self.policy.misspelt({tool.name for tool in wiring.tools}):
             names = ", ".join(tool.name for tool in wiring.tools)
             runtime.record(WarningRaised(f"The rule {rule} names no tool. The tools are {names}."))
-        if self.policy.may_run("shell") and "shell" in self._own(wiring.tools):
-            await check_sandbox(runtime, self.sandbox)
-        grace = HURRIED_GRACE
-        try:
+        async with workspace.processes(runtime) as jobs:
+            if self.policy.may_run("shell") and "shell" in self._own(wiring.tools):
+                await jobs.sandboxed(runtime)
             yield
-            grace = GRACE
-        finally:
-            await jobs_of(runtime).close(runtime, grace)
+
+    def _moved(self, tools: list[Tool], workspace: LocalWorkspace) -> list[Tool]:
+        """A run that works in another folder gets tools of its own, which are bound to that folder."""
+        moved = {tool.name: replace(tool, plugin=self) for tool in tools_for(workspace, self.ask_user)}
+        return [moved[tool.name] if tool.plugin is self else tool for tool in tools]
 
     def _own(self, tools: list[Tool]) -> set[str]:
         return {tool.name for tool in tools if tool.plugin is self}
@@ -110,11 +112,11 @@ class WorkspacePlugin:
             tool if tool.name in built_in else self.policy.govern(tool) for tool in wiring.tools
         ]
 
-        async def refuse_latecomer(_: ToolContext[Any], call: ToolCall) -> str | None:
+        async def refuse_undeclared(_: ToolContext[Any], call: ToolCall) -> str | None:
             verdict = self.policy.judge(call.name)
             return verdict.reason if verdict.decision == "deny" and call.name not in built_in else None
 
-        wiring.before_call.append(refuse_latecomer)
+        wiring.before_call.append(refuse_undeclared)
 
     def _lean(self, tools: list[Tool]) -> list[Tool]:
         """A small model is spared the tools that can't run. A program that picked its tools keeps them."""

@@ -7,28 +7,27 @@ from typing import Any
 
 from tenuto.core.errors import ToolError
 from tenuto.core.tool import Arguments, Effects, Permission, Tool, ToolContext, ToolOutput, runtime_of
-from tenuto.permissions.policy import Policy
 from tenuto.permissions.shell.read_only import is_read_only
 from tenuto.tools.builtin.declare import Param, builtin
-from tenuto.workspace.jobs import MOST_JOBS, Jobs, ShellJob, jobs_of
+from tenuto.workspace.jobs import MOST_JOBS, Jobs, ShellJob
+from tenuto.workspace.local import LocalWorkspace
 from tenuto.workspace.process import HURRIED_GRACE
-from tenuto.workspace.sandbox.sandbox import Sandbox
 
 LONGEST_COMMAND = 120_000
 """In bytes. Linux takes 128 KB in one argument."""
-# Each command has its own shell, and in the sandbox its own pids, so we play bash's part for this one.
+# Each command has its own shell, and in the sandbox its own pids, so `kill %N` is handled here.
 _KILL_JOB = re.compile(r"\s*kill\s+(?:-\w+\s+)?%(\d+)\s*")
 
 
-def shell(policy: Policy, sandbox: Sandbox) -> Tool:
+def shell(workspace: LocalWorkspace) -> Tool:
     def permit(arguments: Arguments) -> Permission:
         if _KILL_JOB.fullmatch(arguments["command"]):
-            return policy.judge("shell")
-        return policy.judge_command(arguments["command"])
+            return workspace.policy.judge("shell")
+        return workspace.policy.judge_command(arguments["command"])
 
     async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
         runtime = runtime_of(ctx)
-        command, seconds, jobs = arguments["command"], arguments["timeout"], jobs_of(runtime)
+        command, seconds, jobs = arguments["command"], arguments["timeout"], workspace.jobs(runtime)
         if kill := _KILL_JOB.fullmatch(command):
             job = jobs.find(kill[1])
             await _end(job, "was stopped")
@@ -37,7 +36,7 @@ def shell(policy: Policy, sandbox: Sandbox) -> Tool:
             raise ToolError(
                 f"{MOST_JOBS} jobs are running already. Wait for one, or stop one with `kill %N`."
             )
-        job = await jobs.start(runtime, sandbox, command)
+        job = await jobs.start(runtime, command)
         try:
             await job.process.begin()
             if arguments["background"]:

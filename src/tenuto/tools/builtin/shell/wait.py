@@ -6,17 +6,16 @@ from typing import Any
 
 from tenuto.core.errors import ToolError
 from tenuto.core.tool import Arguments, Effects, Tool, ToolContext, ToolOutput, runtime_of
-from tenuto.permissions.policy import Policy
 from tenuto.tools.builtin.declare import Param, builtin
-from tenuto.workspace.jobs import jobs_of
+from tenuto.workspace.local import LocalWorkspace
 
 LONGEST_WAIT = 24 * 3600
 
 
-def wait(policy: Policy) -> Tool:
+def wait(workspace: LocalWorkspace) -> Tool:
     async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
         runtime = runtime_of(ctx)
-        jobs, name, seconds = jobs_of(runtime), arguments["job"], arguments["seconds"]
+        jobs, name, seconds = workspace.jobs(runtime), arguments["job"], arguments["seconds"]
         if seconds is not None and not 0 <= seconds <= LONGEST_WAIT:
             raise ToolError(f"`seconds` must be from 0 to {LONGEST_WAIT}.")
         if not name and seconds is not None:
@@ -37,7 +36,7 @@ def wait(policy: Policy) -> Tool:
         {"job": Param("string", default=""), "seconds": Param("number", default=None)},
         run,
         effects=lambda _: Effects(read_only=True, paths=()),
-        permit=lambda _: policy.judge("wait"),
+        permit=lambda _: workspace.policy.judge("wait"),
         timeout=math.inf,
         collapse=False,
         stall_exempt=True,

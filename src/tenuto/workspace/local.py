@@ -1,0 +1,79 @@
+"""A folder on this machine, with its permissions, its sandbox, its processes and its checkpoints."""
+
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractContextManager, asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tenuto.core.tool import Runtime
+from tenuto.core.workspace import Workspace
+from tenuto.permissions.policy import Policy
+from tenuto.util.errors import SettingsError
+from tenuto.workspace.jobs import Jobs
+from tenuto.workspace.orphans import GRACE
+from tenuto.workspace.process import HURRIED_GRACE
+from tenuto.workspace.protected import real
+from tenuto.workspace.sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from tenuto.workspace.checkpoints.git import Git
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LocalWorkspace:
+    """Any number of runs can share one. Each run has its own processes."""
+
+    root: Path
+    policy: Policy
+    sandbox: Sandbox
+    moved_from: "LocalWorkspace | None" = None
+
+    def at(self, root: Path) -> "LocalWorkspace":
+        sandbox = replace(self.sandbox, workspace=real(root))
+        return LocalWorkspace(real(root), self.policy, sandbox, self.moved_from or self)
+
+    def in_run(self, current: Workspace | None) -> "LocalWorkspace":
+        """This workspace, or the copy that a run was moved to. `current` is the run's `Wiring.workspace`."""
+        return current if isinstance(current, LocalWorkspace) and current.moved_from is self else self
+
+    def jobs(self, runtime: Runtime) -> Jobs:
+        jobs: Jobs = runtime.locals[self]
+        return jobs
+
+    @asynccontextmanager
+    async def processes(self, runtime: Runtime) -> AsyncIterator[Jobs]:
+        """The run's commands. Leaving the block ends them."""
+        jobs = runtime.locals[self] = Jobs(self.sandbox)
+        grace = HURRIED_GRACE
+        try:
+            yield jobs
+            grace = GRACE
+        finally:
+            await jobs.close(runtime, grace)
+
+    def checkpoints(self) -> AbstractContextManager["Git"]:
+        """Sole use of this folder's checkpoint store. It blocks."""
+        from tenuto.workspace.checkpoints.git import locked, store_of
+
+        return locked(store_of(self.root), self.root)
+
+
+def open_workspace(
+    path: PathLike,
+    policy: Policy,
+    *,
+    sandbox: str = "auto",
+    network: bool = False,
+    writable: Iterable[PathLike] = (),
+) -> LocalWorkspace:
+    root = real(os.path.expanduser(path))
+    if not os.path.isdir(root):
+        problem = "is not a folder" if os.path.exists(root) else "does not exist"
+        raise SettingsError(f"The workspace {path} {problem}. Name an existing folder.")
+    folders = [writable] if isinstance(writable, str | os.PathLike) else writable
+    extra = tuple(real(root / os.path.expanduser(folder)) for folder in folders)
+    return LocalWorkspace(root, policy, Sandbox(root, sandbox, network, extra))
