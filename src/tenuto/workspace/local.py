@@ -37,7 +37,6 @@ class LocalWorkspace:
         return LocalWorkspace(real(root), self.policy, sandbox, self.moved_from or self)
 
     def in_run(self, current: Workspace | None) -> "LocalWorkspace":
-        """This workspace, or the copy that a run was moved to. `current` is the run's `Wiring.workspace`."""
         return current if isinstance(current, LocalWorkspace) and current.moved_from is self else self
 
     def jobs(self, runtime: Runtime) -> Jobs:
@@ -56,7 +55,6 @@ class LocalWorkspace:
             await jobs.close(runtime, grace)
 
     def checkpoints(self) -> AbstractContextManager["Git"]:
-        """Sole use of this folder's checkpoint store. It blocks."""
         from tenuto.workspace.checkpoints.git import locked, store_of
 
         return locked(store_of(self.root), self.root)
