@@ -1,4 +1,4 @@
-"""Where a history may be cut, and what outlives the cut. A call never parts from its result."""
+"""Where a history may be cut, and what outlives the cut. A call is never separated from its result."""
 
 from collections.abc import Sequence
 

@@ -21,10 +21,10 @@ LEAST_SAVING = 2_000
 
 
 class Masker:
-    """The running account of one history. It looks at each message once."""
+    """Adds up what the old results of one history have cost, and says when to mask them."""
 
     def __init__(self, state: State, meter: TokenMeter) -> None:
-        self._state, self._gauge = state, meter
+        self._state, self._meter = state, meter
         self._restart()
 
     def _restart(self) -> None:
@@ -40,13 +40,13 @@ class Masker:
         self._update()
         if not self._old:
             return None
-        recached = self._gauge.span(self._old[0]) - self._saving
+        recached = self._meter.span(self._old[0]) - self._saving
         pays = self._saving >= LEAST_SAVING and self._paid >= recached * (CACHE_WRITE - CACHE_READ)
         if not pays and not 0 < needed <= self._saving:
             return None
         results = [self._state.messages[index] for index in self._old]
         pointers = {r.call_id: _pointer(r) for r in results if isinstance(r, ToolResult)}
-        before = self._gauge.fixed() + self._gauge.span(0)
+        before = self._meter.fixed() + self._meter.span(0)
         return ContextRewritten("mask", before, before - self._saving, results=pointers)
 
     def _update(self) -> None:
@@ -65,7 +65,7 @@ class Masker:
     def _age_results(self) -> None:
         while len(self._newest) > WHOLE_RESULTS:
             index = self._newest.popleft()
-            saving = self._gauge.span(index, index + 1) - self._gauge.scaled(POINTER_TOKENS)
+            saving = self._meter.span(index, index + 1) - self._meter.scaled(POINTER_TOKENS)
             if saving > POINTER_TOKENS:
                 self._old.append(index)
                 self._saving += saving

@@ -13,17 +13,14 @@ class Compaction:
     mask: bool = True
     """Replace old results with pointers to their saved text, when that lowers the bill."""
     summarise_at: float | None = 0.8
-    """Fold older steps into a summary above this. `None` never does."""
+    """Summarise older steps above this. `None` never does."""
     trim_at: float = 0.95
     """Drop the oldest steps above this."""
     model: str | Model | None = None
     """Writes the summaries, in place of the agent's own model."""
 
     def __post_init__(self) -> None:
-        shares = {
-            "trim_at": self.trim_at,
-            "summarise_at": 1 if self.summarise_at is None else self.summarise_at,
-        }
-        for name, share in shares.items():
+        summarise_at = 1 if self.summarise_at is None else self.summarise_at
+        for name, share in (("trim_at", self.trim_at), ("summarise_at", summarise_at)):
             if isinstance(share, bool) or not isinstance(share, int | float) or not 0 < share <= 1:
                 raise SettingsError(f"{name} must be above 0 and at most 1, not {share!r}.")

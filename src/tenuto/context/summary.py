@@ -1,4 +1,4 @@
-"""Summarising: older steps are folded into a note that the model writes, with facts that the runtime adds."""
+"""Summarising: older steps are replaced by a note that the model writes, with facts that the runtime adds."""
 
 from msgspec.structs import replace
 
@@ -25,22 +25,19 @@ CONTINUE = "Older steps were just summarised. Continue the current request from 
 
 
 def summary_cut(state: State, meter: TokenMeter, room: int, binds_reasoning: bool) -> int | None:
-    """Where the steps to fold end, or `None` if folding them could free too little."""
+    """Where the steps to summarise end, or `None` if a summary could free too little."""
     messages, newest = state.messages, newest_step(state.messages)
     cut = min(tail_start(messages, meter, int(room * TAIL_SHARE), len(messages)), newest)
     if binds_reasoning and isinstance(reply := messages[newest], AssistantMessage) and reply.tool_calls:
         # A tail would lose its reasoning, which the provider warns against in the middle of a tool round.
         cut = newest + 1 + len(reply.tool_calls)
-    kept = sum(
-        meter.span(index, index + 1) for index in kept_user_messages(state, meter, room) if index < cut
-    )
+    kept = sum(meter.span(i, i + 1) for i in kept_user_messages(state, meter, room) if i < cut)
     return cut if meter.span(0, cut) - kept > room * LEAST_GAIN * 2 else None
 
 
-def folded(state: State, meter: TokenMeter, room: int, cut: int, summary: str) -> ContextRewritten:
+def rewrite(state: State, meter: TokenMeter, room: int, cut: int, summary: str) -> ContextRewritten:
     keep = tuple(index for index in kept_user_messages(state, meter, room) if index < cut)
-    before = meter.total()
-    event = ContextRewritten("summary", before, 0, cut, keep, _note(state, summary))
+    event = ContextRewritten("summary", meter.total(), 0, cut, keep, _note(state, summary))
     return replace(event, tokens_after=size_after(state, meter, event))
 
 

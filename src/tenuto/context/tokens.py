@@ -19,7 +19,7 @@ IMAGE_TOKENS = 1_600
 HIGHEST_RATIO = 4.0
 LEAST_WINDOW = 1_024
 MARGIN = 0.35
-"""How far off the part that no provider has counted may be. It covers prose at three bytes a token."""
+"""The share that a cap adds to text that no provider has counted. It covers prose at three bytes a token."""
 
 _KINDS = {"a": string.ascii_lowercase, "A": string.ascii_uppercase, "0": string.digits, " ": " \t"}
 _KIND_OF = bytes(
@@ -29,13 +29,13 @@ _KIND_OF = bytes(
 
 
 def text_tokens(text: str | bytes) -> int:
-    """Prose takes a token for four bytes. Digits, marks, other scripts and base64's switches take more."""
+    """Prose takes a token for four bytes. Digits, marks, other scripts and mixed case take more."""
     kinds = (text if isinstance(text, bytes) else text.encode(errors="replace")).translate(_KIND_OF)
     count = kinds.count
     digits = count(b"0")
     switches = float(count(b"aA"))
     if digits:
-        # A letter after a digit is the mark of a hash. A digit after a letter is common in names too.
+        # A letter after a digit suggests a hash. The reverse is common in names too, so it counts less.
         switches += 1.5 * (count(b"0a") + count(b"0A")) + 0.5 * (count(b"a0") + count(b"A0"))
     return ceil((len(kinds) + digits + count(b".")) / 4 + count(b"u") * 0.15 + switches * 1.15)
 
@@ -66,22 +66,22 @@ class TokenMeter:
     """The size of one agent's history. It measures each message once."""
 
     def __init__(self, state: State, model: Callable[[], str]) -> None:
-        """`model` names the model that will be asked. Only its own counts are believed."""
+        """`model` names the model that will be asked. Counts by other models are ignored."""
         self._state, self.model = state, model
         self._ratio = 1.0
         """The provider's count over our guess. Never below 1, since new text may be unlike the old."""
         self._setup: SetupChanged | None = None
         self._fixed = REQUEST_TOKENS
         self._measured: dict[int, tuple[Message, int]] = {}
-        """By identity. Most messages outlive a rewrite."""
+        """Each message's size, by its identity, so that a rewrite needn't measure them all again."""
         self._bill: tuple[str, int] | None = None
         """A model, and the input that it last billed. The same text won't be billed higher next time."""
         self._overhead = 0
-        """The part of that bill which no text of ours explains. A shorter history would pay it too."""
+        """Billed input that our text can't account for, such as a gateway's own prompt."""
         self._unbilled = self._unbilled_pinned = 0
-        """Our guess for the messages that have come since."""
+        """Our guess for the messages added since that bill: all of them, and the pinned ones."""
         self.stuck_at = 0
-        """A count that the server kept to while the history doubled. It is likely the real window."""
+        """A count that stayed flat while the history doubled. It is likely the server's real window."""
         self._restart()
 
     def _restart(self) -> None:
@@ -89,8 +89,8 @@ class TokenMeter:
         self._ends = [0]
         self._pinned = 0
         self._counted: tuple[RequestStarted, Usage] | None = None
-        self._anchor = (0, 0)
-        """Our guess and the provider's count for the last request whose count we believe."""
+        self._baseline = (0, 0)
+        """Our guess and the provider's count for the last request whose count was plausible."""
 
     def inherit(self, parent: "TokenMeter") -> None:
         """Until it has a count of its own, a sub-agent goes by what its parent learned of the same model."""
@@ -100,21 +100,18 @@ class TokenMeter:
 
     def tokens(self, notice: str | None = None) -> int:
         """The size of the next request."""
-        uncounted = self._uncounted(notice)
-        return self._anchor[1] + uncounted
+        return self._uncounted(notice) + self._baseline[1]
 
     def margin(self, notice: str | None = None) -> int:
         """The safety margin that a cap adds to `tokens`. Negative if the provider bills far fewer."""
         uncounted = self._uncounted(notice)
-        tokens = self._anchor[1] + uncounted
-        safe = tokens + ceil(max(uncounted, 0) * MARGIN) + (0 if self._anchor[1] else self._overhead)
-        return (
-            self._within_bill(safe, self._hidden() + self.scaled(self._unbilled + notice_tokens(notice)))
-            - tokens
-        )
+        tokens = self._baseline[1] + uncounted
+        safe = tokens + ceil(max(uncounted, 0) * MARGIN) + (0 if self._baseline[1] else self._overhead)
+        new = self._hidden() + self.scaled(self._unbilled + notice_tokens(notice))
+        return self._within_bill(safe, new) - tokens
 
     def worst(self, extra: int) -> int:
-        """What a cap allows for the shortest request and `extra` tokens more."""
+        """The most that the shortest request, with `extra` tokens added, may be billed."""
         safe = int((self.least() + extra) * (1 + MARGIN)) + self._overhead
         return self._within_bill(safe, self.scaled(self._unbilled_pinned) + extra)
 
@@ -127,7 +124,7 @@ class TokenMeter:
         return self.fixed() + self.span(0)
 
     def least(self) -> int:
-        """The shortest request that still makes sense."""
+        """The shortest request: the system prompt, the tools and the pinned messages."""
         return self.fixed() + self.scaled(self._pinned)
 
     def span(self, start: int, end: int | None = None) -> int:
@@ -144,10 +141,10 @@ class TokenMeter:
     def _uncounted(self, notice: str | None) -> int:
         self._update()
         guess = self._fixed + self._ends[-1] + notice_tokens(notice)
-        return self._hidden() + self.scaled(guess - self._anchor[0])
+        return self._hidden() + self.scaled(guess - self._baseline[0])
 
     def _hidden(self) -> int:
-        """Reasoning that we can't read may still be sent back, and counted."""
+        """The last reply's reasoning. We can't read it, but it may be sent back and billed as input."""
         return self._counted[1].reasoning_tokens if self._counted else 0
 
     def _within_bill(self, tokens: int, new: int) -> int:
@@ -156,48 +153,41 @@ class TokenMeter:
         return tokens
 
     def _update(self) -> None:
-        state = self._state
+        history = self._state.history
         known: dict[int, tuple[Message, int]] = {}
-        if (state.history.epoch, self.model()) != self._epoch:
+        if (history.epoch, self.model()) != self._epoch:
             known, self._measured = self._measured, {}
             self._restart()
-        if state.history.setup is not self._setup and state.history.setup:
-            self._setup, self._bill = state.history.setup, None
-            tools = sum(MESSAGE_TOKENS + text_tokens(encode(tool)) for tool in state.history.setup.tools)
-            self._fixed = REQUEST_TOKENS + text_tokens(state.history.setup.system) + tools
-        for message in state.messages[len(self._ends) - 1 :]:
-            _, size = self._measured[id(message)] = known.get(id(message)) or (
-                message,
-                message_tokens(message),
-            )
+        if (setup := history.setup) and setup is not self._setup:
+            self._setup, self._bill = setup, None
+            tools = sum(MESSAGE_TOKENS + text_tokens(encode(tool)) for tool in setup.tools)
+            self._fixed = REQUEST_TOKENS + text_tokens(setup.system) + tools
+        for message in history.messages[len(self._ends) - 1 :]:
+            size = known[id(message)][1] if id(message) in known else message_tokens(message)
+            self._measured[id(message)] = (message, size)
             self._ends.append(self._ends[-1] + size)
-            pinned = size if is_pinned(message, state.history.summary) else 0
+            pinned = size if is_pinned(message, history.summary) else 0
             self._pinned += pinned
             if id(message) not in known:
                 self._unbilled += size
                 self._unbilled_pinned += pinned
-        if (
-            state.history.counted
-            and state.history.counted is not self._counted
-            and state.history.counted[0].model == self.model()
-        ):
-            self._counted = state.history.counted
-            self._learn(*state.history.counted)
+        if (counted := history.counted) and counted is not self._counted and counted[0].model == self.model():
+            self._counted = counted
+            self._learn(*counted)
 
     def _learn(self, request: RequestStarted, usage: Usage) -> None:
+        history = self._state.history
         guess = self._fixed + self._ends[request.messages] + notice_tokens(request.notice)
-        count = usage.input_tokens + self._state.history.cleared_tokens
+        count = usage.input_tokens + history.cleared_tokens
         self._bill, self._overhead = (request.model, count), max(count - int(guess * HIGHEST_RATIO), 0)
         self._unbilled = self._ends[-1] - self._ends[request.messages]
-        since = self._state.messages[request.messages :]
-        self._unbilled_pinned = sum(
-            message_tokens(m) for m in since if is_pinned(m, self._state.history.summary)
-        )
-        grown, counted = guess - self._anchor[0], count - self._anchor[1]
+        since = history.messages[request.messages :]
+        self._unbilled_pinned = sum(message_tokens(m) for m in since if is_pinned(m, history.summary))
+        grown, counted = guess - self._baseline[0], count - self._baseline[1]
         # A server that truncates reports a count that has stopped growing with the history.
         if count < guess and counted < grown * 0.4:
             if LEAST_WINDOW <= count < guess / 2 and counted < grown * 0.1:
                 self.stuck_at = count
             return
-        self._anchor = (guess, usage.input_tokens)
+        self._baseline = (guess, usage.input_tokens)
         self._ratio = min(max((count + 50) / (guess + 50), 1.0), HIGHEST_RATIO)

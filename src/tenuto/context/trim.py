@@ -25,25 +25,23 @@ QUOTED = "Your last reply was too long to keep. Its {} calls were made. The last
 
 def trim(state: State, meter: TokenMeter, limit: int) -> ContextRewritten:
     """A rewrite to at most `limit` tokens, provided that the fixed prompt and the task are within it."""
-    before = meter.total()
-    words = kept_user_messages(state, meter, limit)
-    for cut, note, results in _choices(state, meter, limit, words):
-        keep = tuple(index for index in words if index < cut)
-        event = ContextRewritten("trim", before, 0, cut, keep, note, results)
+    kept = kept_user_messages(state, meter, limit)
+    for cut, note, results in _choices(state, meter, limit, kept):
+        keep = tuple(index for index in kept if index < cut)
+        event = ContextRewritten("trim", meter.total(), 0, cut, keep, note, results)
         if (after := size_after(state, meter, event)) <= limit:
             break
     return replace(event, tokens_after=after)
 
 
 def _choices(
-    state: State, meter: TokenMeter, limit: int, words: list[int]
+    state: State, meter: TokenMeter, limit: int, kept: list[int]
 ) -> Iterator[tuple[int, str, dict[str, str]]]:
-    """Each cut with its note and its changed results, the gentlest first."""
+    """Each cut with its note and its changed results, from the one that loses least."""
     messages, end = state.messages, len(state.messages)
-    free = limit - meter.fixed() - sum(meter.span(index, index + 1) for index in words)
-    summary, _ = clip(
-        state.history.summary.partition(TRIMMED)[0], meter.guessed(free * SUMMARY_SHARE), HISTORY
-    )
+    free = limit - meter.fixed() - sum(meter.span(index, index + 1) for index in kept)
+    summary = state.history.summary.partition(TRIMMED)[0]
+    summary, _ = clip(summary, meter.guessed(free * SUMMARY_SHARE), HISTORY)
     note = f"{summary.strip()}\n\n{TRIMMED}".strip()
     free -= meter.scaled(notice_tokens(as_notice(note)))
     newest = newest_step(messages)
@@ -84,7 +82,6 @@ def _clipped(results: list[ToolResult], tokens: int) -> dict[str, str]:
     clipped = {}
     for result in results:
         note = NO_IMAGES if result.images else ""
-        clipped[result.call_id] = (
-            clip(result.content, each - text_tokens(note), saved_path(result.call_id))[0] + note
-        )
+        text, _ = clip(result.content, each - text_tokens(note), saved_path(result.call_id))
+        clipped[result.call_id] = text + note
     return clipped

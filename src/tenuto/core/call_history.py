@@ -10,7 +10,7 @@ import msgspec
 from tenuto.core.batch import FinishedCalls
 from tenuto.core.messages import ToolCall
 
-REMEMBERED_PAIRS = 64
+REMEMBERED_CALLS = 64
 STRIKE_EXPIRES_AFTER = 20
 
 REPETITION_GUARDS = ("stall", "repetition")
@@ -26,7 +26,7 @@ _TIMES = re.compile(
 )
 
 
-class Pair(NamedTuple):
+class PastCall(NamedTuple):
     key: bytes
     """The call's name and canonical arguments."""
     digest: str
@@ -34,7 +34,7 @@ class Pair(NamedTuple):
     is_error: bool
     chars: int
     seen: bool
-    """The same call gave the same result among the remembered pairs."""
+    """The same call gave the same result among the remembered calls."""
 
 
 def call_key(call: ToolCall) -> bytes:
@@ -53,27 +53,21 @@ def result_digest(text: str, *attachments: bytes) -> str:
 
 class CallHistory:
     def __init__(self) -> None:
-        self.pairs: deque[Pair] = deque(maxlen=REMEMBERED_PAIRS)
-        self.since_strike = 0
+        self.since_strike: deque[PastCall] = deque(maxlen=REMEMBERED_CALLS)
         self.strike = False
         self.warned = False
         """A nudge without a strike was given since the last strike or the user's last message."""
         self._new_in_a_row = 0
-        self._marks: deque[tuple[bytes, str]] = deque(maxlen=REMEMBERED_PAIRS)
-
-    @property
-    def window(self) -> list[Pair]:
-        """The pairs since the last strike."""
-        return list(self.pairs)[-self.since_strike :] if self.since_strike else []
+        self._outcomes: deque[tuple[bytes, str]] = deque(maxlen=REMEMBERED_CALLS)
 
     def add(self, finished: FinishedCalls) -> None:
         for call, end in finished:
             if end.digest is not None:
                 key = call_key(call)
-                seen = (key, end.digest) in self._marks
-                self._marks.append((key, end.digest))
-                self.pairs.append(Pair(key, end.digest, call.name, end.state != "ok", len(end.content), seen))
-                self.since_strike += 1
+                seen = (key, end.digest) in self._outcomes
+                self._outcomes.append((key, end.digest))
+                past = PastCall(key, end.digest, call.name, end.state != "ok", len(end.content), seen)
+                self.since_strike.append(past)
                 self._new_in_a_row = 0 if seen else self._new_in_a_row + 1
                 self.strike &= self._new_in_a_row < STRIKE_EXPIRES_AFTER
 
@@ -81,4 +75,5 @@ class CallHistory:
         if guard in REPETITION_GUARDS:
             self.warned = not strike
             if strike:
-                self.strike, self.since_strike, self._new_in_a_row = True, 0, 0
+                self.strike, self._new_in_a_row = True, 0
+                self.since_strike.clear()

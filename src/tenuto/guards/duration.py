@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tenuto.core.guard import Decision
 from tenuto.core.state import State
-from tenuto.guards.notices import pressure
+from tenuto.guards.notices import budget_notice
 
 WORK_SHARE = 0.85
 TIERS = (50, 80, 90)
@@ -22,4 +22,4 @@ class DurationGuard:
     def check(self, state: State, now: float) -> Decision | None:
         if now >= self.work_time:
             return OUT_OF_TIME
-        return pressure(f"About {self.work_time - now:.0f} seconds left.", now, self.work_time, TIERS)
+        return budget_notice(f"About {self.work_time - now:.0f} seconds left.", now, self.work_time, TIERS)

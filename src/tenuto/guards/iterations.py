@@ -2,9 +2,9 @@
 
 from tenuto.core.guard import Decision
 from tenuto.core.state import State
-from tenuto.guards.notices import pressure
+from tenuto.guards.notices import budget_notice
 
-LONGEST_APPROACH = 100
+LONGEST_COUNTDOWN = 100
 """A longer run gets its notices as far from the end as a run of this length does."""
 
 
@@ -16,5 +16,5 @@ class IterationGuard:
         left = limit - state.iterations
         if left <= 0:
             return Decision("stop", f"The iteration limit of {limit} was reached.", "iteration_limited")
-        approach = min(limit, LONGEST_APPROACH)
-        return pressure(f"{left} iterations left, this one included.", approach - left + 1, approach)
+        countdown = min(limit, LONGEST_COUNTDOWN)
+        return budget_notice(f"{left} iterations left, this one included.", countdown - left + 1, countdown)

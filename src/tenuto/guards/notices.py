@@ -10,7 +10,7 @@ ADVICE = (
 )
 
 
-def pressure(left: str, used: float, whole: float, tiers: tuple[int, ...] = TIERS) -> Decision | None:
+def budget_notice(left: str, used: float, whole: float, tiers: tuple[int, ...] = TIERS) -> Decision | None:
     """A notice, once `used` has reached the first of the `tiers`, which are percentages of `whole`."""
     reached = sum(used * 100 >= tier * whole for tier in tiers)
     return Decision("notice", f"{left} {ADVICE[reached - 1]}") if reached else None

@@ -9,15 +9,15 @@ from typing import Literal
 from tenuto.core.guard import Decision
 from tenuto.core.state import State
 from tenuto.core.usage import Prices, Usage
-from tenuto.guards.notices import pressure
+from tenuto.guards.notices import budget_notice
 
 CLOSING_SHARE = 0.04
 CLOSING_OUTPUT = (64, 4_000)
 """The closing answer gets this share of the cap for its output, within these counts of tokens."""
 STEP_OUTPUT = 256
 """A step with less room than this for its output would likely be cut off."""
-WELL_USED = 0.8
-"""Until this share is spent, one more step is worth halving the room kept for what follows."""
+MOSTLY_SPENT = 0.8
+"""Until this share of the cap is spent, only half as much is kept back for the closing answer."""
 _ONE_A_TOKEN = Prices(1e6, 1e6)
 
 
@@ -33,7 +33,7 @@ class Size:
     output: int
     last_output: int
     usual_output: int
-    """What replies have been taking. Less would cut one off, or be ignored by a server that takes no cap."""
+    """The output of recent replies. A lower cap would cut a reply off, or the server might ignore it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ class Cap:
     prices: Prices
 
     def worst(self, tokens: int, output: int) -> float:
-        """With nothing cached, and all written to the cache if that costs more."""
+        """The most that a request can cost: no cache hit, and a cache write where that is dearer."""
         input_rate, output_rate = self._rates(tokens)
         return tokens * input_rate + output * output_rate
 
@@ -56,6 +56,7 @@ class Cap:
         return int((amount - output * output_rate) / input_rate)
 
     def closing_output(self, size: Size) -> int:
+        """The output tokens to keep back for the closing answer."""
         share = self.output_within(self.limit * CLOSING_SHARE, 0)
         least, most = CLOSING_OUTPUT
         return min(max(share, least, min(size.last_output, 3 * share), size.usual_output), most, size.output)
@@ -68,14 +69,14 @@ class Cap:
         closing = self.closing_output(size)
         likely = self.prices.cost(Usage(size.tokens, cache_read_tokens=size.cached))
         history, least = size.tokens, min(max(STEP_OUTPUT, size.last_output), closing)
-        if self.spent + likely < self.limit * WELL_USED:
+        if self.spent + likely < self.limit * MOSTLY_SPENT:
             history, closing, least = (history + size.least) // 2, closing // 2, max(least // 2, 1)
         usual = min(size.usual_output, size.output)
         closing, least = max(closing, min(usual, CLOSING_OUTPUT[1])), max(least, usual)
         output = min(
             # If the cache misses, a closing answer from the shortest history must still fit.
             self.output_within(left - self.worst(size.least, closing), size.tokens),
-            # Otherwise a proper one must, and it reads this step's output too.
+            # If it hits, one from the whole history must fit, with this step's output as further input.
             int((left - likely - self.worst(history, closing)) / sum(self._rates(size.tokens))),
         )
         return min(max(output // agents, least), size.output) if output >= least else 0
@@ -106,11 +107,11 @@ def caps(root: State, prices: Prices | None) -> list[Cap]:
 
 @dataclass(frozen=True, slots=True)
 class SpendGuard:
-    """The notices of a cap. Its stop comes from `Cap.step_output`, which each attempt asks."""
+    """Tells the model what is left of a cap. `Cap.step_output` decides when the run stops."""
 
     cap: Cap
     reserve: float
 
     def check(self, state: State, now: float) -> Decision | None:
         cap, usable = self.cap, self.cap.limit - self.reserve
-        return pressure(f"About {cap.amount(usable - cap.spent)} of the budget left.", cap.spent, usable)
+        return budget_notice(f"About {cap.amount(usable - cap.spent)} of the budget left.", cap.spent, usable)

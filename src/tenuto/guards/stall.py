@@ -1,14 +1,14 @@
 """The first time that the agent repeats itself, it is told to change approach. The second time, it stops.
 
 Repeating means few distinct calls, or the same cycle of calls with the same results. Stopping a good run is
-the costly error, so a stop also needs a lack of new results. Signs that good runs show too only get a nudge.
+the costly error, so a stop also needs a lack of new results. Weaker signs only ever get a nudge.
 """
 
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from tenuto.core.call_history import Pair
+from tenuto.core.call_history import PastCall
 from tenuto.core.guard import Decision
 from tenuto.core.state import State
 
@@ -22,7 +22,7 @@ SAME_ERROR = 5
 NEAR_EMPTY_CHARS = 60
 
 _ADVICE = "Stop, sum up what you know, and then either answer or change your approach."
-_STRIKE = Decision("nudge", f"You are repeating the same tool calls. {_ADVICE}", strike=True)
+_REPEATING = Decision("nudge", f"You are repeating the same tool calls. {_ADVICE}", strike=True)
 _STOP = Decision("stop", "The same tool calls were repeated, with nothing new, after a nudge.", "stalled")
 _POLLING = "You are making the same few calls many times. If you are waiting for something, check less often."
 _REVISITING = f"Many of your recent calls gave results that you already had. {_ADVICE}"
@@ -37,47 +37,45 @@ class StallGuard:
     """The names of tools whose calls don't count."""
 
     def check(self, state: State, now: float) -> Decision | None:
-        call_history = state.run.call_history
+        history = state.run.call_history
         exempt = [self.exempt] if isinstance(self.exempt, str) else self.exempt
-        pairs = [pair for pair in call_history.window if pair.name != "wait" and pair.name not in exempt]
-        recent = pairs[-WINDOW:]
-        few_calls = len(recent) == WINDOW and len({pair.key for pair in recent}) < WINDOW * DISTINCT_SHARE
-        repeating = (
-            few_calls if self.strict else (few_calls and not _has_new_result(recent)) or _cycles(pairs)
-        )
-        if repeating:
-            return _STOP if call_history.strike else _STRIKE
-        if self.strict or call_history.warned or call_history.strike:
+        calls = [c for c in history.since_strike if c.name != "wait" and c.name not in exempt]
+        recent = calls[-WINDOW:]
+        few_calls = len(recent) == WINDOW and len({call.key for call in recent}) < WINDOW * DISTINCT_SHARE
+        no_progress = (few_calls and not _has_new_result(recent)) or _cycles(calls)
+        if few_calls if self.strict else no_progress:
+            return _STOP if history.strike else _REPEATING
+        if self.strict or history.warned or history.strike:
             return None
         sign = _POLLING if few_calls else _weak_sign(recent)
         return Decision("nudge", sign) if sign else None
 
 
-def _has_new_result(recent: list[Pair]) -> bool:
+def _has_new_result(recent: list[PastCall]) -> bool:
     """A call gave a result that it hadn't given before, or one of the latest calls is new."""
-    keys = [pair.key for pair in recent]
+    keys = [call.key for call in recent]
     return any(
-        not pair.seen and (pair.key in keys[:index] or index >= WINDOW // 2)
-        for index, pair in enumerate(recent)
+        not call.seen and (call.key in keys[:index] or index >= WINDOW // 2)
+        for index, call in enumerate(recent)
     )
 
 
-def _cycles(pairs: list[Pair]) -> bool:
-    if not pairs or not pairs[-1].seen:
+def _cycles(calls: list[PastCall]) -> bool:
+    if not calls or not calls[-1].seen:
         return False
-    marks = [(pair.key, pair.digest) for pair in pairs]
+    outcomes = [(call.key, call.digest) for call in calls]
     for period in range(1, LONGEST_CYCLE + 1):
         times = IN_A_ROW if period == 1 else CYCLES
-        if marks[-period * times :] == marks[-period:] * times:
+        if outcomes[-period * times :] == outcomes[-period:] * times:
             return True
     return False
 
 
-def _weak_sign(recent: list[Pair]) -> str | None:
-    if len(recent) == WINDOW and sum(p.seen and p.chars >= NEAR_EMPTY_CHARS for p in recent) >= SEEN_BEFORE:
+def _weak_sign(recent: list[PastCall]) -> str | None:
+    if len(recent) == WINDOW and sum(c.seen and c.chars >= NEAR_EMPTY_CHARS for c in recent) >= SEEN_BEFORE:
         return _REVISITING
-    errors = [pair for pair in recent if pair.is_error]
-    for digest, count in Counter(pair.digest for pair in errors).items() if len(errors) >= SAME_ERROR else ():
-        if count >= SAME_ERROR and len({pair.key for pair in errors if pair.digest == digest}) > 1:
+    errors = [call for call in recent if call.is_error]
+    for digest, count in Counter(call.digest for call in errors).items() if len(errors) >= SAME_ERROR else ():
+        if count >= SAME_ERROR and len({call.key for call in errors if call.digest == digest}) > 1:
             return _FAILING
     return None

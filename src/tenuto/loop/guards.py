@@ -16,9 +16,9 @@ from tenuto.util.text import encodable
 
 @dataclass(frozen=True, slots=True)
 class Notices:
-    """For the next request alone."""
+    """What the guards tell the model in the next request, and in no later one."""
 
-    pressure: list[str]
+    budget: list[str]
     others: list[str]
 
 
@@ -27,7 +27,7 @@ def check_guards(agent: AgentRuntime) -> Notices:
     if state.run.stop:
         return notices
     for name, guard in _budget_guards(agent):
-        notices.pressure.extend(enforce(agent, name, _ask(guard, state, now)))
+        notices.budget.extend(enforce(agent, name, _ask(guard, state, now)))
     if agent.options.stall:
         enforce(agent, "stall", _ask(agent.options.stall, state, now))
     for guard in agent.options.guards:
@@ -36,7 +36,7 @@ def check_guards(agent: AgentRuntime) -> Notices:
 
 
 def enforce(agent: AgentRuntime, guard: str, decision: Decision | None) -> list[str]:
-    """Record a stop or a nudge. A notice is returned."""
+    """Record a stop or a nudge. A notice is not recorded: its text is returned."""
     if decision is None:
         return []
     text = encodable(decision.text)

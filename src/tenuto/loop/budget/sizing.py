@@ -100,9 +100,10 @@ class RequestSizer:
 
     async def _ask_for_funds(self, route: ModelRoute, notice: str | None) -> None:
         """Under a cap that runs share, get enough for a step, and a summary or closing answer after it."""
-        funds = self.reservations.funds
-        for cap in self.reservations.caps(route.info.prices) if funds else ():
-            if funds and cap.reason == "cost_capped":
+        if not (funds := self.reservations.funds):
+            return
+        for cap in self.reservations.caps(route.info.prices):
+            if cap.reason == "cost_capped":
                 size = self._next_size(route, notice)
                 need = cap.worst(size.tokens + size.output, size.output) + 2 * cap.reserve(size)
                 await funds.ask(min(self.reservations.taken(self.path, cap) + need, cap.limit))

@@ -1,5 +1,7 @@
 """Shortening the history, in the cheapest way that is enough: mask, summarise, trim."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from tenuto.context import summary
@@ -8,8 +10,8 @@ from tenuto.context.tokens import notice_tokens
 from tenuto.context.trim import trim
 from tenuto.core.errors import ModelError
 from tenuto.core.events import ContextRewritten, WarningRaised
-from tenuto.loop.budget.sizing import Plan
-from tenuto.loop.compaction.window import learn_window, require_fit
+from tenuto.loop.budget.sizing import Plan, RequestSizer
+from tenuto.loop.compaction.window import require_fit
 from tenuto.loop.route import ModelRoute
 from tenuto.loop.runtime import AgentRuntime
 from tenuto.loop.step.deltas import DeltaPublisher
@@ -19,7 +21,7 @@ from tenuto.util.text import as_notice
 
 SUMMARY_BACKOFF = 5
 """Iterations until a failed summary is tried again. It doubles with each failure."""
-COMFORTABLE = 0.65
+ENOUGH_MASKED = 0.65
 """No summary is needed if a mask leaves at most this share of the input limit in use."""
 TRUNCATING = (
     "The server's count stays near {:,} tokens while the history grows, so it may be dropping the rest. "
@@ -27,17 +29,20 @@ TRUNCATING = (
 )
 
 
-async def compact_if_needed(agent: AgentRuntime, notice: str | None) -> None:
+async def compact_if_needed(agent: AgentRuntime, notice: str | None, too_long: int) -> None:
+    """`too_long` is the size of a request that the provider just refused, or 0."""
     settings, meter, room = agent.options.compaction, agent.meter, agent.route.input_limit
+    if 0 < too_long <= room * settings.trim_at:
+        # The thresholds below would leave the history as it is, and it would be refused again.
+        _trim_to(agent, too_long * 3 // 4)
     if meter.stuck_at and not agent.compaction.warned_of_truncation:
         agent.compaction.warned_of_truncation = True
         agent.record(WarningRaised(TRUNCATING.format(meter.stuck_at)))
     summarise_above = room * min(settings.summarise_at or 1.0, settings.trim_at)
     if settings.mask and not agent.info.binds_reasoning:
         tokens = meter.tokens(notice)
-        if mask := agent.compaction.masker.due(
-            tokens - int(room * COMFORTABLE) if tokens > summarise_above else 0
-        ):
+        needed = tokens - int(room * ENOUGH_MASKED) if tokens > summarise_above else 0
+        if mask := agent.compaction.masker.due(needed):
             _rewrite(agent, mask)
     if meter.tokens(notice) <= summarise_above:
         return
@@ -51,48 +56,36 @@ async def compact_if_needed(agent: AgentRuntime, notice: str | None) -> None:
 
 
 async def summarise(agent: AgentRuntime, room: int) -> bool | None:
-    """Whether a summary freed room. `None` if there was too little to fold, and none was asked for."""
-    state, meter = agent.state, agent.meter
+    """Whether a summary freed room. `None` if there was too little to summarise, and none was asked for."""
+    state, meter, progress = agent.state, agent.meter, agent.compaction
     if (cut := summary.summary_cut(state, meter, room, agent.info.binds_reasoning)) is None:
         return None
-    agent.compaction.next_summary = state.iterations + 1
+    progress.next_summary = state.iterations + 1
     try:
-        route = (
-            await agent.route_to(agent.options.summary_model) if agent.options.summary_model else agent.route
-        )
+        route = await agent.route_to(agent.options.summary_model or agent.route.model)
         output = min(route.output, max(int(agent.route.input_limit * summary.OUTPUT_SHARE), 64))
         notice = as_notice(summary.INSTRUCTION.format(words=min(output // 3, 1_000)))
-        text = await ask_for_text(
-            agent, route, lambda: _plan(agent, route, notice, output, cut), DeltaPublisher(None)
-        )
-        event = summary.folded(state, meter, room, cut, text)
+        planner = partial(_plan, agent.sizer, route, notice, output, cut)
+        text = await ask_for_text(agent, route, planner, DeltaPublisher(None))
+        event = summary.rewrite(state, meter, room, cut, text)
         if not text.strip() or event.tokens_before - event.tokens_after < room * summary.LEAST_GAIN:
             raise ModelError("It would have freed no room.")
     except ModelError as error:
-        agent.compaction.next_summary = (
-            state.iterations + SUMMARY_BACKOFF * 2**agent.compaction.summary_failures
-        )
-        agent.compaction.summary_failures = min(agent.compaction.summary_failures + 1, 6)
+        progress.next_summary = state.iterations + SUMMARY_BACKOFF * 2**progress.summary_failures
+        progress.summary_failures = min(progress.summary_failures + 1, 6)
         agent.record(WarningRaised(f"The summary failed. {without_password(str(error))}"))
         return False
-    agent.compaction.summary_failures = 0
+    progress.summary_failures = 0
     _rewrite(agent, event)
     return True
 
 
-def _plan(agent: AgentRuntime, route: ModelRoute, notice: str, output: int, cut: int) -> Plan | None:
+def _plan(sizer: RequestSizer, route: ModelRoute, notice: str, output: int, cut: int) -> Plan | None:
     """Send the whole history, which is cached. If it doesn't fit, send only the steps to summarise."""
-    whole = agent.sizer.fit_text("summary", route, notice, output, len(agent.state.messages))
+    whole = sizer.fit_text("summary", route, notice, output, len(sizer.state.messages))
     if whole and not whole.left_out and whole.output == output:
         return whole
-    return agent.sizer.fit_text("summary", route, notice, output, cut)
-
-
-def shrink_after_overflow(agent: AgentRuntime, plan: Plan, error: ModelError, times: int) -> None:
-    explained = learn_window(plan, error, fixed_tokens(agent.state, agent.meter), times)
-    # If `compact_if_needed` would leave the history as it is, the same request would be refused again.
-    if not explained and plan.tokens <= agent.route.input_limit * agent.options.compaction.trim_at:
-        _trim_to(agent, plan.tokens * 3 // 4)
+    return sizer.fit_text("summary", route, notice, output, cut)
 
 
 def _trim_to(agent: AgentRuntime, limit: int) -> None:

@@ -1,4 +1,4 @@
-"""The one retry policy: how long to wait after a passing fault, and when to give up."""
+"""How long to wait after a passing fault, and when to give up."""
 
 import asyncio
 import random
@@ -44,8 +44,8 @@ class Backoff:
         self._health: _Health = shared.setdefault((route.info.endpoint, route.model.name), _Health())
         self._since = self._wait = 0.0
         self.faults = 0
-        self.patience = 1
-        """Doubles with each silence, in case the model is only slow."""
+        self.timeout_factor = 1
+        """Multiplies the silence timers. It doubles with each silence, in case the model is only slow."""
 
     async def wait_turn(self) -> None:
         shared = self._health.not_before - self._loop.time()
@@ -64,16 +64,16 @@ class Backoff:
         now, health = self._loop.time(), self._health
         self._since = self._since if self.faults else now
         self.faults += 1
-        self.patience = min(self.patience * (2 if isinstance(error, Silence) else 1), 8)
+        self.timeout_factor = min(self.timeout_factor * (2 if isinstance(error, Silence) else 1), 8)
         backoff = min(FIRST_WAIT * 2 ** min(self.faults - 1, 10), LONGEST_WAIT) * random.uniform(0.5, 1)
-        told = error.retry_after or 0.0
-        wait = max(backoff, told)
+        asked = error.retry_after or 0.0
+        wait = max(backoff, asked)
         if health.proven or self._agent.state.iterations:
             if now + wait - self._since > (FALLBACK_AFTER if has_fallback else OUTAGE):
                 return False
-        elif self.faults > RETRIES_UNPROVEN or self.patience > 2 or wait > WAIT_UNPROVEN:
+        elif self.faults > RETRIES_UNPROVEN or self.timeout_factor > 2 or wait > WAIT_UNPROVEN:
             return False
         self._wait = wait
-        health.not_before = max(health.not_before, now + max(told, min(backoff, SHARED_WAIT)))
+        health.not_before = max(health.not_before, now + max(asked, min(backoff, SHARED_WAIT)))
         health.error = one_line(without_password(str(error)), 500)
         return True

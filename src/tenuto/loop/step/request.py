@@ -33,9 +33,9 @@ async def send(
     plan: Plan,
     deltas: DeltaPublisher,
     normalize: Callable[[Reply], AssistantMessage],
-    patience: int = 1,
+    timeout_factor: int,
 ) -> AssistantMessage:
-    """Store the reply as `normalize` leaves it, or raise ModelError. `patience` multiplies the timers."""
+    """Store the reply as `normalize` leaves it, or raise ModelError."""
     if agent.abandoned:
         # A request now would be cut at once, and could be billed from the parent's closing answer.
         await asyncio.Event().wait()
@@ -45,30 +45,30 @@ async def send(
         agent.record(_started(agent, plan, request))
         started, sent = agent.state.history.request, False
 
-        def record_cut(error: str, billed: bool, text: str = "") -> None:
+        def record_failure(error: str, billed: bool, text: str = "") -> None:
             # A model that was slow to stop may find its request closed, and the next one begun.
             if agent.state.history.request is started:
-                _record_cut(agent, plan, deltas, error, billed, text)
+                _record_failure(agent, plan, deltas, error, billed, text)
 
         try:
             await agent.flush()
             deltas.restart()
             sent = True
-            timers = info.first_event_timeout * patience, info.gap_timeout * patience
+            timers = info.first_event_timeout * timeout_factor, info.gap_timeout * timeout_factor
             reply = await agent.options.delivery(route.model, request, deltas.on_delta, *timers)
             stay_cancelled()
             if len(reply.message.content) > REPLY_BYTES:
                 raise too_large()
         except asyncio.CancelledError:
             text = encodable(deltas.text()) if sent and plan.purpose != "summary" else ""
-            record_cut(STOPPED, sent, text if text.strip() else "")
+            record_failure(STOPPED, sent, text if text.strip() else "")
             raise
         except TenutoError as error:
-            record_cut(str(error), isinstance(error, ModelError) and error.billed)
+            record_failure(str(error), isinstance(error, ModelError) and error.billed)
             stay_cancelled()
             raise
         except Exception as error:
-            record_cut(repr(error), sent)
+            record_failure(repr(error), sent)
             stay_cancelled()
             raise ModelError(f"{route.model.name} raised {error!r}.", "permanent") from error
         return _store(agent, plan, reply, normalize(reply), deltas)
@@ -109,7 +109,7 @@ def _started(agent: AgentRuntime, plan: Plan, request: Request) -> RequestStarte
     )
 
 
-def _record_cut(
+def _record_failure(
     agent: AgentRuntime, plan: Plan, deltas: DeltaPublisher, error: str, billed: bool, text: str
 ) -> None:
     error = without_password(encodable(error))

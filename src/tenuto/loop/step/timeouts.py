@@ -10,7 +10,7 @@ Delivery = Callable[[Model, Request, OnDelta, float, float], Awaitable[Reply]]
 """Its numbers are the seconds to wait for the first event, and between events."""
 
 WHOLE_REPLY_WAIT = 5
-"""In one piece, a reply shows no sign of life until it is complete, so it gets this many first waits."""
+"""In one piece, a reply sends nothing until it is complete, so it gets this many first waits."""
 GAPS_ON_PINGS = 10
 """Pings alone keep a stream alive for this many gaps."""
 
@@ -33,32 +33,32 @@ async def in_one_piece(model: Model, request: Request, on_delta: OnDelta, first:
 
 async def streamed(model: Model, request: Request, on_delta: OnDelta, first: float, gap: float) -> Reply:
     loop = asyncio.get_running_loop()
-    heard = loop.time()
-    deadline = heard + first
+    last_event = loop.time()
+    deadline = last_event + first
     timer: asyncio.TimerHandle
 
-    def on_life(kind: DeltaKind, text: str) -> None:
-        nonlocal heard, deadline
+    def on_event(kind: DeltaKind, text: str) -> None:
+        nonlocal last_event, deadline
         if kind == "ping":
-            deadline = max(deadline, min(loop.time() + gap, heard + gap * GAPS_ON_PINGS))
+            deadline = max(deadline, min(loop.time() + gap, last_event + gap * GAPS_ON_PINGS))
         else:
-            heard = loop.time()
-            deadline = heard + gap
+            last_event = loop.time()
+            deadline = last_event + gap
             on_delta(kind, text)
 
-    def watch() -> None:
+    def check_deadline() -> None:
         # One timer that looks at the deadline, since moving a timer for each delta is slow.
         nonlocal timer
         if loop.time() >= deadline - 1e-6:
             limit.reschedule(0)
         else:
-            timer = loop.call_at(min(deadline, loop.time() + gap), watch)
+            timer = loop.call_at(min(deadline, loop.time() + gap), check_deadline)
 
-    timer = loop.call_at(min(deadline, heard + gap), watch)
+    timer = loop.call_at(min(deadline, last_event + gap), check_deadline)
     try:
         async with asyncio.timeout(None) as limit:
-            return await model.stream(request, on_life)
+            return await model.stream(request, on_event)
     except TimeoutError:
-        raise Silence(model, loop.time() - heard) from None
+        raise Silence(model, loop.time() - last_event) from None
     finally:
         timer.cancel()
