@@ -3,11 +3,12 @@
 import json
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from click.testing import CliRunner
 
-from tenuto import SettingsError
+from tenuto import Agent, SettingsError, hosting
 from tenuto.cli.commands import trust
 from tenuto.config.load import load_settings
 from tenuto.config.mcp_json import configured_servers
@@ -30,6 +31,14 @@ def trusted(workspace, text):
     (workspace / ".mcp.json").write_bytes(text if isinstance(text, bytes) else text.encode())
     assert CliRunner().invoke(trust.command, ["--workspace", str(workspace)]).exit_code == 0
     return load_settings({"workspace": workspace})
+
+
+def run_configured(script, settings):
+    def configured(*arguments, **options):
+        return hosting.with_plugins(Agent(*arguments, **options), configured_plugins(settings))
+
+    with mock.patch("tests.plugins.common.Agent", configured):
+        return run(script)
 
 
 @pytest.mark.slow
@@ -126,12 +135,12 @@ def test_the_usual_variable_turns_tracing_on(tmp_path):
 def test_a_run_that_uses_none_of_this_imports_none_of_it(tmp_path):
     program = """if True:
         import sys
-        from tenuto import Agent, workspace_tools
+        from tenuto import Agent, hosting, workspace_tools
         from tenuto.config.plugins import configured_plugins
         from tenuto.config.load import load_settings
         from tenuto.testing import ScriptedModel
         plugins = configured_plugins(load_settings({}))
-        agent = Agent(ScriptedModel(["Done."]), tools=workspace_tools("."), _plugins=plugins)
+        agent = hosting.with_plugins(Agent(ScriptedModel(["Done."]), tools=workspace_tools(".")), plugins)
         assert agent.run_sync("Go.").ok
         print(sorted({"mcp", "opentelemetry", "jsonschema", "yaml"} & set(sys.modules)))
     """
@@ -176,7 +185,7 @@ def test_a_broken_schema_is_named_by_file_and_line(tmp_path, text, fault):
     ids=lambda text: text[:30],
 )
 def test_a_broken_mcp_json_is_named_by_file_and_line_and_the_run_goes_on(tmp_path, text, fault):
-    played = run(["Done."], _plugins=configured_plugins(trusted(tmp_path, text)))
+    played = run_configured(["Done."], trusted(tmp_path, text))
     (warning,) = warnings(played)
     assert played.result.ok and f".mcp.json, {fault}" in warning and "hush" not in warning
 
@@ -214,7 +223,7 @@ def test_mcp_json_works_as_other_clients_write_it(tmp_path):
         tmp_path, json.dumps({"servers": servers}, indent=1).replace("\n", "\r\n").encode("utf-16")
     )
     script = [[call("good_act", variable=name) for name in "NM"], "Done."]
-    played = run(script, _plugins=configured_plugins(settings))
+    played = run_configured(script, settings)
     assert tool_names(played) == ["good_act", "good_echo"] and texts(played) == ["1", "usual"]
     assert len(warnings(played)) == 1
 
@@ -222,5 +231,5 @@ def test_mcp_json_works_as_other_clients_write_it(tmp_path):
 def test_an_mcp_json_that_changes_after_the_settings_were_loaded_is_not_used(tmp_path):
     settings = trusted(tmp_path, '{"mcpServers": {}}')
     (tmp_path / ".mcp.json").write_text(json.dumps({"mcpServers": {"new": entry()}}))
-    played = run(["Done."], _plugins=configured_plugins(settings))
+    played = run_configured(["Done."], settings)
     assert not tool_names(played) and "has changed since it was trusted" in warnings(played)[0]

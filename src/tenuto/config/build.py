@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tenuto import Agent, Compaction, StallGuard, home
+from tenuto import Agent, Compaction, StallGuard, home, hosting
 from tenuto.config.plugins import configured_plugins, read_schema
 from tenuto.config.settings import Settings, provider
 from tenuto.config.stored import metadata
@@ -33,7 +33,7 @@ def build_agent(
     def other(name: str | None) -> Model | None:
         return build_model(settings, name) if name else None
 
-    return Agent(
+    agent = Agent(
         build_model(settings),
         tools=build_tools(settings, ask=ask) if tools is None else tools,
         budget=settings.budget,
@@ -56,8 +56,8 @@ def build_agent(
         output_type=read_schema(settings),
         check=settings.check,
         metadata=metadata(settings),
-        _plugins=configured_plugins(settings),
     )
+    return hosting.with_plugins(agent, configured_plugins(settings))
 
 
 def model_name(settings: Settings) -> str:

@@ -91,6 +91,8 @@ class Headless:
     def _drive(self, agent: "Agent", prompt: str | None, settings: Settings) -> None:
         import asyncio
 
+        from tenuto import hosting
+
         async def tick() -> None:
             while True:
                 self._progress.tick()
@@ -104,8 +106,8 @@ class Headless:
                 self._watchdog.set_deadline(STARTED + settings.timeout + _LOOP_GRACE)
             async with (
                 agent,
-                agent.start(
-                    prompt, conversation=settings.conversation, budget=budget, _started_at=STARTED
+                hosting.start(
+                    agent, prompt, conversation=settings.conversation, budget=budget, started_at=STARTED
                 ) as run,
             ):
                 self._run, self._watchdog.interrupt = run, run.interrupt
@@ -155,7 +157,9 @@ class Headless:
     def _result_so_far(self, reason: StopReason) -> Result:
         error = "The run passed its --timeout." if reason == "timed_out" else None
         if self._run:
-            return self._run._snapshot(reason, error)
+            from tenuto import hosting
+
+            return hosting.snapshot(self._run, reason, error)
         return Result(stop_reason=reason, error=error, limits_hit=[reason] if error else [])
 
 
