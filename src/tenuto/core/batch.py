@@ -22,6 +22,9 @@ class Batch:
     def __bool__(self) -> bool:
         return bool(self.calls)
 
+    def unfinished(self) -> list[OpenCall]:
+        return [each for each in self.calls.values() if not each.finished]
+
     def apply(self, event: ev.Event) -> FinishedCalls:
         """Returns all the calls, in the model's order, once this event has finished the last of them."""
         match event:

@@ -81,7 +81,7 @@ class RequestStarted(Event, frozen=True, tag="request_started"):
     iteration: int
     model: str
     messages: int
-    """It holds the history up to this index."""
+    """The request holds the history up to this index."""
     tools: int
     estimated_tokens: int
     max_output_tokens: int
@@ -152,7 +152,7 @@ class ToolFinished(Event, frozen=True, tag="tool_finished"):
     images: tuple[Image, ...] = ()
     seconds: float = 0.0
     digest: str | None = None
-    """Of the whole result, times aside, for the stall guard. `None` if the call doesn't count there."""
+    """A hash of the whole result without its timestamps. `None` if the stall guard ignores the call."""
     clipped_chars: int = 0
     collapsed_into: str | None = None
     """The identical call whose result this one shares."""
@@ -235,10 +235,10 @@ class ContextRewritten(Event, frozen=True, tag="context_rewritten"):
     tokens_before: int
     tokens_after: int
     cut: int = 0
-    """Messages before this index go, except those in `keep`."""
+    """Messages before this index are removed, except those in `keep`."""
     keep: tuple[int, ...] = ()
     note: str = ""
-    """The notice that stands in their place."""
+    """The notice that replaces the removed messages."""
     results: dict[str, str] = {}
     """New text for results, by call id."""
     drop_reasoning: bool = False

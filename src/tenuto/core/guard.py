@@ -14,7 +14,7 @@ Action = Literal["notice", "nudge", "stop"]
 @dataclass(frozen=True, slots=True)
 class Decision:
     action: Action
-    """A `notice` rides on one request, a `nudge` is stored, and a `stop` leads to the closing answer."""
+    """A `notice` goes with one request, a `nudge` is stored, and a `stop` leads to the closing answer."""
     text: str
     reason: StopReason = "stalled"
     """The stop reason, for a stop."""

@@ -17,7 +17,7 @@ RESULT_CHARS = 30_000
 SUBAGENT_ITERATIONS = 30
 SUBAGENT_DEPTH = 3
 SUBAGENTS_AT_ONCE = 10
-"""At each depth, so that a parent never holds the place that its child waits for."""
+"""Counted at each depth, so that waiting parents can't use up the slots that their children need."""
 SUBAGENTS_IN_A_RUN = 32
 
 DEFAULT_WINDOW = 128_000

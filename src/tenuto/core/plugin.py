@@ -8,12 +8,8 @@ from typing import Any, Protocol
 from tenuto.core.events import Event
 from tenuto.core.messages import ToolCall
 from tenuto.core.result import Result
-from tenuto.core.tool import (
-    Runtime,
-    Tool,
-    ToolContext,
-    ToolOutput,
-)
+from tenuto.core.tool import Runtime, Tool, ToolContext, ToolOutput
+from tenuto.core.workspace import Workspace
 
 BeforeCall = Callable[[ToolContext[Any], ToolCall], Awaitable[str | None]]
 AfterCall = Callable[[ToolContext[Any], ToolCall, ToolOutput], Awaitable[ToolOutput]]
@@ -21,11 +17,13 @@ AfterCall = Callable[[ToolContext[Any], ToolCall, ToolOutput], Awaitable[ToolOut
 
 @dataclass(slots=True)
 class Wiring:
-    """What one run is made of. Plugins add to it as the run starts. Sub-agents share it, reviews aside."""
+    """What one run is made of. Plugins add to it as the run starts. Sub-agents share all but `reviews`."""
 
     tools: list[Tool]
     instructions: list[str]
     """The parts of the system prompt. They should be the same for each run, or the cache is lost."""
+    workspace: Workspace | None = None
+    """Where the run works. The first workspace's plugin sets it, unless an earlier plugin has."""
     main_instructions: list[str] = field(default_factory=list)
     """Further parts, which sub-agents don't get."""
     undeclared: dict[str, Tool] = field(default_factory=dict)
@@ -36,7 +34,7 @@ class Wiring:
     before_effects: list[Callable[[Runtime], Awaitable[None]]] = field(default_factory=list)
     """Runs once in a batch, before its first call with effects starts."""
     after_effects: list[Callable[[Runtime], Awaitable[None]]] = field(default_factory=list)
-    """Runs when such a batch has ended by itself. After a stop, only the plugin's exit follows."""
+    """Runs when such a batch has ended. It is skipped if the run was stopped during the batch."""
     reviews: list[Callable[[str], Awaitable[str | None]]] = field(default_factory=list)
     """Judges the answer. Text sends it back to the model."""
     closing_notes: list[str] = field(default_factory=list)

@@ -15,7 +15,9 @@ class State:
     A guard may read `messages`, `iterations`, `usage`, `cost_usd` and `budget`. The rest is private.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, path: str = "") -> None:
+        self.path = path
+        """The `agent` of this agent's events."""
         self.seq = 0
         self.history, self.run, self.batch = History(), RunState(), Batch()
         self.children: dict[str, State] = {}
@@ -48,6 +50,18 @@ class State:
     def in_background(self) -> bool:
         return self.run.started is not None and self.run.started.background
 
+    @property
+    def has_unread(self) -> bool:
+        """Steering or a sub-agent's report is waiting to be given to the model."""
+        return bool(self.steering or self.reports())
+
+    def child_path(self, call_id: str) -> str:
+        return f"{self.path}/{call_id}" if self.path else call_id
+
+    def walk(self) -> list["State"]:
+        """This agent and all below it, each after its own sub-agents."""
+        return [*(each for child in self.children.values() for each in child.walk()), self]
+
     def reports(self) -> list[str]:
         """The background sub-agents that have finished and are still to be reported."""
         return [key for key, child in self.children.items() if child.run.finished and child.in_background]
@@ -58,7 +72,7 @@ class State:
         for call_id in event.agent.split("/") if event.agent else ():
             state.run.add_to_totals(event)
             if call_id not in state.children:
-                state.children[call_id] = State()
+                state.children[call_id] = State(state.child_path(call_id))
                 state.children[call_id].history.call_ids = self.history.call_ids
                 self.run.spawned += 1
             state = state.children[call_id]

@@ -10,6 +10,7 @@ from tenuto.core.events import Event
 from tenuto.core.messages import Image
 from tenuto.core.model import ModelInfo, ToolDefinition
 from tenuto.core.state import State
+from tenuto.core.workspace import Workspace
 
 if TYPE_CHECKING:
     from tenuto.core.plugin import Plugin
@@ -18,7 +19,7 @@ ContextT = TypeVar("ContextT")
 Arguments = dict[str, Any]
 
 SAVED = "/tenuto-saved"
-"""The folder, real to the tools alone, that holds whatever was clipped, masked or summarised away."""
+"""A virtual folder, in which tools can read whatever was clipped, masked or summarised."""
 HISTORY = f"{SAVED}/history.txt"
 
 
@@ -111,7 +112,7 @@ class Runtime(Protocol):
         """Wait until all that was recorded is in the journal."""
 
     def waiting_for_person(self) -> AbstractContextManager[None]:
-        """Hold the run's time-out."""
+        """Pause the run's time-out."""
 
     async def saved(self, path: str) -> Path | None:
         """A real copy of a file in SAVED, or of the whole folder. `None` for a path outside it."""
@@ -149,8 +150,10 @@ class Tool:
     collapse: bool = True
     stall_exempt: bool = False
     delegates: bool = False
-    """It only waits for other work, as for a sub-agent: it blocks no agent, and a resume rejoins it."""
+    """It only waits for other work, such as a sub-agent. It takes no lock, and a resume calls it again."""
     plugin: "Plugin | None" = None
+    workspace: Workspace | None = None
+    """Where it works, if it is one of `workspace_tools()`."""
     function: Callable[..., Any] | None = None
 
     @property

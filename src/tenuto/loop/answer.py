@@ -3,6 +3,7 @@
 from tenuto.core.events import NoticeAdded, SteeringDelivered
 from tenuto.core.guard import Decision
 from tenuto.core.messages import AssistantMessage
+from tenuto.core.tool import Runtime
 from tenuto.loop.calls.output import stored_text
 from tenuto.loop.guards import enforce
 from tenuto.loop.lifecycle.result import report_of
@@ -25,11 +26,11 @@ async def accept_answer(agent: AgentRuntime) -> bool:
     assert state.run.reply
     if state.run.reply.purpose != "step" or state.run.reply.finish == "length":
         return False
-    while agent.children.tasks and not (state.steering or state.reports()):
+    while agent.children.tasks and not state.has_unread:
         agent.children.changed.clear()
         await agent.children.changed.wait()
     for review in () if agent.path else agent.shared.wiring.reviews:
-        if state.steering or state.reports():
+        if state.has_unread:
             break
         objection = await review(state.run.text)
         stay_cancelled()
@@ -37,7 +38,7 @@ async def accept_answer(agent: AgentRuntime) -> bool:
             agent.record(NoticeAdded("check", stored_text(objection, agent.meter, agent.route.window)))
             enforce(agent, "check", _CHECK_FAILED if state.run.rejections >= UNCHANGED_ANSWERS else None)
             return False
-    return not (state.steering or state.reports())
+    return not state.has_unread
 
 
 def deliver_messages(agent: AgentRuntime) -> None:
@@ -45,11 +46,15 @@ def deliver_messages(agent: AgentRuntime) -> None:
     if state.run.stop:
         return
     deliver_reports(agent)
-    while state.steering:
-        agent.record(SteeringDelivered(state.steering[0]))
+    deliver_steering(agent)
     if isinstance(state.messages[-1], AssistantMessage):
         cut_off = state.run.reply and state.run.reply.finish == "length" and state.run.reply.purpose == "step"
         agent.record(NoticeAdded("continue", CUT_OFF if cut_off else RESUMED))
+
+
+def deliver_steering(runtime: Runtime) -> None:
+    for text in list(runtime.state.steering):
+        runtime.record(SteeringDelivered(text))
 
 
 def deliver_reports(agent: AgentRuntime) -> None:

@@ -8,10 +8,10 @@ from tenuto.loop.answer import accept_answer, deliver_messages
 from tenuto.loop.calls.batch import run_batch
 from tenuto.loop.closing import closing_answer
 from tenuto.loop.guards import check_guards, enforce
-from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, close_agent
+from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE
 from tenuto.loop.runtime import AgentRuntime
 from tenuto.loop.step.step import take_step
-from tenuto.util.tasks import race
+from tenuto.util.tasks import cancel, race
 
 
 async def work(agent: AgentRuntime) -> None:
@@ -32,7 +32,8 @@ async def drive(agent: AgentRuntime) -> None:
     try:
         await race(work(agent), stop_on_time(agent), grace=CLEANUP_GRACE)
     finally:
-        await close_agent(agent)
+        await cancel(list(agent.children.tasks.values()), CLEANUP_GRACE)
+        agent.shared.close_open_work(agent.state)
     if agent.state.run.stop:
         await closing_answer(agent)
 

@@ -1,4 +1,4 @@
-"""How anything happens: an event is applied, told to listeners, and stored behind the run."""
+"""Recording an event: apply it to the state, tell the listeners, and store it in the background."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tenuto.core.errors import JournalError
 from tenuto.core.events import TRANSIENT, Event
-from tenuto.core.journal import JournalWriter
+from tenuto.core.journal import Journal, JournalWriter
 from tenuto.core.state import State
 from tenuto.util.secrets import without_password
 
@@ -21,7 +21,7 @@ class Recorder:
         self.listeners = listeners
         self.writer: JournalWriter | None = None
         self.closed = False
-        self._state = state
+        self.state = state
         self._now: Callable[[], float] = getattr(asyncio.get_running_loop(), "wall_time", time.time)
         self._events: list[Event] = []
         self._outputs: list[tuple[str, Iterable[bytes]]] = []
@@ -29,14 +29,25 @@ class Recorder:
         self._draining: asyncio.Task[None] | None = None
         self._fault: JournalError | None = None
 
+    async def open(self, journal: Journal, conversation: str) -> None:
+        """Become the conversation's writer, and fold its events into the state."""
+        self.writer = await journal.open(conversation)
+        async for page in journal.read(conversation):
+            for event in page:
+                try:
+                    self.state.apply(event)
+                except (LookupError, AssertionError) as error:
+                    damaged = f"Event {event.seq} of the conversation {conversation} is damaged."
+                    raise JournalError(damaged) from error
+
     def record(self, event: Event, agent: str = "", sync: bool = False) -> None:
         """With `sync`, the next flush returns only once the event would survive a power cut."""
         if self.closed:
             return None
         if isinstance(event, TRANSIENT):
             return self.tell(event, agent)
-        event = replace(event, seq=self._state.seq + 1, time=self._now(), agent=agent)
-        self._state.apply(event)
+        event = replace(event, seq=self.state.seq + 1, time=self._now(), agent=agent)
+        self.state.apply(event)
         self._events.append(event)
         self._sync |= sync
         if not self._draining and not self._fault:

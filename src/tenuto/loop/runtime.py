@@ -20,8 +20,10 @@ from tenuto.core.tool import Tool, ToolContext, ToolOutput
 from tenuto.loop.budget.clock import Clock, PersonWaits
 from tenuto.loop.budget.reservations import Reservations
 from tenuto.loop.budget.sizing import RequestSizer
+from tenuto.loop.calls.approval import Approvals
 from tenuto.loop.calls.locks import CallLocks
 from tenuto.loop.compaction.saved_output import SavedFolder
+from tenuto.loop.lifecycle.unfinished import STOPPED, charge_open_requests, close_open_calls
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.recorder import Listener, Recorder
 from tenuto.loop.route import ModelRoute
@@ -62,12 +64,16 @@ class SharedRuntime:
         self.waits = PersonWaits()
         self.call_locks = CallLocks()
         self.saved = SavedFolder(request.journal, request.conversation)
-        self.approval = asyncio.Lock()
+        self.approvals = Approvals(options.approver, self.wiring.before_call)
         self.slots: dict[int, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(limits.SUBAGENTS_AT_ONCE)
         )
         self.routes: dict[int, ModelRoute] = {}
         self.locals: dict[object, Any] = {}
+
+    def close_open_work(self, state: State) -> None:
+        charge_open_requests(self.recorder, state, self.routes.values(), STOPPED)
+        close_open_calls(self.recorder, state)
 
 
 class AgentRuntime:
@@ -99,12 +105,8 @@ class AgentRuntime:
     @property
     def abandoned(self) -> bool:
         """An agent above this one has stopped, and is about to cancel it."""
-        state: State | None = self.root
-        for call_id in self.path.split("/") if self.path else ():
-            if state and state.run.stop:
-                return True
-            state = state.children.get(call_id) if state else None
-        return False
+        above = (each for each in self.root.walk() if not each.path or self.path.startswith(f"{each.path}/"))
+        return bool(self.path) and any(each.run.stop for each in above)
 
     def record(self, event: Event, *, sync: bool = False) -> None:
         # Work that ignored its cancellation may outlive its agent.

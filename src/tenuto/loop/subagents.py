@@ -9,7 +9,7 @@ from tenuto.core.messages import UserMessage
 from tenuto.core.tool import ToolOutput
 from tenuto.loop.lifecycle.result import failure, finished_event, natural_ending, report_of
 from tenuto.loop.lifecycle.start import declare
-from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, child_path, close_open_work
+from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE
 from tenuto.loop.loop import drive
 from tenuto.loop.runtime import AgentRuntime
 from tenuto.util.tasks import cancel
@@ -25,13 +25,13 @@ STARTED = "The sub-agent has started. Its report will reach you as a notice; you
 async def spawn(parent: AgentRuntime, call_id: str, task: str, background: bool) -> ToolOutput:
     """Start a sub-agent, or after a crash rejoin the one that this call had started."""
     if call_id not in parent.state.children:
-        _begin(parent, call_id, task, background)
+        _record_start(parent, call_id, task, background)
     child = parent.state.children[call_id]
     if background:
         restart_background(parent)
         return ToolOutput(STARTED)
     if not child.run.finished:
-        await _live(parent, call_id)
+        await _run_child(parent, call_id)
     return report_of(child)
 
 
@@ -42,11 +42,11 @@ def restart_background(parent: AgentRuntime) -> None:
 
     for call_id, child in parent.state.children.items():
         if child.in_background and not child.run.finished and call_id not in parent.children.tasks:
-            task = parent.children.tasks[call_id] = asyncio.create_task(_live(parent, call_id))
+            task = parent.children.tasks[call_id] = asyncio.create_task(_run_child(parent, call_id))
             task.add_done_callback(lambda _, call_id=call_id: on_end(call_id))  # type: ignore[misc]
 
 
-def _begin(parent: AgentRuntime, call_id: str, task: str, background: bool) -> None:
+def _record_start(parent: AgentRuntime, call_id: str, task: str, background: bool) -> None:
     if not task.strip():
         raise ToolError("The task is empty. Say what the sub-agent should do, and what it should report.")
     if parent.root.run.spawned >= parent.options.max_subagents:
@@ -57,14 +57,14 @@ def _begin(parent: AgentRuntime, call_id: str, task: str, background: bool) -> N
     budget = parent.clock.for_child(SUBAGENT_ITERATIONS)
     prompt = UserMessage(encodable(task))
     started = RunStarted(parent.conversation, call_id, prompt, model.name, budget, background=background)
-    parent.shared.recorder.record(started, child_path(parent.path, call_id))
+    parent.shared.recorder.record(started, parent.state.child_path(call_id))
 
 
-async def _live(parent: AgentRuntime, call_id: str) -> None:
-    shared, state, path = parent.shared, parent.state.children[call_id], child_path(parent.path, call_id)
+async def _run_child(parent: AgentRuntime, call_id: str) -> None:
+    shared, state = parent.shared, parent.state.children[call_id]
     model = parent.options.subagent_model or parent.route.model
     async with shared.slots[parent.depth]:
-        agent = AgentRuntime(shared, state, path, parent.clock.for_child(SUBAGENT_ITERATIONS), model)
+        agent = AgentRuntime(shared, state, state.path, parent.clock.for_child(SUBAGENT_ITERATIONS), model)
         try:
             agent.route = await agent.route_to(model)
             agent.meter.inherit(parent.meter)
@@ -77,7 +77,7 @@ async def _live(parent: AgentRuntime, call_id: str) -> None:
         except Exception as error:
             ending = failure(error)
         finally:
-            shared.reservations.reserves.pop(path, None)
+            shared.reservations.reserves.pop(state.path, None)
             await cancel(list(agent.children.tasks.values()), CLEANUP_GRACE)
-        close_open_work(shared, state, path)
+        shared.close_open_work(state)
         agent.record(finished_event(state, ending, agent.clock.now()))

@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
+
 from tenuto.core.events import WarningRaised
 from tenuto.core.messages import ToolCall, ToolResult
 from tenuto.core.plugin import Wiring
@@ -97,9 +99,9 @@ async def _before(hook: Hook, folder: Path | None, ctx: ToolContext[Any], call: 
         return None
     try:
         if isinstance(hook.action, str):
-            problem = await _command(hook, folder, ctx, "before_call", call=_described(call))
+            problem = await _command(hook, folder, ctx, "before_call", call=to_builtins(call))
         else:
-            problem = objection(await call_back(hook.action, ctx, _own_copy(call), limit=hook.timeout))
+            problem = objection(await call_back(hook.action, ctx, deepcopy(call), limit=hook.timeout))
     except Exception as error:
         problem = fault(error)
     return problem and f"The hook `{hook.name}` refused it. {problem}"
@@ -114,11 +116,11 @@ async def _after(
     try:
         if isinstance(hook.action, str):
             told = {"content": output.text, "is_error": output.is_error}
-            problem = await _command(hook, folder, ctx, "after_call", call=_described(call), result=told)
+            problem = await _command(hook, folder, ctx, "after_call", call=to_builtins(call), result=told)
         else:
             result = ToolResult(output.text, call.id, call.name, output.is_error, output.images)
             return _replaced(
-                output, await call_back(hook.action, ctx, _own_copy(call), result, limit=hook.timeout)
+                output, await call_back(hook.action, ctx, deepcopy(call), result, limit=hook.timeout)
             )
     except Exception as error:
         problem = fault(error)
@@ -164,12 +166,3 @@ async def _command(
         runtime=ctx._runtime,
     )
     return command_fault(done, hook.timeout)
-
-
-def _own_copy(call: ToolCall) -> ToolCall:
-    """A change to the real arguments would skip their approval, and rewrite the cached prefix."""
-    return ToolCall(call.id, call.name, deepcopy(call.arguments), call.problem)
-
-
-def _described(call: ToolCall) -> dict[str, Any]:
-    return {"id": call.id, "name": call.name, "arguments": call.arguments}

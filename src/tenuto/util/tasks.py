@@ -1,4 +1,4 @@
-"""Small pieces of asyncio that must behave when the work that they wait for doesn't."""
+"""Helpers for asyncio that still return when the work that they wait for hangs."""
 
 import asyncio
 import contextvars
@@ -44,7 +44,7 @@ def in_thread(function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
 
 
 async def finish_in_thread(function: Callable[..., T], *args: Any) -> T:
-    """As `in_thread`, but sit out one cancellation, so that the task ends only when the work really has."""
+    """As `in_thread`, but a first cancellation takes effect only once the work has ended."""
     future = in_thread(function, *args)
     future.add_done_callback(_ignore_outcome)
     try:
@@ -63,7 +63,7 @@ async def cancel(tasks: Collection[asyncio.Task[Any]], grace: float) -> None:
         try:
             await asyncio.wait(pending, timeout=grace)
         except asyncio.CancelledError:
-            # Stopped twice over, as by a cap and an interrupt. Inner work must still end before outer work.
+            # Cancelled again, as by an interrupt after a cap. The tasks must still end before their owner.
             await asyncio.wait(pending, timeout=min(grace, _HURRIED_GRACE))
             raise
 

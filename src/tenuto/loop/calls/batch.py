@@ -10,22 +10,23 @@ from tenuto.core.messages import ToolCall
 from tenuto.core.tool import ToolOutput
 from tenuto.loop.calls.call import PreparedCall, RunningBatch, describe_fault, finish, run_call, share_result
 from tenuto.loop.calls.locks import conflict
-from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, MissingResults
+from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE
 from tenuto.loop.runtime import AgentRuntime
+from tenuto.util.errors import TenutoError
 from tenuto.util.tasks import cancel
 
 
 async def run_batch(agent: AgentRuntime) -> None:
-    open_calls = [open_call for open_call in agent.state.batch.calls.values() if not open_call.finished]
+    open_calls = agent.state.batch.unfinished()
     batch = RunningBatch(agent, len(open_calls))
     calls = [prepared for open_call in open_calls if (prepared := _prepare(batch, open_call.call))]
     if len(calls) == 1:
         await run_call(batch, calls[0])
     elif calls:
         await _run_together(batch, calls)
-    if missing := [open_call.call.id for open_call in open_calls if not open_call.finished]:
-        logging.getLogger("tenuto").error("missing results: %s", ", ".join(missing))
-        raise MissingResults(missing)
+    if missing := ", ".join(open_call.call.id for open_call in open_calls if not open_call.finished):
+        logging.getLogger("tenuto").error("missing results: %s", missing)
+        raise TenutoError(f"These tool calls got no result, which is a bug in Tenuto: {missing}")
     for hook in agent.shared.wiring.after_effects if batch.had_effects else ():
         try:
             await hook(agent)
@@ -60,10 +61,10 @@ async def _run_together(batch: RunningBatch, calls: list[PreparedCall]) -> None:
         prepared = calls[index]
         earlier = [i for i in range(index) if conflict(prepared.effects, calls[i].effects)]
         since_write = range(earlier[-1] + 1 if earlier else 0, index)
-        twin = next((i for i in since_write if keys[index] and keys[i] == keys[index]), None)
-        if twin is not None:
-            await asyncio.wait([tasks[twin]])
-            return share_result(batch, prepared, calls[twin])
+        original = next((i for i in since_write if keys[index] and keys[i] == keys[index]), None)
+        if original is not None:
+            await asyncio.wait([tasks[original]])
+            return share_result(batch, prepared, calls[original])
         if earlier:
             await asyncio.wait([tasks[i] for i in earlier])
         return await run_call(batch, prepared)

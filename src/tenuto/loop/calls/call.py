@@ -4,6 +4,7 @@ import asyncio
 import math
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from tenuto.core.call_history import result_digest
@@ -13,7 +14,6 @@ from tenuto.core.messages import ToolCall
 from tenuto.core.plugin import AfterCall
 from tenuto.core.result import CallState
 from tenuto.core.tool import Arguments, Effects, Tool, ToolContext, ToolOutput
-from tenuto.loop.calls.approval import refusal
 from tenuto.loop.calls.locks import CallLock
 from tenuto.loop.calls.output import OutputBudget
 from tenuto.loop.runtime import AgentRuntime
@@ -51,7 +51,8 @@ class RunningBatch:
 
 async def run_call(batch: RunningBatch, prepared: PreparedCall) -> None:
     agent, tool = batch.agent, prepared.tool
-    if reason := await refusal(agent, prepared.call, tool, prepared.arguments):
+    ctx, permit = agent.tool_context(prepared.call.id), partial(tool.permit, prepared.arguments)
+    if reason := await agent.shared.approvals.refusal(ctx, prepared.call, permit):
         return finish(batch, prepared.call, "declined", ToolOutput(reason), counts=not tool.stall_exempt)
     if tool.delegates:
         return await _execute(batch, prepared, None)
@@ -164,9 +165,9 @@ def finish(
     batch.agent.record(event, sync=bool(open_call.started and not open_call.started.read_only))
 
 
-def share_result(batch: RunningBatch, prepared: PreparedCall, twin: PreparedCall) -> None:
-    """Give an identical call its twin's result, or a pointer to it."""
-    first, call = batch.open_calls[twin.call.id].finished, prepared.call
+def share_result(batch: RunningBatch, prepared: PreparedCall, original: PreparedCall) -> None:
+    """Give a duplicate call the original's result, or a pointer to it."""
+    first, call = batch.open_calls[original.call.id].finished, prepared.call
     if first and not batch.open_calls[call.id].finished:
         short = len(first.content) <= SHARED_CHARS and not first.images
         text = first.content if short else f"The same as the result of call {first.call_id}, above."

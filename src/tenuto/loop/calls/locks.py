@@ -34,7 +34,7 @@ class CallLocks:
 
     async def acquire(self, effects: Effects, timeout: float) -> CallLock | None:
         """Wait until nothing conflicts. `None` if an overdue call is still in the way after `timeout`."""
-        while blocker := next((p for p in self._held if conflict(effects, p.effects)), None):
+        while blocker := next((lock for lock in self._held if conflict(effects, lock.effects)), None):
             was_overdue = blocker.overdue
             try:
                 async with asyncio.timeout(timeout):

@@ -17,7 +17,7 @@ from tenuto.util.text import MB, clean, escape_notice
 
 RESULT_SHARE = 0.1
 BATCH_SHARE = 0.25
-"""Of the window."""
+"""The shares of the context window that one result, and one batch of results, may take."""
 CHARS_A_TOKEN = 3
 """For tools that page their own output. It is low, so that a page of code isn't clipped again."""
 _EDGE_CHARS = 4 * RESULT_CHARS
@@ -29,7 +29,7 @@ class OutputBudget:
     def __init__(self, sizer: RequestSizer, route: ModelRoute, calls: int, recorder: Recorder) -> None:
         self._calls, self._recorder = calls, recorder
         self._most, of_window = (sizer.meter.guessed(route.window * s) for s in (RESULT_SHARE, BATCH_SHARE))
-        self._room = int(min(of_window, sizer.tokens_for_results(route, calls)))
+        self._tokens_left = int(min(of_window, sizer.tokens_for_results(route, calls)))
         self.result_chars = max(min(self._each() * CHARS_A_TOKEN, RESULT_CHARS), 200)
 
     def admit(self, call_id: str, output: ToolOutput) -> tuple[str, int]:
@@ -40,20 +40,19 @@ class OutputBudget:
             text, unseen = safe_text(whole[:_EDGE_CHARS] + whole[-_EDGE_CHARS:]), len(whole) - 2 * _EDGE_CHARS
         else:
             text, unseen = safe_text(whole), 0
-        spill = _take_spill(output.spill)
-        if spill:
+        if spill := _take_spill(output.spill) if output.spill else None:
             unseen += max(spill.seek(0, 2) - len(whole), 1)
         tokens = self._each() - IMAGE_TOKENS * len(output.images) // 2
         text, left_out = clip(text, tokens, saved_path(call_id), unseen)
         if left_out:
             chunks = _file_chunks(spill) if spill else _text_chunks(whole)
             self._recorder.save_output(call_id, _saved(chunks))
-        self._room -= text_tokens(text) if self._calls > 1 else 0
+        self._tokens_left -= text_tokens(text) if self._calls > 1 else 0
         self._calls -= 1
         return text, left_out
 
     def _each(self) -> int:
-        return min(self._most, self._room // max(self._calls, 1))
+        return min(self._most, self._tokens_left // max(self._calls, 1))
 
 
 def safe_text(text: str) -> str:
@@ -66,14 +65,13 @@ def stored_text(text: str, meter: TokenMeter, window: int, among: int = 1) -> st
     return clip(redact(clean(text)), meter.guessed(window * share), HISTORY)[0]
 
 
-def _take_spill(path: Path | None) -> BinaryIO | None:
+def _take_spill(path: Path) -> BinaryIO | None:
     """Open the file and delete it, so that it goes however the run ends."""
     try:
-        file = path.open("rb") if path else None
+        file = path.open("rb")
     except OSError:
         return None
-    if path:
-        path.unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
     return file
 
 

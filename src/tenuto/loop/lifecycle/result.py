@@ -1,4 +1,4 @@
-"""How a run's end is told: as an event, as a Result, and as a sub-agent's report."""
+"""A run's end, as an event, as a Result, and as a sub-agent's report."""
 
 import logging
 from dataclasses import dataclass

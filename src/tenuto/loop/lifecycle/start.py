@@ -6,15 +6,14 @@ from collections.abc import Sequence
 
 from tenuto.context.boundaries import fixed_tokens
 from tenuto.core.budget import Budget
-from tenuto.core.errors import JournalError
-from tenuto.core.events import RunResumed, RunStarted, SetupChanged, SteeringDelivered
+from tenuto.core.events import RunResumed, RunStarted, SetupChanged
 from tenuto.core.messages import AssistantMessage, UserMessage
 from tenuto.core.result import StopReason
 from tenuto.core.run_state import RunState
 from tenuto.core.state import State
 from tenuto.core.tool import Tool
 from tenuto.loop.compaction.window import require_fit
-from tenuto.loop.options import RunRequest
+from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.runtime import AgentRuntime, SharedRuntime
 from tenuto.loop.step.reasoning import reasoning_dropped
 from tenuto.util.errors import SettingsError
@@ -29,24 +28,14 @@ _CAP_OF: dict[StopReason, tuple[str, str]] = {
 
 
 async def open_conversation(shared: SharedRuntime) -> None:
-    journal, conversation = shared.request.journal, shared.request.conversation
-    shared.recorder.writer = await journal.open(conversation)
-    async for page in journal.read(conversation):
-        for event in page:
-            try:
-                shared.root.apply(event)
-            except (LookupError, AssertionError) as error:
-                raise JournalError(
-                    f"Event {event.seq} of the conversation {conversation} is damaged."
-                ) from error
+    await shared.recorder.open(shared.request.journal, shared.request.conversation)
 
 
-def budget_for(request: RunRequest, agents_own: Budget | None, last: RunState) -> Budget:
+def budget_for(request: RunRequest, agent_budget: Budget | None, last: RunState) -> Budget:
     """A resume keeps the run's budget, unless it or its Agent names another."""
     if request.budget or request.prompt is not None or not last.started:
-        return request.budget or agents_own or Budget()
-    had_its_own = last.metadata.get("own_budget")
-    return last.budget if had_its_own else agents_own or last.budget
+        return request.budget or agent_budget or Budget()
+    return last.budget if last.metadata.get("own_budget") else agent_budget or last.budget
 
 
 def nothing_to_resume(state: State, budget: Budget, is_steered: bool) -> str | None:
@@ -64,19 +53,17 @@ def nothing_to_resume(state: State, budget: Budget, is_steered: bool) -> str | N
     return None
 
 
-def record_start(agent: AgentRuntime, budget: Budget) -> None:
-    state, request, model = agent.state, agent.shared.request, agent.route.model.name
-    metadata = dict(agent.options.metadata)
-    if request.budget or (request.prompt is None and state.run.metadata.get("own_budget")):
+def start_event(
+    request: RunRequest, options: AgentOptions, budget: Budget, last: RunState
+) -> RunStarted | RunResumed:
+    conversation, model, metadata = request.conversation, options.model.name, dict(options.metadata)
+    if request.budget:
         metadata["own_budget"] = True
     if request.prompt is None:
-        assert state.run.started
-        metadata = {**state.run.metadata, **metadata}
-        return agent.record(RunResumed(agent.conversation, state.run.started.run_id, model, budget, metadata))
-    while state.steering:
-        agent.record(SteeringDelivered(state.steering[0]))
+        assert last.started
+        return RunResumed(conversation, last.started.run_id, model, budget, {**last.metadata, **metadata})
     prompt = UserMessage(redact(encodable(request.prompt)), tuple(request.images))
-    return agent.record(RunStarted(agent.conversation, os.urandom(8).hex(), prompt, model, budget, metadata))
+    return RunStarted(conversation, os.urandom(8).hex(), prompt, model, budget, metadata)
 
 
 def declare(agent: AgentRuntime, tools: Sequence[Tool], instructions: Sequence[str]) -> None:

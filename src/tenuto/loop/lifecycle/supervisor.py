@@ -8,17 +8,12 @@ from tenuto.core.events import Event, RunFinished, SteeringQueued, WarningRaised
 from tenuto.core.result import Result
 from tenuto.core.state import State
 from tenuto.guards.duration import OUT_OF_TIME
+from tenuto.loop.answer import deliver_steering
 from tenuto.loop.guards import enforce
-from tenuto.loop.lifecycle.recovery import recover
+from tenuto.loop.lifecycle.recovery import recover_crashed_run
 from tenuto.loop.lifecycle.result import Ending, failure, finished_event, natural_ending, result_of
-from tenuto.loop.lifecycle.start import (
-    budget_for,
-    declare,
-    nothing_to_resume,
-    open_conversation,
-    record_start,
-)
-from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, close_open_work
+from tenuto.loop.lifecycle.start import budget_for, declare, nothing_to_resume, start_event
+from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE
 from tenuto.loop.loop import drive
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.recorder import Listener
@@ -34,6 +29,7 @@ PLUGIN_GRACE = 5.0
 MAIL_POLL = 0.5
 """Seconds until a journal that answers at once, with no mail, is asked again."""
 UNDELIVERED = "The run ended before it took the queued steering. The next run or resume will."
+NO_CONVERSATION = "There is no conversation named {}, so nothing to resume."
 NOT_KEPT = "The run never began, so the steering was not kept. Send it again."
 
 
@@ -46,7 +42,7 @@ class Supervisor:
         self._agent = AgentRuntime(shared, shared.root, "", budget, options.model)
         self.interrupted = asyncio.Event()
         self._opened = asyncio.Event()
-        """A resume learns its budget only then."""
+        """Set once the conversation is read, when a resume learns its budget."""
         self._steering: list[str] = []
         self._begun = False
         self._ending: Ending | None = None
@@ -67,7 +63,9 @@ class Supervisor:
         shared = self._shared
         try:
             try:
-                stored = await race(self._live(), self._interrupt(), self._time_out(), grace=PLUGIN_GRACE)
+                stored = await race(
+                    self._run_to_end(), self._interrupt(), self._time_out(), grace=PLUGIN_GRACE
+                )
             except asyncio.CancelledError:
                 self._ending = self._ending or Ending("interrupted")
                 await self._finish()
@@ -86,23 +84,22 @@ class Supervisor:
         state = self._shared.root if self._begun else State()
         return self._result(state, finished_event(state, ending, self._agent.clock.now()))
 
-    async def _live(self) -> Result | None:
-        """Returns a result only if it is that of an earlier run, with nothing to add."""
-        shared, agent = self._shared, self._agent
+    async def _run_to_end(self) -> Result | None:
+        """Returns the stored result if a resume has nothing to do. Otherwise it sets `_ending`."""
+        shared, agent, request = self._shared, self._agent, self._shared.request
+        state, resuming = shared.root, request.prompt is None
         try:
-            await open_conversation(shared)
-            budget = agent.clock.budget = budget_for(shared.request, shared.options.budget, shared.root.run)
+            await shared.recorder.open(request.journal, request.conversation)
+            budget = agent.clock.budget = budget_for(request, shared.options.budget, state.run)
             self._opened.set()
-            if shared.request.prompt is None and not shared.root.run.started:
-                raise SettingsError(
-                    f"There is no conversation named {agent.conversation}, so nothing to resume."
-                )
-            if shared.request.prompt is None and (
-                why := nothing_to_resume(shared.root, budget, bool(self._steering))
-            ):
+            if resuming and not state.run.started:
+                raise SettingsError(NO_CONVERSATION.format(request.conversation))
+            if resuming and (why := nothing_to_resume(state, budget, bool(self._steering))):
                 return self._repeat_result(why)
-            await recover(agent)
-            record_start(agent, budget)
+            await recover_crashed_run(shared.recorder, shared.options, resuming=resuming)
+            if not resuming:
+                deliver_steering(agent)
+            agent.record(start_event(request, shared.options, budget, state.run))
             self._begun = True
             for text in self._steering:
                 self.steer(text)
@@ -178,7 +175,7 @@ class Supervisor:
                 await agent.flush()
             self._tell_unstored_end(finished_event(State(), self._ending, agent.clock.now()))
             return self.snapshot(self._ending)
-        close_open_work(shared, shared.root, "")
+        shared.close_open_work(shared.root)
         if shared.root.steering:
             agent.record(WarningRaised(UNDELIVERED))
         end = finished_event(shared.root, self._ending, agent.clock.now())
@@ -188,7 +185,7 @@ class Supervisor:
         except JournalError as error:
             end = finished_event(shared.root, failure(error), agent.clock.now())
             if isinstance(error, ConversationBusy):
-                shared.wiring.at_end.clear()  # The run goes on elsewhere, and its end is told there.
+                shared.wiring.at_end.clear()  # Another process has the run, and will call its hooks.
         shared.recorder.closed = True
         result = self._result(shared.root, end)
         for hook in shared.wiring.at_end:
