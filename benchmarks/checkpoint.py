@@ -14,7 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from tenuto import Agent, tool
+from tenuto import Agent, hosting, tool
 from tenuto.plugins.checkpoints import Checkpoints
 from tenuto.testing import ScriptedModel, call
 
@@ -49,8 +49,8 @@ def step_times(root: Path, name: str, plugins: list[Checkpoints]) -> list[float]
         return call(name, number=len(asked)) if len(asked) <= STEPS else "Done"
 
     asked: list[float] = []
-    agent = Agent(ScriptedModel(model), tools=[edit, look], _plugins=plugins, journal=root.parent / "home")
-    result = agent.run_sync("Go")
+    agent = Agent(ScriptedModel(model), tools=[edit, look], journal=root.parent / "home")
+    result = hosting.with_plugins(agent, plugins).run_sync("Go")
     assert result.ok and bool(result.files_changed) == (name == "edit" and bool(plugins)), result
     return [end - start for start, end in pairwise(asked)]
 

@@ -8,7 +8,7 @@ import tenuto as t
 from tenuto.core.model import ToolDefinition
 from tenuto.report.html.page import to_html
 from tenuto.report.html.timeline import spans_of
-from tenuto.report.steps import tell
+from tenuto.report.steps import agent_log
 from tenuto.testing import call, reply
 from tests.report.recording import events_of, record, store, until
 from tests.support.browser import CHROMIUM, Browser
@@ -129,11 +129,11 @@ def test_the_page_has_the_stop_reason_three_charts_with_the_guards_marks_and_a_b
 
 def test_the_timeline_shows_a_cut_request_and_skips_the_time_after_a_crash():
     record("late", ["Too late.", "Too late."], latency=999, budget=t.Budget(duration=100))
-    assert spans_of(tell(events_of("late")))[0].seconds == pytest.approx(85, abs=1)
+    assert spans_of(agent_log(events_of("late")))[0].seconds == pytest.approx(85, abs=1)
     stall()
     store("cut", [replace(e, time=e.time - 86_400) for e in until(events_of("stuck"), t.RequestStarted, 2)])
     record("cut", ["Done."], prompt=None, latency=1)
-    spans = [(span.kind, span.start, span.seconds) for span in spans_of(tell(events_of("cut")))]
+    spans = [(span.kind, span.start, span.seconds) for span in spans_of(agent_log(events_of("cut")))]
     assert spans == [("model", 0, 1), ("failed", 1, 3), ("failed", 4, 0), ("model", 4, 1)]
 
 

@@ -28,35 +28,35 @@ class Checkpoints:
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        keeper = _Keeper(runtime, self._workspace, self._private)
-        wiring.before_effects.append(keeper.before_effects)
-        wiring.after_effects.append(keeper.after_effects)
-        if keeper.at_work:
-            await keeper.save("after", crashed=True)
+        run = _RunCheckpoints(runtime, self._workspace, self._private)
+        wiring.before_effects.append(run.before_effects)
+        wiring.after_effects.append(run.after_effects)
+        if run.span_open:
+            await run.save("after", crashed=True)
         try:
             yield
         finally:
             try:
-                if keeper.at_work:
-                    await keeper.save("after")
+                if run.span_open:
+                    await run.save("after")
             finally:
-                keeper.stop_heartbeat()
+                run.stop_heartbeat()
 
 
-class _Keeper:
+class _RunCheckpoints:
     """One run's checkpoints. What changes between a "before" and the next checkpoint is the run's doing."""
 
     def __init__(self, runtime: Runtime, workspace: Path, private: Collection[Path]) -> None:
         self._runtime = runtime
         self._workspace = workspace
         self._private = private
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._busy: set[State] = set()
         self._heartbeat: Heartbeat | None = None
         self._warned = self._off = False
 
     @property
-    def at_work(self) -> bool:
+    def span_open(self) -> bool:
         saved = self._runtime.root.run.checkpoints.get(str(self._workspace))
         return saved is not None and saved[1].phase == "before"
 
@@ -67,12 +67,12 @@ class _Keeper:
     async def after_effects(self, runtime: Runtime) -> None:
         self._busy = {state for state in self._busy if state.batch and state is not runtime.state}
         # A sub-agent's batch or a background process may still be writing.
-        if self.at_work:
+        if self.span_open:
             await self.save("before" if self._busy or runtime.root.processes else "after")
 
     async def save(self, phase: Literal["before", "after"], *, crashed: bool = False) -> None:
         runtime = self._runtime
-        async with self._turn:
+        async with self._lock:
             if self._off:
                 return
             assert runtime.root.run.started
@@ -82,7 +82,7 @@ class _Keeper:
             try:
                 tree, changed = await in_thread(self._snapshot, span, run_id if crashed else None)
             except CheckpointError as error:
-                self._give_warning(error)
+                self._warn(error)
                 return
             if changed:
                 runtime.record(changed)
@@ -109,16 +109,15 @@ class _Keeper:
                 tree = snapshot_after_crash(git, conversation, crashed_run, span[1], self._private)
             else:
                 tree = snapshot(git, conversation, self._private)
-            if not span:
-                return tree, None
-            touched = [path for path, change in changes(git, span[1], tree).items() if not change.late]
-            if not touched:
+            found = changes(git, span[1], tree) if span else {}
+            touched = [path for path, change in found.items() if not change.after_crash]
+            if not (span and touched):
                 return tree, None
             differing = set(touched) if span[0] == span[1] else changes(git, span[0], tree)
         paths = tuple(encodable(path) for path in touched if path in differing)
         return tree, FilesChanged(paths, tuple(encodable(path) for path in touched if path not in differing))
 
-    def _give_warning(self, error: CheckpointError) -> None:
+    def _warn(self, error: CheckpointError) -> None:
         self._off = isinstance(error, NoCheckpoints)
         if not self._warned:
             self._warned = True

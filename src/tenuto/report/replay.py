@@ -1,4 +1,4 @@
-"""The guards of a live run, asked about a recorded one: its steps become events, folded by the same State."""
+"""Running the guards over a recorded run. Its steps become events, which State folds as in a live run."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from tenuto.report.atif.read import Step, Trajectory
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """Each number is the id of the step after which a guard spoke."""
+    """Each number is the id of the step after which a guard acted."""
 
     nudged_at: list[int]
     stopped_at: int | None = None

@@ -10,14 +10,14 @@ from tenuto.core import events as ev
 from tenuto.core.messages import Message, ToolResult
 from tenuto.core.state import State
 from tenuto.core.usage import Spend
-from tenuto.report.steps import Story, tell
+from tenuto.report.steps import AgentLog, agent_log
 
 
 @dataclass(slots=True)
 class ToolStats:
     calls: int = 0
     errors: int = 0
-    """Calls that ended in any way but well."""
+    """Calls whose state is not `ok`."""
     seconds: float = 0.0
     input_tokens: int = 0
     """An estimate for its results, each counted again for every billed request that carried it."""
@@ -32,39 +32,38 @@ class Stats:
     stop_reasons: Counter[str] = field(default_factory=Counter)
 
     def add(self, events: Sequence[ev.Event], live: bool = False) -> None:
-        """Count one conversation in."""
-        story = tell(events)
+        """Add one conversation to the totals."""
+        log = agent_log(events)
         self.counts["conversations"] += 1
-        self.stop_reasons.update(_endings(story, "live" if live else "crashed"))
-        for agent in story.family():
+        self.stop_reasons.update(_endings(log, "live" if live else "crashed"))
+        for agent in log.agents():
             self._count(agent)
             # A request that is in flight, or that a crash cut, has no bill yet.
             self.spend.unpriced |= agent.request is not None
-        self._bill(events)
+        self._add_usage(events)
 
-    def _count(self, agent: Story) -> None:
-        if agent.path:
-            self.counts["subagents"] += 1
-        else:
-            self.counts["iterations"] += sum(turn.reply.purpose == "step" for turn in agent.turns)
+    def _count(self, agent: AgentLog) -> None:
+        self.counts.update({"subagents": 1} if agent.path else {"iterations": agent.iterations})
         self.counts["retries"] += sum(isinstance(entry, ev.RetryScheduled) for entry in agent.entries)
         self.counts["nudges"] += sum(isinstance(entry, ev.GuardNudged) for entry in agent.entries)
         for made in agent.calls:
             tool = self.tools[made.call.name]
             tool.calls += 1
-            tool.errors += made.finished is not None and made.finished.state != "ok"
+            tool.errors += made.failed
             tool.seconds += made.seconds
 
-    def _bill(self, events: Iterable[ev.Event]) -> None:
-        root, loads = State(), defaultdict[str, _Load](_Load)
+    def _add_usage(self, events: Iterable[ev.Event]) -> None:
+        root, results = State(), defaultdict[str, _ResultTokens](_ResultTokens)
         for event in events:
             if isinstance(event, ev.ReplyReceived | ev.RequestFailed) and event.usage.total_tokens:
-                state = _state_of(root, event.agent)
+                state = root
+                for call_id in filter(None, event.agent.split("/")):
+                    state = state.children[call_id]
                 self.counts["requests"] += 1
                 self.spend.add(event.usage, event.cost_usd)
                 if request := state.history.request:
                     self.models[request.model].add(event.usage, event.cost_usd)
-                    for name, tokens in loads[event.agent].carried(state, request).items():
+                    for name, tokens in results[event.agent].carried(state, request).items():
                         self.tools[name].input_tokens += tokens
             root.apply(event)
 
@@ -92,10 +91,10 @@ def _figures(spend: Spend) -> dict[str, Any]:
     }
 
 
-def _endings(story: Story, unended: str) -> list[str]:
-    """One for each run: a resume takes back the end that came before it."""
+def _endings(log: AgentLog, unended: str) -> list[str]:
+    """One for each run: a resume replaces the ending before it."""
     endings: list[str] = []
-    for entry in story.entries:
+    for entry in log.entries:
         if isinstance(entry, ev.RunStarted):
             endings.append(unended)
         elif isinstance(entry, ev.RunResumed | ev.RunFinished):
@@ -103,13 +102,7 @@ def _endings(story: Story, unended: str) -> list[str]:
     return endings
 
 
-def _state_of(state: State, path: str) -> State:
-    for call_id in path.split("/") if path else ():
-        state = state.children[call_id]
-    return state
-
-
-class _Load:
+class _ResultTokens:
     """The tokens of each tool's results in one agent's history. It measures only what is new."""
 
     def __init__(self) -> None:

@@ -5,6 +5,7 @@ The history that the model sees gets rewritten. This has everything, as it first
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from tenuto.core import events as ev
 from tenuto.core.messages import ToolCall
@@ -17,8 +18,12 @@ class Call:
     started: ev.ToolStarted | None = None
     finished: ev.ToolFinished | None = None
     seconds: float = 0.0
-    child: "Story | None" = None
+    child: "AgentLog | None" = None
     """The sub-agent that it started."""
+
+    @property
+    def failed(self) -> bool:
+        return self.finished is not None and self.finished.state != "ok"
 
 
 @dataclass(slots=True)
@@ -31,12 +36,12 @@ class Turn:
 
     @property
     def is_step(self) -> bool:
-        """An iteration or a closing answer. A summary is a request on the side."""
+        """An iteration or a closing answer, and not a summary of the context."""
         return self.reply.purpose != "summary"
 
 
 @dataclass(slots=True)
-class Attempt:
+class FailedRequest:
     """A request that gave no reply."""
 
     request: ev.RequestStarted
@@ -45,11 +50,11 @@ class Attempt:
 
 
 @dataclass(slots=True)
-class Story:
-    """One agent's part."""
+class AgentLog:
+    """What one agent did, in order."""
 
     path: str = ""
-    entries: list[Turn | Attempt | ev.Event] = field(default_factory=list)
+    entries: list[Turn | FailedRequest | ev.Event] = field(default_factory=list)
     spend: Spend = field(default_factory=Spend)
     """With that of its sub-agents."""
     start: ev.RunStarted | ev.RunResumed | None = None
@@ -64,86 +69,82 @@ class Story:
         return [entry for entry in self.entries if isinstance(entry, Turn)]
 
     @property
-    def steps(self) -> list[Turn]:
-        return [turn for turn in self.turns if turn.is_step]
+    def iterations(self) -> int:
+        return sum(turn.reply.purpose == "step" for turn in self.turns)
 
     @property
     def calls(self) -> list[Call]:
         return [call for turn in self.turns for call in turn.calls]
 
-    def family(self) -> Iterator["Story"]:
+    def agents(self) -> Iterator["AgentLog"]:
         """Itself, and its sub-agents at every depth."""
         yield self
         for call in self.calls:
             if call.child:
-                yield from call.child.family()
+                yield from call.child.agents()
 
 
-def tell(events: Iterable[ev.Event]) -> Story:
-    teller = _Teller()
+def agent_log(events: Iterable[ev.Event]) -> AgentLog:
+    builder = _LogBuilder()
     for event in events:
-        teller.add(event)
-    return teller.stories[""]
+        builder.add(event)
+    return builder.logs[""]
 
 
-class _Teller:
+class _LogBuilder:
     def __init__(self) -> None:
-        self.stories = {"": Story()}
+        self.logs = {"": AgentLog()}
         self._calls: dict[tuple[str, str], Call] = {}
-        self._cut: list[tuple[Call | Attempt, float]] = []
+        self._unfinished: list[tuple[Call | FailedRequest, float]] = []
 
     def add(self, event: ev.Event) -> None:
-        if event.agent not in self.stories:
-            story = self.stories[event.agent] = Story(event.agent)
+        if event.agent not in self.logs:
+            log = self.logs[event.agent] = AgentLog(event.agent)
             parent, _, call_id = event.agent.rpartition("/")
             if call := self._calls.get((parent, call_id)):
-                call.child = story
+                call.child = log
         if isinstance(event, ev.ReplyReceived | ev.RequestFailed):
-            for story in filter(None, map(self.stories.get, _lineage(event.agent))):
-                story.spend.add(event.usage, event.cost_usd)
-        self._enter(self.stories[event.agent], event)
-        if self._cut:
-            self._time_the_cut(event)
+            paths = ["", *accumulate(event.agent.split("/"), "{}/{}".format)] if event.agent else [""]
+            for log in filter(None, map(self.logs.get, paths)):
+                log.spend.add(event.usage, event.cost_usd)
+        self._enter(self.logs[event.agent], event)
+        if self._unfinished:
+            self._time_unfinished(event)
 
-    def _enter(self, story: Story, event: ev.Event) -> None:
+    def _enter(self, log: AgentLog, event: ev.Event) -> None:
         match event:
             case ev.RequestStarted():
-                story.request = event
+                log.request = event
             case ev.ReplyReceived():
                 calls = [Call(call) for call in event.message.tool_calls]
-                self._calls.update(((story.path, made.call.id), made) for made in calls)
-                story.entries.append(Turn(story.request, event, calls, replace(story.spend)))
-                story.request = None
-            case ev.RequestFailed() if story.request:
-                story.entries.append(attempt := Attempt(story.request, event))
-                self._cut.append((attempt, event.time - story.request.time))
-                story.request = None
-            case ev.ToolStarted() if made := self._calls.get((story.path, event.call_id)):
+                self._calls.update(((log.path, made.call.id), made) for made in calls)
+                log.entries.append(Turn(log.request, event, calls, replace(log.spend)))
+                log.request = None
+            case ev.RequestFailed() if log.request:
+                log.entries.append(attempt := FailedRequest(log.request, event))
+                self._unfinished.append((attempt, event.time - log.request.time))
+                log.request = None
+            case ev.ToolStarted() if made := self._calls.get((log.path, event.call_id)):
                 made.started = event
-            case ev.ToolFinished() if made := self._calls.get((story.path, event.call_id)):
+            case ev.ToolFinished() if made := self._calls.get((log.path, event.call_id)):
                 made.finished, made.seconds = event, event.seconds
                 if made.started and event.state == "interrupted":
-                    self._cut.append((made, event.time - made.started.time))
+                    self._unfinished.append((made, event.time - made.started.time))
             case _:
-                story.entries.append(event)
+                log.entries.append(event)
                 if isinstance(event, ev.RunStarted | ev.RunResumed):
-                    story.start, story.end = event, None
+                    log.start, log.end = event, None
                 elif isinstance(event, ev.RunFinished):
-                    story.end = event
+                    log.end = event
 
-    def _time_the_cut(self, event: ev.Event) -> None:
-        """What a crash cut is closed by the next run, maybe days later, and so its length is unknown."""
+    def _time_unfinished(self, event: ev.Event) -> None:
+        """Work that a crash cut short is closed by the next run, maybe days later, so it gets no duration."""
         if isinstance(event, ev.RunFinished) and not event.agent:
             same_process = event.seconds > 0
         elif isinstance(event, ev.RequestStarted | ev.RetryScheduled | ev.ToolStarted | ev.RunResumed):
             same_process = not isinstance(event, ev.RunResumed)
         else:
             return
-        for item, seconds in self._cut if same_process else ():
+        for item, seconds in self._unfinished if same_process else ():
             item.seconds = max(seconds, 0.0)
-        self._cut.clear()
-
-
-def _lineage(path: str) -> list[str]:
-    ids = path.split("/") if path else []
-    return ["/".join(ids[:depth]) for depth in range(len(ids) + 1)]
+        self._unfinished.clear()

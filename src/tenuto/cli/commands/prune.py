@@ -10,6 +10,7 @@ from tenuto.config.settings import Settings
 from tenuto.core.errors import JournalError
 from tenuto.journal.store import Conversation, Store, busy
 from tenuto.session.conversations import opened, resolve
+from tenuto.session.describe import counted
 from tenuto.util.errors import SettingsError
 from tenuto.util.tasks import in_thread, run_to_end
 from tenuto.util.text import one_line
@@ -42,12 +43,12 @@ def command(
             chosen = await _choose(store, names, before)
             for conversation in chosen[:_LISTED]:
                 click.echo(f"{one_line(conversation.id)}  {one_line(conversation.prompt, 60)}")
-            if chosen and not yes and not agreed(f"Delete {_counted(len(chosen))} for good?"):
+            if chosen and not yes and not agreed(f"Delete {counted(len(chosen), 'conversation')} for good?"):
                 click.echo("Nothing was deleted.")
                 return 1
             gone = await _delete(store, [conversation.id for conversation in chosen])
         hint = "" if chosen or everything else f" None is older than {age}; see --older-than and --all."
-        click.echo(f"Deleted {_counted(len(gone))}.{hint}")
+        click.echo(f"Deleted {counted(len(gone), 'conversation')}.{hint}")
         return 0
 
     return run_to_end(go())
@@ -76,7 +77,3 @@ async def _delete(store: Store, names: list[str]) -> list[str]:
         gone = await store.prune(names)
     await in_thread(prune_checkpoints, gone, known, stale)
     return gone
-
-
-def _counted(count: int) -> str:
-    return f"{count} conversation{'s' * (count != 1)}"

@@ -54,20 +54,17 @@ def command(
                 continue
             verdicts.append(verdict := replay(found, stall, max_iterations))
             if as_json:
-                print(
-                    json.dumps(
-                        {"id": found.id, "nudged_at": verdict.nudged_at, "stopped_at": verdict.stopped_at}
-                    )
-                )
-            elif told := _told(verdict):
-                print(f"{one_line(found.id or path, 1_000)}: {told}")
+                line = {"id": found.id, "nudged_at": verdict.nudged_at, "stopped_at": verdict.stopped_at}
+                print(json.dumps(line))
+            elif summary := _summary(verdict):
+                print(f"{one_line(found.id or path, 1_000)}: {summary}")
     if verdicts and not as_json:
         nudged, stopped = sum(bool(v.nudged_at) for v in verdicts), sum(bool(v.reason) for v in verdicts)
         print(f"{counted(len(verdicts), 'run')}: {nudged:,} nudged, {stopped:,} stopped.")
     return status
 
 
-def _told(verdict: Verdict) -> str:
+def _summary(verdict: Verdict) -> str:
     parts = [f"nudged at step {', '.join(map(str, verdict.nudged_at))}"] if verdict.nudged_at else []
     parts += [f"stopped at step {verdict.stopped_at} ({verdict.reason})"] if verdict.reason else []
     return "; ".join(parts)

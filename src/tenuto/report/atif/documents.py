@@ -18,7 +18,7 @@ MOST_BRACKETS = 4_000_000
 
 _FILE_TOO_LARGE = f"It is larger than {FILE_BYTES // MB} MB. Split it into smaller files."
 _TOO_LARGE = f"The document is larger than {DOCUMENT_CHARS // MB} MB."
-_BLANK = re.compile(r"[\s\ufeff]*")
+_NOT_BLANK = re.compile(r"[^\s\ufeff]")
 # Python's writers leave NaN in metrics, and hand-made files leave tabs in strings.
 _DECODER = json.JSONDecoder(parse_constant=str, strict=False)
 
@@ -31,8 +31,9 @@ class Malformed:
 
 def read_documents(data: bytes, name: str) -> Iterator[tuple[int, object] | Malformed]:
     """A bad line of JSON Lines is skipped. In a file laid out otherwise, nothing after a fault is read."""
+    is_gzip = data.startswith(b"\x1f\x8b")
     try:
-        data = _unpacked(data)
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(FILE_BYTES + 1) if is_gzip else data
     except (OSError, EOFError, zlib.error) as error:
         yield Malformed(1, f"The gzip data is damaged or cut short: {error}.")
         return
@@ -46,10 +47,6 @@ def read_documents(data: bytes, name: str) -> Iterator[tuple[int, object] | Malf
         end = _line_end(text, at) if by_line else len(text)
         yield from _values(text[at:end], line)
         at = end
-
-
-def _unpacked(data: bytes) -> bytes:
-    return gzip.open(io.BytesIO(data)).read(FILE_BYTES + 1) if data.startswith(b"\x1f\x8b") else data
 
 
 def _is_by_line(text: str, name: str) -> bool:
@@ -86,8 +83,7 @@ def _values(text: str, line: int) -> Iterator[tuple[int, object] | Malformed]:
 
 
 def _skip_blank(text: str, at: int) -> int:
-    blank = _BLANK.match(text, at)
-    return blank.end() if blank else at
+    return found.start() if (found := _NOT_BLANK.search(text, at)) else len(text)
 
 
 def _line_end(text: str, at: int) -> int:

@@ -30,8 +30,6 @@ class Call:
     arguments: dict[str, Any]
     result: str
     is_error: bool
-    chars: int
-    """The length of the whole result, of which `result` may be a part."""
     digest: str | None
     """As in `ToolFinished`."""
 
@@ -162,7 +160,7 @@ def _results_by_call(calls: list[_Call], results: list[_Result]) -> list[list[_R
     if len(loose) != len(waiting) and loose:
         # One digest serves them all, or many calls and a long result would take their product in time.
         whole = _call(_Call(""), loose)
-        extra = {"is_error": whole.is_error, "chars": whole.chars, "stall_digest": whole.digest}
+        extra = {"is_error": whole.is_error, "stall_digest": whole.digest}
         loose = [_Result(None, whole.result, extra)] * len(waiting)
     for share, result in zip(waiting, loose, strict=False):
         share.append(result)
@@ -173,19 +171,18 @@ def _call(call: _Call, results: list[_Result]) -> Call:
     texts = [_text(result.content) for result in results]
     text, extra = "\n".join(texts), (results[0].extra if len(results) == 1 else None) or {}
     failed = any((result.extra or {}).get("is_error") in (True, "true", "True") for result in results)
-    chars, digest = extra.get("chars"), extra.get("stall_digest", False)
+    digest = extra.get("stall_digest", False)
     return Call(
         encodable(call.function_name),
         _arguments(call.arguments),
         text,
         failed,
-        chars if isinstance(chars, int) and chars > len(text) else len(text),
         digest if isinstance(digest, str | None) else result_digest(text),
     )
 
 
 def _arguments(value: object) -> dict[str, Any]:
-    """Arguments that are no object still tell one call from another."""
+    """Arguments that aren't a JSON object are wrapped in one, so that calls can still be compared."""
     parsed = parse_call("", "", value)
     if parsed.problem is None:
         return parsed.arguments

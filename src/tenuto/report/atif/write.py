@@ -8,95 +8,94 @@ from typing import Any
 
 from tenuto.core import events as ev
 from tenuto.core.messages import Image
-from tenuto.report.steps import Attempt, Call, Story, Turn, tell
+from tenuto.core.model import ToolDefinition
+from tenuto.report.steps import AgentLog, Call, FailedRequest, Turn, agent_log
 
 SCHEMA_VERSION = "ATIF-v1.8"
 Json = dict[str, Any]
 
 
 def to_atif(conversation: str, events: Iterable[ev.Event]) -> Json:
-    return _document(conversation, tell(events), version("tenuto"))
+    return _document(conversation, agent_log(events), version("tenuto"))
 
 
-def _document(conversation: str, story: Story, release: str) -> Json:
-    found = [step for entry in story.entries if (step := _step(entry))]
+def _document(conversation: str, log: AgentLog, release: str) -> Json:
+    found = [step for entry in log.entries if (step := _step(entry))]
     steps = [{"step_id": number, **step} for number, step in enumerate(found, 1)]
-    setups = [entry for entry in story.entries if isinstance(entry, ev.SetupChanged)]
-    tools = {tool.name: tool for setup in setups for tool in setup.tools}
-    children = [call.child for call in story.calls if call.child]
-    usage, end = story.spend.usage, story.end
-    return _present(
+    setups = [entry for entry in log.entries if isinstance(entry, ev.SetupChanged)]
+    tools = {tool.name: _definition(tool) for setup in setups for tool in setup.tools}
+    children = [call.child for call in log.calls if call.child]
+    usage, end = log.spend.usage, log.end
+    return _without_none(
         schema_version=SCHEMA_VERSION,
         session_id=conversation,
-        trajectory_id=story.path or None,
-        agent=_present(
+        trajectory_id=log.path or None,
+        agent=_without_none(
             name="tenuto",
             version=release,
-            model_name=story.start and story.start.model,
-            tool_definitions=[_definition(t.name, t.description, t.parameters) for t in tools.values()]
-            or None,
+            model_name=log.start and log.start.model,
+            tool_definitions=list(tools.values()) or None,
         ),
         steps=steps,
-        final_metrics=_present(
+        final_metrics=_without_none(
             total_prompt_tokens=usage.input_tokens,
             total_completion_tokens=usage.output_tokens,
             total_cached_tokens=usage.cache_read_tokens,
-            total_cost_usd=story.spend.cost_usd,
+            total_cost_usd=log.spend.cost_usd,
             total_steps=len(steps),
         ),
         subagent_trajectories=[_document(conversation, child, release) for child in children] or None,
-        extra=end and _present(stop_reason=end.stop_reason, answer=end.answer, error=end.error),
+        extra=end and _without_none(stop_reason=end.stop_reason, answer=end.answer, error=end.error),
     )
 
 
-def _definition(name: str, description: str, parameters: object) -> Json:
-    return {
-        "type": "function",
-        "function": {"name": name, "description": description, "parameters": parameters},
-    }
+def _definition(tool: ToolDefinition) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
 
 
-def _step(entry: Turn | Attempt | ev.Event) -> Json | None:
+def _step(entry: Turn | FailedRequest | ev.Event) -> Json | None:
     match entry:
         case Turn(reply=reply) if reply.purpose == "summary":
-            return _said("system", reply, reply.message.content, purpose="summary", usage=asdict(reply.usage))
+            usage = asdict(reply.usage)
+            return _message("system", reply, reply.message.content, purpose="summary", usage=usage)
         case Turn():
             return _agent_step(entry)
         case ev.RunStarted():
             prompt = _with_images(entry.prompt.content, entry.prompt.images)
-            return _said("user", entry, prompt, run_id=entry.run_id)
+            return _message("user", entry, prompt, run_id=entry.run_id)
         case ev.SteeringDelivered():
-            return _said("user", entry, entry.text, steering=True)
+            return _message("user", entry, entry.text, steering=True)
         case ev.SetupChanged() if entry.system:
-            return _said("system", entry, entry.system)
+            return _message("system", entry, entry.system)
         case ev.GuardNudged() | ev.GuardStopped():
-            return _said("system", entry, entry.text, event=entry.type, guard=entry.guard)
+            return _message("system", entry, entry.text, event=entry.type, guard=entry.guard)
         case ev.NoticeAdded():
-            return _said("system", entry, entry.text, event=entry.type, cause=entry.cause)
-        case Attempt(failed=failed) if failed.kept_text:
-            return _said("agent", failed, failed.kept_text, purpose="interrupted")
+            return _message("system", entry, entry.text, event=entry.type, cause=entry.cause)
+        case FailedRequest(failed=failed) if failed.kept_text:
+            return _message("agent", failed, failed.kept_text, purpose="interrupted")
         case ev.ContextRewritten():
             text = f"Context {entry.kind}: {entry.tokens_before} to {entry.tokens_after} tokens."
-            return _said("system", entry, text, event=entry.type, kind=entry.kind)
+            return _message("system", entry, text, event=entry.type, kind=entry.kind)
     return None
 
 
-def _said(source: str, event: ev.Event, text: str, /, **extra: object) -> Json:
+def _message(source: str, event: ev.Event, text: str, /, **extra: object) -> Json:
     when = datetime.fromtimestamp(event.time, UTC).isoformat(timespec="milliseconds")
-    return _present(timestamp=when, source=source, message=text, extra=extra or None)
+    return _without_none(timestamp=when, source=source, message=text, extra=extra or None)
 
 
 def _agent_step(turn: Turn) -> Json:
     reply, usage = turn.reply, turn.reply.usage
     calls = [made.call for made in turn.calls]
     results = [_result(made, made.finished) for made in turn.calls]
-    return _said("agent", reply, reply.message.content, purpose=reply.purpose) | _present(
+    return _message("agent", reply, reply.message.content, purpose=reply.purpose) | _without_none(
         model_name=turn.request and turn.request.model,
         reasoning_content=reply.message.reasoning or None,
         tool_calls=[{"tool_call_id": c.id, "function_name": c.name, "arguments": c.arguments} for c in calls]
         or None,
         observation={"results": results} if results else None,
-        metrics=_present(
+        metrics=_without_none(
             prompt_tokens=usage.input_tokens,
             completion_tokens=usage.output_tokens,
             cached_tokens=usage.cache_read_tokens,
@@ -115,7 +114,7 @@ def _result(made: Call, end: ev.ToolFinished | None) -> Json:
     if end:
         chars = len(end.content) + end.clipped_chars
         extra |= {"is_error": end.state != "ok", "state": end.state, "chars": chars, "seconds": made.seconds}
-    return _present(
+    return _without_none(
         source_call_id=made.call.id,
         content=end and _with_images(end.content, end.images),
         subagent_trajectory_ref=made.child and [{"trajectory_id": made.child.path}],
@@ -128,5 +127,5 @@ def _with_images(text: str, images: tuple[Image, ...]) -> str:
     return "\n".join([text, *(f"[{image.media_type}, {len(image.data):,} bytes]" for image in images)])
 
 
-def _present(**fields: object) -> Json:
+def _without_none(**fields: object) -> Json:
     return {name: value for name, value in fields.items() if value is not None}

@@ -1,6 +1,6 @@
 """Context size, spend and cache hits by step, as SVG, with the guards' actions marked.
 
-Shapes are stretched to the page's width. Text is placed by percentages, so that it never is.
+Shapes are stretched to the page's width. Text is placed by percentages, so that it keeps its shape.
 """
 
 import math
@@ -9,17 +9,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from tenuto.report.html.marks import CHARTED, Mark, mark_of
+from tenuto.core.usage import Spend
 from tenuto.report.html.markup import Markup, tag
-from tenuto.report.steps import Story, Turn
+from tenuto.report.html.notes import CHARTED, Note, note_of
+from tenuto.report.steps import AgentLog, Turn
 from tenuto.session.figures import money, percent, short
 from tenuto.util.text import one_line
 
 MOST_TARGETS = 250
-"""Places to point at in a chart. Beyond that they would be too thin to hit."""
+"""Click targets in a chart. Beyond that they would be too thin to hit."""
 MOST_DOTS = 40
 MOST_LINES = 12
-"""With more marks than this, only the guards' get a line through the chart."""
+"""With more notes than this, only the guards' get a line through the chart."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,16 +34,16 @@ class _Series:
     top: float | None = None
 
 
-def charts(story: Story) -> Markup:
-    steps = story.steps
+def charts(log: AgentLog) -> Markup:
+    steps = [turn for turn in log.turns if turn.is_step]
     if not steps:
         return tag("p.muted", "The model gave no reply, so there is nothing to draw.")
-    marks = _marks(story)
-    kinds = {mark.kind for found in marks.values() for mark in found}
+    notes = _notes(log)
+    kinds = {note.kind for found in notes.values() for note in found}
     keys = [tag("span", tag(f"b.{kind}", s), text) for kind, (s, text) in CHARTED.items() if kind in kinds]
     if any(map(_has_notice, steps)):
         keys.append(tag("span", tag("b.swatch"), "requests with a notice"))
-    figures = (_chart(series, steps, marks) for series in _series(story))
+    figures = (_chart(series, steps, notes) for series in _series(steps, log.spend))
     return tag("div.card", figures, tag("div.legend", keys, tag("span.muted", "Click a step to read it.")))
 
 
@@ -58,8 +59,7 @@ def share(part: float, whole: float) -> str:
     return f"{100 * part / whole:.3f}%"
 
 
-def _series(story: Story) -> Iterator[_Series]:
-    steps, spend = story.steps, story.spend
+def _series(steps: Sequence[Turn], spend: Spend) -> Iterator[_Series]:
     usages = [step.reply.usage for step in steps]
     sizes: list[float] = [usage.input_tokens for usage in usages]
     request = steps[sizes.index(max(sizes))].request
@@ -87,22 +87,22 @@ def _tokens(number: float) -> str:
     return f"{number:,.0f} tokens"
 
 
-def _marks(story: Story) -> dict[int, list[Mark]]:
+def _notes(log: AgentLog) -> dict[int, list[Note]]:
     """By the number of the step that they came after."""
-    number, marks = 0, dict[int, list[Mark]]()
-    for entry in story.entries:
+    number, notes = 0, dict[int, list[Note]]()
+    for entry in log.entries:
         if isinstance(entry, Turn):
             number += entry.is_step
-        elif (mark := mark_of(entry)) and mark.kind in CHARTED and (number or mark.kind != "person"):
-            marks.setdefault(number, []).append(mark)
-    return marks
+        elif (note := note_of(entry)) and note.kind in CHARTED and (number or note.kind != "person"):
+            notes.setdefault(number, []).append(note)
+    return notes
 
 
 def _has_notice(step: Turn) -> bool:
     return bool(step.request and step.request.notice)
 
 
-def _chart(series: _Series, steps: Sequence[Turn], marks: dict[int, list[Mark]]) -> Markup:
+def _chart(series: _Series, steps: Sequence[Turn], notes: dict[int, list[Note]]) -> Markup:
     values, count = series.values, len(series.values)
     levels = ticks(series.top or max(values) or 1.0, 2 if series.top else 4, 1 if series.tick is short else 0)
     top = levels[-1]
@@ -125,7 +125,7 @@ def _chart(series: _Series, steps: Sequence[Turn], marks: dict[int, list[Mark]])
         shapes,
         dots,
         _targets(series),
-        (_marks_after(number, found, count, len(marks) > MOST_LINES) for number, found in marks.items()),
+        (_notes_after(number, found, count, len(notes) > MOST_LINES) for number, found in notes.items()),
         role="img",
         aria_label=f"{series.title} by step: {series.remark}",
     )
@@ -162,15 +162,21 @@ def _targets(series: _Series) -> Iterator[Markup]:
         yield tag("rect.target", title, x=x, width=width, height="100%", data_step=index + 1)
 
 
-def _marks_after(number: int, marks: list[Mark], count: int, crowded: bool) -> Iterator[Markup]:
+def _notes_after(number: int, notes: list[Note], count: int, crowded: bool) -> Iterator[Markup]:
     """One of each kind, side by side."""
-    x, kinds = share(number, count), {mark.kind: mark for mark in marks}
-    for place, mark in enumerate(kinds.values()):
-        lined = mark.kind in ("nudge", "stop") or not (crowded or place)
+    x, kinds = share(number, count), {note.kind: note for note in notes}
+    for place, note in enumerate(kinds.values()):
+        lined = note.kind in ("nudge", "stop") or not (crowded or place)
         yield tag(
-            f"g.mark.{mark.kind}",
-            tag("title", f"After step {number:,}. {mark.label}: {one_line(mark.text)}"),
+            f"g.mark.{note.kind}",
+            tag("title", f"After step {number:,}. {note.label}: {one_line(note.text)}"),
             tag("line", x1=x, x2=x, y2="100%") if lined else None,
-            tag("text", CHARTED[mark.kind][0], x=x, y=-4, dx=place * (-12 if number > count * 0.9 else 12)),
+            tag(
+                "text",
+                CHARTED[note.kind][0],
+                x=x,
+                y=-4,
+                dx=place * (-12 if number > count * 0.9 else 12),
+            ),
             data_step=max(number, 1),
         )

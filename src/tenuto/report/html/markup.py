@@ -7,6 +7,7 @@ from tenuto.util.text import printable
 
 LONGEST_TEXT = 200_000
 LONGEST_MARKDOWN = 50_000
+_MARKDOWN_RULES = "heading list fence code blockquote hr table emphasis backticks newline"
 
 
 class Markup(str):
@@ -46,19 +47,7 @@ def prose(text: str) -> Markup:
         return tag("div.text", text)
     from markdown_it import MarkdownIt
 
-    rules = [
-        "heading",
-        "list",
-        "fence",
-        "code",
-        "blockquote",
-        "hr",
-        "table",
-        "emphasis",
-        "backticks",
-        "newline",
-    ]
-    rendered = MarkdownIt("zero", {"breaks": True}).enable(rules).render(printable(text))
+    rendered = MarkdownIt("zero", {"breaks": True}).enable(_MARKDOWN_RULES.split()).render(printable(text))
     # The page's policy allows no style attribute, which is how a table's cells would be aligned.
     for cell in ("<th", "<td"):
         rendered = rendered.replace(f'{cell} style="text-align:', f'{cell} class="')

@@ -11,8 +11,8 @@ from tenuto.core.state import State
 from tenuto.report.html.charts import charts
 from tenuto.report.html.markup import Child, Markup, prose, tag
 from tenuto.report.html.timeline import spans_of, timeline, working_time
-from tenuto.report.html.transcript import transcript
-from tenuto.report.steps import Story, tell
+from tenuto.report.html.transcript import in_and_out, transcript
+from tenuto.report.steps import AgentLog, agent_log
 from tenuto.session.describe import counted
 from tenuto.session.figures import duration, money, percent, short
 from tenuto.util.text import one_line
@@ -26,20 +26,20 @@ _UNENDED = {
 
 
 def to_html(conversation: str, events: Sequence[ev.Event], live: bool = False) -> str:
-    story, state = tell(events), State()
+    log, state = agent_log(events), State()
     for event in events:
         state.apply(event)
-    spans = spans_of(story)
-    ending = story.end.stop_reason if story.end else "live" if live else "crashed"
+    spans = spans_of(log)
+    ending = log.end.stop_reason if log.end else "live" if live else "crashed"
     title = one_line(state.run.started.prompt.content, 240) if state.run.started else conversation
     body = tag(
         "main",
-        _header(conversation, title, ending, story),
-        tag("div.tiles", _tiles(story, working_time(spans))),
+        _header(conversation, title, ending, log),
+        tag("div.tiles", _tiles(log, working_time(spans))),
         _section("Answer", _answer(state, ending)),
-        _section("Step by step", charts(story)),
+        _section("Step by step", charts(log)),
         _section("Timeline", timeline(spans)),
-        _section("Transcript", transcript(story)),
+        _section("Transcript", transcript(log)),
     )
     return _document(f"{one_line(title, 60)} · Tenuto", body)
 
@@ -72,45 +72,36 @@ def _section(heading: str, content: Child) -> Markup:
     return tag("section", tag("h2", heading), content)
 
 
-def _header(conversation: str, title: str, ending: str, story: Story) -> Markup:
+def _header(conversation: str, title: str, ending: str, log: AgentLog) -> Markup:
     facts = [tag("span", "Conversation ", tag("code", conversation))]
-    if start := story.start:
+    if start := log.start:
         when = datetime.fromtimestamp(start.time, UTC)
         facts += [tag("span", tag("code", start.model)), tag("span", f"{when:%Y-%m-%d %H:%M} UTC")]
-    if (runs := sum(isinstance(entry, ev.RunStarted) for entry in story.entries)) > 1:
-        facts.append(
-            tag(
-                "span",
-                f"{runs:,} runs, of which this is the last. The figures cover them all; a limit is for one.",
-            )
-        )
+    if (runs := sum(isinstance(entry, ev.RunStarted) for entry in log.entries)) > 1:
+        text = f"{runs:,} runs, of which this is the last. The figures cover them all; a limit is for one."
+        facts.append(tag("span", text))
     badge = tag(f"span.badge.{_TONES.get(ending, 'partial')}", ending, id="stop-reason")
     return tag("header", tag("div.brand", "Tenuto"), tag("h1", title), tag("div.about", badge, facts))
 
 
-def _tiles(story: Story, seconds: float) -> Iterator[Markup]:
-    spend, usage, family = story.spend, story.spend.usage, list(story.family())
-    calls = [call for agent in family for call in agent.calls]
-    failed = sum(bool(call.finished and call.finished.state != "ok") for call in calls)
+def _tiles(log: AgentLog, seconds: float) -> Iterator[Markup]:
+    spend, usage, agents = log.spend, log.spend.usage, list(log.agents())
+    calls = [call for agent in agents for call in agent.calls]
+    failed = sum(call.failed for call in calls)
     # A run that is live, or that crashed, has recorded no time of its own.
-    seconds = max(seconds, sum(entry.seconds for entry in story.entries if isinstance(entry, ev.RunFinished)))
-    budget = story.start and story.start.budget
-    iterations = sum(turn.reply.purpose == "step" for turn in story.turns)
+    seconds = max(seconds, sum(entry.seconds for entry in log.entries if isinstance(entry, ev.RunFinished)))
+    budget = log.start and log.start.budget
     limits = (
         f"limit {budget.iterations:,}" if budget and budget.iterations else "no limit",
         f"cap {money(budget.cost_usd)}" if budget and budget.cost_usd else "no cap",
         f"limit {duration(budget.duration)}" if budget and budget.duration else "no limit",
     )
-    children = f", {counted(len(family) - 1, 'sub-agent')}" if len(family) > 1 else ""
+    children = f", {counted(len(agents) - 1, 'sub-agent')}" if len(agents) > 1 else ""
     for label, value, remark in (
-        ("Iterations", f"{iterations:,}", limits[0]),
+        ("Iterations", f"{log.iterations:,}", limits[0]),
         ("Priced spend" if spend.unpriced and spend.cost_usd else "Spend", money(spend.cost_usd), limits[1]),
         ("Time", duration(seconds), limits[2]),
-        (
-            "Tokens",
-            short(usage.total_tokens),
-            f"{short(usage.input_tokens)} in, {short(usage.output_tokens)} out",
-        ),
+        ("Tokens", short(usage.total_tokens), in_and_out(usage)),
         ("Cache hits", percent(spend.cache_hit_rate), "of the input"),
         ("Tool calls", f"{len(calls):,}", f"{failed:,} failed{children}"),
     ):

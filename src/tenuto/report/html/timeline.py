@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from tenuto.core.events import RetryScheduled
 from tenuto.report.html.charts import share, ticks
 from tenuto.report.html.markup import Markup, tag
-from tenuto.report.steps import Attempt, Story, Turn
+from tenuto.report.steps import AgentLog, FailedRequest, Turn
 from tenuto.session.describe import call_line
 from tenuto.session.figures import duration
 from tenuto.util.text import one_line
@@ -16,7 +16,7 @@ LONGEST_PAUSE = 2.0
 """Seconds with nothing running, as between runs. A longer pause is cut out."""
 MOST_LANES = 14
 _MODEL_LANES = ("the model", "sub-agents' model")
-"""With a space, which no tool's name has."""
+"""Each has a space in it, so that it can't be the name of a tool."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +29,9 @@ class Span:
     step: int
 
 
-def spans_of(story: Story) -> list[Span]:
+def spans_of(log: AgentLog) -> list[Span]:
     """In order of their start, on a clock that starts at 0 and skips the pauses."""
-    found = sorted(_spans(story), key=lambda span: span.start)
+    found = sorted(_spans(log), key=lambda span: span.start)
     skipped = busy_until = found[0].start if found else 0.0
     spans = []
     for span in found:
@@ -46,17 +46,17 @@ def working_time(spans: list[Span]) -> float:
     return max((span.start + span.seconds for span in spans), default=0.0)
 
 
-def _spans(story: Story, step: int = 0) -> Iterator[Span]:
+def _spans(log: AgentLog, step: int = 0) -> Iterator[Span]:
     """The spans of a sub-agent lead to the step that started it."""
-    lane = _MODEL_LANES[bool(story.path)]
-    for entry in story.entries:
+    lane = _MODEL_LANES[bool(log.path)]
+    for entry in log.entries:
         if isinstance(entry, RetryScheduled) and entry.seconds:
             yield Span("waits to retry", "retry", entry.time, entry.seconds, entry.error, max(step, 1))
-        if isinstance(entry, Attempt):
+        if isinstance(entry, FailedRequest):
             yield Span(lane, "failed", entry.request.time, entry.seconds, entry.failed.error, max(step, 1))
         if not isinstance(entry, Turn):
             continue
-        step += entry.is_step and not story.path
+        step += entry.is_step and not log.path
         if request := entry.request:
             seconds = max(entry.reply.time - request.time, 0.0)
             yield Span(lane, "model", request.time, seconds, request.model, step)

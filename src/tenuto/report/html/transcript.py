@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from tenuto.core.events import RunStarted
 from tenuto.core.messages import Artifact, Image
-from tenuto.report.html.marks import Mark, mark_of
+from tenuto.core.usage import Usage
 from tenuto.report.html.markup import Child, Markup, tag
-from tenuto.report.steps import Call, Story, Turn
+from tenuto.report.html.notes import Note, note_of
+from tenuto.report.steps import AgentLog, Call, Turn
 from tenuto.session.describe import as_text, call_line
 from tenuto.session.figures import duration, money, short
 from tenuto.util.text import MB, one_line
@@ -17,7 +18,7 @@ _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _DIFF_LINES = {"+": "ins", "-": "del", "@": "span.muted"}
 
 
-def transcript(story: Story) -> Markup:
+def transcript(log: AgentLog) -> Markup:
     controls = tag(
         "div.controls",
         tag("input", type="search", id="search", placeholder="Search the transcript", aria_label="Search"),
@@ -26,35 +27,43 @@ def transcript(story: Story) -> Markup:
         tag("button", "Unfold all", id="unfold"),
         tag("button", "Fold all", id="fold"),
     )
-    return tag("div", controls, tag("div.rows", _rows(story), id="rows"))
+    return tag("div", controls, tag("div.rows", _rows(log), id="rows"))
 
 
-def _rows(story: Story) -> Iterator[Markup]:
+def in_and_out(usage: Usage) -> str:
+    return f"{short(usage.input_tokens)} in, {short(usage.output_tokens)} out"
+
+
+def _rows(log: AgentLog) -> Iterator[Markup]:
     number = 0
-    for entry in story.entries:
+    for entry in log.entries:
         if isinstance(entry, Turn):
             number += entry.is_step
-            yield _turn(entry, number, None if story.path or not entry.is_step else f"step-{number}")
-        elif mark := mark_of(entry):
-            yield _remark(mark, entry.prompt.images if isinstance(entry, RunStarted) else ())
+            yield _turn(entry, number, None if log.path or not entry.is_step else f"step-{number}")
+        elif note := note_of(entry):
+            yield _note_row(note, entry.prompt.images if isinstance(entry, RunStarted) else ())
 
 
-def _remark(mark: Mark, images: Iterable[Image]) -> Markup:
-    trouble = "trouble" if mark.kind in ("nudge", "stop", "retry") else ""
-    gist = tag("span.gist", tag(f"b.{mark.kind}", mark.label), " ", tag("span.brief", one_line(mark.text)))
+def _note_row(note: Note, images: Iterable[Image]) -> Markup:
+    trouble = "trouble" if note.kind in ("nudge", "stop", "retry") else ""
+    gist = tag(
+        "span.gist",
+        tag(f"b.{note.kind}", note.label),
+        " ",
+        tag("span.brief", one_line(note.text)),
+    )
     return tag(
-        f"details.row.is-{mark.kind}.{trouble}",
+        f"details.row.is-{note.kind}.{trouble}",
         tag("summary", tag("span.number"), gist),
-        tag("div.body", tag("div.text", mark.text), map(_attachment, images)),
+        tag("div.body", tag("div.text", note.text), map(_attachment, images)),
     )
 
 
 def _turn(turn: Turn, number: int, anchor: str | None) -> Markup:
     reply, message = turn.reply, turn.reply.message
-    failed = sum(bool(made.finished and made.finished.state != "ok") for made in turn.calls)
+    failed = sum(made.failed for made in turn.calls)
     calls = one_line(", ".join(call_line(made.call.name, made.call.arguments) for made in turn.calls[:8]))
     label = {"closing": "Closing answer", "summary": "Summary"}.get(reply.purpose)
-    facts = f"{short(reply.usage.input_tokens)} in, {short(reply.usage.output_tokens)} out"
     summary = tag(
         "summary",
         tag("span.number", f"{number:,}" if turn.is_step else ""),
@@ -65,12 +74,12 @@ def _turn(turn: Turn, number: int, anchor: str | None) -> Markup:
             tag("span.brief", one_line(message.content)),
         ),
         tag("span.badge.bad", f"{failed} failed" if failed > 1 else "failed") if failed else None,
-        tag("span.facts", facts + (f", {money(reply.cost_usd)}" if reply.cost_usd else "")),
+        tag("span.facts", in_and_out(reply.usage) + (f", {money(reply.cost_usd)}" if reply.cost_usd else "")),
     )
     body = tag(
         "div.body",
-        _aside("Notice sent with the request", turn.request.notice if turn.request else None),
-        _aside("Reasoning", message.reasoning),
+        _folded("Notice sent with the request", turn.request.notice if turn.request else None),
+        _folded("Reasoning", message.reasoning),
         message.content and tag("div.text", message.content),
         map(_attachment, message.artifacts),
         map(_call, turn.calls),
@@ -78,7 +87,7 @@ def _turn(turn: Turn, number: int, anchor: str | None) -> Markup:
     return tag(f"details.row.{'trouble' if failed else ''}", summary, body, id=anchor)
 
 
-def _aside(label: str, text: str | None) -> Child:
+def _folded(label: str, text: str | None) -> Child:
     return text and tag("details.aside", tag("summary", label), tag("div.text.muted", text))
 
 

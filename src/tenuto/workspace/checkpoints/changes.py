@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tenuto.workspace.checkpoints.git import Git, split
 from tenuto.workspace.checkpoints.scan import ancestors
-from tenuto.workspace.checkpoints.snapshot import Note, read_note
+from tenuto.workspace.checkpoints.snapshot import Manifest, read_manifest
 
 LINK = "120000"
 LARGE = "large"
@@ -24,14 +24,13 @@ class Version(NamedTuple):
 class Change(NamedTuple):
     old: Version | None
     new: Version | None
-    late: bool = False
-    """It was made after the run had crashed."""
+    after_crash: bool = False
 
 
 def changes(git: Git, before: str, after: str) -> dict[str, Change]:
     if before == after:
         return {}
-    old, new = read_note(git, before), read_note(git, after)
+    old, new = read_manifest(git, before), read_manifest(git, after)
     # Git would load the index for nothing, which in a large workspace takes longer than the comparison.
     fields = split(replace(git, index="none")("diff-tree", "-r", "-z", "--no-renames", before, after))
     found: dict[str, tuple[Version | None, Version | None]] = {}
@@ -43,34 +42,34 @@ def changes(git: Git, before: str, after: str) -> dict[str, Change]:
         were, are = files(git, before), files(git, after)
         found.update({path: (were.get(path), are.get(path)) for path in others})
     # A file that was there all along, but ignored on one side, was neither created nor deleted.
-    was_hidden, is_hidden, late = set(old.ignored), set(new.ignored), set(new.late)
+    was_hidden, is_hidden, after_crash = set(old.ignored), set(new.ignored), set(new.late)
     return {
-        path: Change(was, now, path in late)
+        path: Change(was, now, path in after_crash)
         for path, (was, now) in sorted(found.items())
         if was != now and (was or not within(path, was_hidden)) and (now or not within(path, is_hidden))
     }
 
 
 def files(git: Git, checkpoint: str) -> dict[str, Version | None]:
-    note = read_note(git, checkpoint)
-    found: dict[str, Version | None] = {path: Version(LARGE, stamp) for path, stamp in note.large.items()}
+    manifest = read_manifest(git, checkpoint)
+    found: dict[str, Version | None] = {path: Version(LARGE, stamp) for path, stamp in manifest.large.items()}
     for line in split(git("ls-tree", "-r", "-z", checkpoint)):
         details, _, path = line.partition("\t")
         kind, _, blob = details.split()
-        found[path] = _version(note, path, kind, blob)
+        found[path] = _version(manifest, path, kind, blob)
     return found
 
 
 def folders(git: Git, checkpoint: str) -> set[str]:
     stored = split(git("ls-tree", "-r", "-d", "-z", "--name-only", checkpoint))
-    return {*stored, *read_note(git, checkpoint).folders}
+    return {*stored, *read_manifest(git, checkpoint).folders}
 
 
 def within(path: str, places: set[str]) -> bool:
     return path in places or not places.isdisjoint(ancestors([path]))
 
 
-def _version(note: Note, path: str, kind: str, blob: str) -> Version | None:
-    if path in note.large:
-        return Version(LARGE, note.large[path])
-    return Version(kind, blob, note.modes.get(path, int(kind, 8) & 0o777)) if int(kind) else None
+def _version(manifest: Manifest, path: str, kind: str, blob: str) -> Version | None:
+    if path in manifest.large:
+        return Version(LARGE, manifest.large[path])
+    return Version(kind, blob, manifest.modes.get(path, int(kind, 8) & 0o777)) if int(kind) else None

@@ -16,7 +16,7 @@ from tenuto.util.errors import TenutoError
 from tenuto.util.text import one_line
 
 FORMAT = 1
-PATIENCE = 60.0
+LOCK_TIMEOUT = 60.0
 """Seconds to wait for a store, whose holder may be suspended."""
 _LAYOUT = {
     "config": (
@@ -78,19 +78,16 @@ class Git:
 
     def start(self, *arguments: str) -> subprocess.Popen[bytes]:
         places = {
-            "HOME": self.store,
-            "GIT_DIR": self.store,
-            "GIT_WORK_TREE": self.workspace,
-            "GIT_INDEX_FILE": self.store / self.index,
+            "PATH": os.environ.get("PATH", ""),
+            "HOME": str(self.store),
+            "GIT_DIR": str(self.store),
+            "GIT_WORK_TREE": str(self.workspace),
+            "GIT_INDEX_FILE": str(self.store / self.index),
         }
         return subprocess.Popen(
             [self.program, *arguments],
             cwd=self.workspace,
-            env={
-                **_ENVIRONMENT,
-                "PATH": os.environ.get("PATH", ""),
-                **{k: str(v) for k, v in places.items()},
-            },
+            env=_ENVIRONMENT | places,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -123,9 +120,9 @@ def locked(store: Path, workspace: Path) -> Iterator[Git]:
         for folder in reversed(store.parents[:3]):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(store.with_suffix(".lock"), "ab") as lock:
-            _take_turn(lock.fileno())
+            _acquire(lock.fileno())
             try:
-                _lay_out(store)
+                _initialise(store)
                 (store / "index.lock").unlink(missing_ok=True)
                 yield Git(os.path.abspath(program), store, workspace, lock.fileno())
             finally:
@@ -134,18 +131,18 @@ def locked(store: Path, workspace: Path) -> Iterator[Git]:
         raise CheckpointError(f"{error.strerror}: {error.filename or store}") from error
 
 
-def _take_turn(lock: int) -> None:
-    deadline = time.monotonic() + PATIENCE
+def _acquire(lock: int) -> None:
+    deadline = time.monotonic() + LOCK_TIMEOUT
     while time.monotonic() < deadline:
         with suppress(BlockingIOError):
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         time.sleep(0.01)
     raise CheckpointError(
-        f"Another process has held this workspace's checkpoints for {PATIENCE:.0f} seconds."
+        f"Another process has held this workspace's checkpoints for {LOCK_TIMEOUT:.0f} seconds."
     )
 
 
-def _lay_out(store: Path) -> None:
+def _initialise(store: Path) -> None:
     head = store / "HEAD"
     if not head.exists() or not head.stat().st_size:
         for name in ("objects", "refs", "info", "kept"):

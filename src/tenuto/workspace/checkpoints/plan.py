@@ -10,7 +10,7 @@ from tenuto.core.events import CheckpointSaved
 from tenuto.workspace.checkpoints.changes import LARGE, Change, Version, changes, files, folders, within
 from tenuto.workspace.checkpoints.git import Git, joined
 from tenuto.workspace.checkpoints.scan import FILE_BYTES, ancestors
-from tenuto.workspace.checkpoints.snapshot import read_note
+from tenuto.workspace.checkpoints.snapshot import read_manifest
 
 CHANGED_SINCE = "changed by someone else since"
 TOO_LARGE = f"over {FILE_BYTES >> 20} MB"
@@ -44,20 +44,20 @@ def make_plan(git: Git, spans: Sequence[tuple[str, str]], now: str) -> Plan:
     histories: dict[str, list[Change]] = {}
     made: dict[str, bool] = {}
     # One span mostly starts where the last one ended.
-    folders_at, note_at = lru_cache(2)(partial(folders, git)), lru_cache(2)(partial(read_note, git))
+    folders_at, manifest_at = lru_cache(2)(partial(folders, git)), lru_cache(2)(partial(read_manifest, git))
     for before, after in spans:
         if before != after:
             for path, change in changes(git, before, after).items():
                 histories.setdefault(path, []).append(change)
             were, are = folders_at(before), folders_at(after)
-            hidden = {*note_at(before).ignored, *note_at(after).ignored}
+            hidden = {*manifest_at(before).ignored, *manifest_at(after).ignored}
             made = {path: path in are for path in were ^ are if not within(path, hidden)} | made
 
-    present, note = files(git, now), read_note(git, now)
-    hidden = set(note.ignored)
-    first = read_note(git, spans[0][0])
-    not_covered = dict.fromkeys((*first.ignored, *note.ignored), "ignored")
-    not_covered |= dict.fromkeys((*first.large, *note.large), TOO_LARGE)
+    present, manifest = files(git, now), read_manifest(git, now)
+    hidden = set(manifest.ignored)
+    first = read_manifest(git, spans[0][0])
+    not_covered = dict.fromkeys((*first.ignored, *manifest.ignored), "ignored")
+    not_covered |= dict.fromkeys((*first.large, *manifest.large), TOO_LARGE)
     restore: dict[str, Change] = {}
     conflicts: dict[str, str] = {}
     for path, history in sorted(histories.items()):
@@ -66,20 +66,19 @@ def make_plan(git: Git, spans: Sequence[tuple[str, str]], now: str) -> Plan:
         if current == original and not unseen:
             continue
         if unseen or current not in _own_versions(history):
-            conflicts[path] = "changed after the crash" if history[-1].late else CHANGED_SINCE
+            conflicts[path] = "changed after the crash" if history[-1].after_crash else CHANGED_SINCE
         elif any(version and version.kind == LARGE for version in (original, current)):
             conflicts[path] = TOO_LARGE
         else:
             restore[path] = Change(current, original)
 
     existing = folders(git, now)
+    new_folders = {path for path in existing if made.get(path)}
+    staying = [*(present.keys() - restore.keys()), *hidden, *(existing - new_folders)]
     return Plan(
         workspace=git.workspace,
         files=restore,
-        remove_folders=_removable(
-            {path for path in existing if made.get(path)},
-            staying=[*(present.keys() - restore.keys()), *hidden, *(p for p in existing if not made.get(p))],
-        ),
+        remove_folders=sorted(new_folders - ancestors(staying), reverse=True),
         make_folders=sorted(path for path, is_new in made.items() if not is_new and path not in existing),
         diff=_diff(git, restore),
         conflicts=conflicts,
@@ -91,13 +90,9 @@ def _own_versions(history: list[Change]) -> set[Version | None]:
     """The versions that the run alone led to. One built on someone else's edit holds that edit too."""
     own = {history[0].old}
     for change in history:
-        if change.old in own and not change.late:
+        if change.old in own and not change.after_crash:
             own.add(change.new)
     return own
-
-
-def _removable(made: set[str], staying: list[str]) -> list[str]:
-    return sorted(made - ancestors(staying), reverse=True)
 
 
 def _diff(git: Git, restore: dict[str, Change]) -> str:

@@ -32,7 +32,7 @@ def scan(git: Git, private: Collection[str], recent: Mapping[str, int]) -> Scan:
         fields = split(finish(known))
     found = Scan()
     for status, path in zip(fields[::2], fields[1::2], strict=True):
-        if status == "D" or not _sort(git, path, found):
+        if status == "D" or not _classify(git, path, found):
             found.gone.append(path)
             if _is_folder(git, path):
                 unknown.append(path)
@@ -40,7 +40,7 @@ def scan(git: Git, private: Collection[str], recent: Mapping[str, int]) -> Scan:
         with suppress(OSError):
             changed = os.lstat(f"{git.workspace}/{path}").st_ctime_ns != recent[path]
             # Git reads it again only if it has left the index.
-            if changed and _is_folder(git, path.rpartition("/")[0]) and _sort(git, path, found):
+            if changed and _is_folder(git, path.rpartition("/")[0]) and _classify(git, path, found):
                 found.gone.append(path)
     found.folders = {folder for folder in ancestors(found.gone) if _is_folder(git, folder)}
     while unknown := [path for path in unknown if path not in private]:
@@ -69,7 +69,7 @@ def _walk_one_level(git: Git, paths: list[str], found: Scan) -> list[str]:
     for path in paths:
         if f"./{path}" in ignored or path.rpartition("/")[2].lower() == ".git":
             found.ignored.append(path)
-        elif not _sort(git, path, found) and _is_folder(git, path):
+        elif not _classify(git, path, found) and _is_folder(git, path):
             try:
                 below += (f"{path}/{name}" for name in os.listdir(git.workspace / path) if name != ".git")
                 found.folders.add(path)
@@ -78,8 +78,8 @@ def _walk_one_level(git: Git, paths: list[str], found: Scan) -> list[str]:
     return below
 
 
-def _sort(git: Git, path: str, found: Scan) -> bool:
-    """Note a file where it belongs, and say whether it can be stored."""
+def _classify(git: Git, path: str, found: Scan) -> bool:
+    """Add a file to the right list of `found`, and say whether it can be stored."""
     full = f"{git.workspace}/{path}"
     try:
         info = os.lstat(full)

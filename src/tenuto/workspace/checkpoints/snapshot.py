@@ -1,4 +1,4 @@
-"""Saving a checkpoint: a git commit with no parent, whose message notes what a git tree can't hold."""
+"""Saving a checkpoint: a git commit with no parent, whose message lists what a git tree can't hold."""
 
 import json
 import os
@@ -17,7 +17,7 @@ _PACK_FROM = 200
 
 
 @dataclass(frozen=True)
-class Note:
+class Manifest:
     ignored: list[str]
     """Files and folders that exist but aren't stored: ignored, unreadable or special."""
     large: dict[str, str]
@@ -27,19 +27,19 @@ class Note:
     folders: list[str]
     """Every folder that holds no stored file, and perhaps some that do."""
     late: list[str] = field(default_factory=list)
-    """Files that changed after the run had crashed."""
+    """Files that changed after the run had crashed. The stored format fixes this name."""
 
 
 @dataclass
 class _Cache:
-    """What goes with the index. Both can be rebuilt from the workspace."""
+    """Kept beside the index. If either is lost, both are rebuilt from the workspace."""
 
     tree: str = ""
     modes: dict[str, int] = field(default_factory=dict)
     recent: dict[str, int] = field(default_factory=dict)
     """The exact times of files that changed just now. Git compares whole seconds, so it can miss more."""
     private: list[str] = field(default_factory=list)
-    """Left out for one run, so left out for all who share the index."""
+    """Paths that any run has asked to leave out. All runs share the index, so it omits them for all."""
 
 
 def snapshot(git: Git, conversation: str, private: Collection[Path] = ()) -> str:
@@ -61,19 +61,18 @@ def snapshot(git: Git, conversation: str, private: Collection[Path] = ()) -> str
     return _save(git, conversation, hidden)
 
 
-def read_note(git: Git, checkpoint: str) -> Note:
+def read_manifest(git: Git, checkpoint: str) -> Manifest:
     try:
-        return Note(**json.loads(git("cat-file", "commit", checkpoint).partition(b"\n\n")[2]))
+        return Manifest(**json.loads(git("cat-file", "commit", checkpoint).partition(b"\n\n")[2]))
     except (CheckpointError, ValueError, TypeError) as error:
         raise CheckpointError(
             f"The checkpoints of {git.workspace} were pruned, damaged or made in another home."
         ) from error
 
 
-def with_late_files(git: Git, conversation: str, checkpoint: str, late: list[str]) -> str:
-    return _commit(
-        git, conversation, f"{checkpoint}^{{tree}}", replace(read_note(git, checkpoint), late=late)
-    )
+def with_after_crash(git: Git, conversation: str, checkpoint: str, paths: list[str]) -> str:
+    manifest = replace(read_manifest(git, checkpoint), late=paths)
+    return _commit(git, conversation, f"{checkpoint}^{{tree}}", manifest)
 
 
 def _own_files() -> list[Path]:
@@ -97,8 +96,8 @@ def _save(git: Git, conversation: str, private: set[str]) -> str:
     times |= {path: info.st_ctime_ns for path, info in found.files.items()}
     cache.recent = {path: ns for path, ns in times.items() if ns / 1e9 >= int(began - 0.05)}
     _save_cache(git, cache)
-    note = Note(sorted(found.ignored), found.large, cache.modes, sorted(found.folders))
-    return _commit(git, conversation, cache.tree, note)
+    manifest = Manifest(sorted(found.ignored), found.large, cache.modes, sorted(found.folders))
+    return _commit(git, conversation, cache.tree, manifest)
 
 
 def _write_tree(git: Git, found: Scan) -> str:
@@ -118,8 +117,8 @@ def _packs(git: Git) -> bool:
     return (int(major), int(minor)) >= (2, 38)
 
 
-def _commit(git: Git, conversation: str, tree: str, note: Note) -> str:
-    message = json.dumps(vars(note), sort_keys=True)
+def _commit(git: Git, conversation: str, tree: str, manifest: Manifest) -> str:
+    message = json.dumps(vars(manifest), sort_keys=True)
     checkpoint = git("commit-tree", tree, stdin=message.encode()).decode().strip()
     with open(git.store / "kept" / file_name(conversation), "a") as kept:
         kept.write(f"\n{checkpoint}")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,9 +18,10 @@ from tenuto.workspace.checkpoints.crash import snapshot_after_crash
 from tenuto.workspace.checkpoints.git import CheckpointError, Git, locked, store_of
 from tenuto.workspace.checkpoints.plan import Plan, make_plan, steps_after
 from tenuto.workspace.checkpoints.restore import restore
-from tenuto.workspace.checkpoints.snapshot import read_note, snapshot
+from tenuto.workspace.checkpoints.snapshot import read_manifest, snapshot
 from tenuto.workspace.orphans import end_leftovers
 
+_ByWorkspace = dict[str, list[ev.CheckpointSaved]]
 _NAMED = 20
 _NOTICE = "The user undid your changes to these files, so read them again before you rely on them: {}"
 
@@ -44,12 +45,6 @@ class Outcome:
         return [f"Put back {count} file{'s' * (count != 1)}.", *_conflict_lines(new)]
 
 
-@dataclass(slots=True)
-class _Run:
-    id: str
-    checkpoints: dict[str, list[ev.CheckpointSaved]] = field(default_factory=dict)
-
-
 async def undo(
     journal: Journal, conversation: str, *, to: int = 0, confirm: Callable[[Plan], Awaitable[bool]]
 ) -> list[Outcome]:
@@ -62,28 +57,30 @@ async def undo(
         state, runs = await _read(journal, conversation)
         # What a crash left running would write over the files that are put back.
         await in_thread(end_leftovers, state.processes)
-        for run in reversed(runs):
-            found = [await in_thread(_plan, conversation, run, name, to) for name in run.checkpoints]
-            if not any(changed for changed, _, _ in found):
+        for run_id, run in reversed(runs.items()):
+            is_last = run_id == next(reversed(runs))
+            found = [await in_thread(_plan, conversation, run_id, saved, to) for saved in run.values()]
+            if not any(plan for plan, _ in found):
                 continue
-            last_step = max(saved[-1].iteration for saved in run.checkpoints.values())
-            if to > max(last_step, state.iterations if run is runs[-1] else 0):
+            last_step = max(saved[-1].iteration for saved in run.values())
+            if to > max(last_step, state.iterations if is_last else 0):
                 raise SettingsError(
                     f"There is no step {to} to go back to. The last with effects is {last_step}."
                 )
             outcomes = []
-            for _, plan, closing in found:
+            for plan, closing in found:
                 if plan is None:
                     continue
                 if plan.empty or not await confirm(plan):
                     outcomes.append(Outcome(plan, False, [], plan.conflicts))
                     continue
-                if closing and run is runs[-1]:
+                if closing and is_last:
                     await _record(writer, state, closing)
                 left = await finish_in_thread(_apply, conversation, plan)
                 restored = [path for path in plan.files if path not in left]
                 outcomes.append(Outcome(plan, True, restored, plan.conflicts | left))
-                await _tell(writer, state, restored, to_start=not to)
+                if restored:
+                    await _notify(writer, state, restored, to_start=not to)
             return outcomes
         return []
     finally:
@@ -116,36 +113,35 @@ def _some(paths: list[str]) -> str:
     return ", ".join(one_line(path) for path in paths[:_NAMED]) + more
 
 
-async def _read(journal: Journal, conversation: str) -> tuple[State, list[_Run]]:
-    state = State()
-    runs: list[_Run] = []
+async def _read(journal: Journal, conversation: str) -> tuple[State, dict[str, _ByWorkspace]]:
+    state, runs = State(), dict[str, _ByWorkspace]()
     async for page in journal.read(conversation):
         for event in page:
             state.apply(event)
             if isinstance(event, ev.RunStarted) and not event.agent:
-                runs.append(_Run(event.run_id))
+                run = runs[event.run_id] = {}
             elif isinstance(event, ev.CheckpointSaved):
-                runs[-1].checkpoints.setdefault(event.workspace, []).append(event)
+                run.setdefault(event.workspace, []).append(event)
     return state, runs
 
 
 def _plan(
-    conversation: str, run: _Run, name: str, to: int
-) -> tuple[bool, Plan | None, ev.CheckpointSaved | None]:
-    """Whether the run changed anything, the plan, and the closing checkpoint that a crash left out."""
-    workspace, saved, closing = Path(name), run.checkpoints[name], None
+    conversation: str, run_id: str, saved: list[ev.CheckpointSaved], to: int
+) -> tuple[Plan | None, ev.CheckpointSaved | None]:
+    """The plan, if the run changed anything, and the closing checkpoint that a crash left out."""
+    workspace, closing = Path(saved[0].workspace), None
     if not workspace.is_dir():
-        raise CheckpointError(f"The workspace {name} is gone. Make that folder again, then undo.")
+        raise CheckpointError(f"The workspace {workspace} is gone. Make that folder again, then undo.")
     with locked(store_of(workspace), workspace) as git:
-        read_note(git, saved[0].tree)
+        read_manifest(git, saved[0].tree)
         if saved[-1].phase == "before":
-            tree = snapshot_after_crash(git, conversation, run.id, saved[-1].tree)
+            tree = snapshot_after_crash(git, conversation, run_id, saved[-1].tree)
             closing = replace(saved[-1], tree=tree, phase="after", agent="")
             saved = [*saved, closing]
         if not _changed_anything(git, saved):
-            return False, None, None
+            return None, None
         spans = steps_after(saved, to) or [(saved[-1].tree, saved[-1].tree)]
-        return True, make_plan(git, spans, snapshot(git, conversation)), closing
+        return make_plan(git, spans, snapshot(git, conversation)), closing
 
 
 def _changed_anything(git: Git, saved: list[ev.CheckpointSaved]) -> bool:
@@ -161,11 +157,10 @@ def _apply(conversation: str, plan: Plan) -> dict[str, str]:
         return restore(git, plan, snapshot(git, conversation))
 
 
-async def _tell(writer: JournalWriter, state: State, restored: list[str], *, to_start: bool) -> None:
-    if restored and to_start:
+async def _notify(writer: JournalWriter, state: State, restored: list[str], *, to_start: bool) -> None:
+    if to_start:
         await _record(writer, state, ev.FilesChanged((), tuple(map(encodable, restored))))
-    if restored:
-        await _record(writer, state, ev.NoticeAdded("undo", _NOTICE.format(_some(restored))))
+    await _record(writer, state, ev.NoticeAdded("undo", _NOTICE.format(_some(restored))))
 
 
 async def _record(writer: JournalWriter, state: State, event: ev.Event) -> None:

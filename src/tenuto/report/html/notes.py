@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tenuto.core import events as ev
-from tenuto.report.steps import Attempt
+from tenuto.report.steps import FailedRequest
 from tenuto.session.figures import duration
 
 _REWRITES = {
@@ -29,44 +29,44 @@ CHARTED = {
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class Note:
     kind: str
     label: str
     text: str = ""
 
 
-def mark_of(entry: object) -> Mark | None:
+def note_of(entry: object) -> Note | None:
     match entry:
         case ev.RunStarted():
-            return Mark("person", "Task" if entry.agent else "Prompt", entry.prompt.content)
+            return Note("person", "Task" if entry.agent else "Prompt", entry.prompt.content)
         case ev.SteeringDelivered():
-            return Mark("person", "Steering", entry.text)
+            return Note("person", "Steering", entry.text)
         case ev.RunResumed():
-            return Mark("person", "Resumed", entry.model)
+            return Note("person", "Resumed", entry.model)
         case ev.GuardNudged():
-            return Mark("nudge", f"Nudged by the {entry.guard} guard", entry.text)
+            return Note("nudge", f"Nudged by the {entry.guard} guard", entry.text)
         case ev.GuardStopped():
-            return Mark("stop", f"Stopped by the {entry.guard} guard", entry.text)
+            return Note("stop", f"Stopped by the {entry.guard} guard", entry.text)
         case ev.NoticeAdded():
-            return Mark("nudge" if entry.cause == "check" else "note", _NOTICES[entry.cause], entry.text)
+            return Note("nudge" if entry.cause == "check" else "note", _NOTICES[entry.cause], entry.text)
         case ev.ContextRewritten():
             sizes = f"{entry.tokens_before:,} to {entry.tokens_after:,} tokens"
-            return Mark("rewrite", _REWRITES[entry.kind], f"{sizes}\n\n{entry.note}".strip())
+            return Note("rewrite", _REWRITES[entry.kind], f"{sizes}\n\n{entry.note}".strip())
         case ev.RetryScheduled():
-            return Mark("retry", f"Retry {entry.attempt} after {duration(entry.seconds)}", entry.error)
+            return Note("retry", f"Retry {entry.attempt} after {duration(entry.seconds)}", entry.error)
         case ev.ModelSwitched():
-            return Mark("retry", "Model switched", f"{entry.model}: {entry.error}")
-        case Attempt(failed=failed):
-            return Mark("note", "No reply", f"{failed.error}\n\n{failed.kept_text}".strip())
+            return Note("retry", "Model switched", f"{entry.model}: {entry.error}")
+        case FailedRequest(failed=failed):
+            return Note("note", "No reply", f"{failed.error}\n\n{failed.kept_text}".strip())
         case ev.WarningRaised():
-            return Mark("note", "Warning", entry.text)
+            return Note("note", "Warning", entry.text)
         case ev.ApprovalRequested():
-            return Mark("note", "Approval asked", f"{entry.name}: {entry.reason}")
+            return Note("note", "Approval asked", f"{entry.name}: {entry.reason}")
         case ev.ApprovalAnswered():
-            return Mark("note", "Approved" if entry.approved else "Not approved", entry.call_id)
+            return Note("note", "Approved" if entry.approved else "Not approved", entry.call_id)
         case ev.SetupChanged():
             names = ", ".join(tool.name for tool in entry.tools) or "none"
-            return Mark("note", "Instructions", f"{entry.system}\n\nTools: {names}".strip())
+            return Note("note", "Instructions", f"{entry.system}\n\nTools: {names}".strip())
         case ev.RunFinished():
-            return Mark("note", f"Ended: {entry.stop_reason}", entry.error or "")
+            return Note("note", f"Ended: {entry.stop_reason}", entry.error or "")
     return None
