@@ -6,6 +6,7 @@ import pytest
 
 from tenuto import Agent, workspace_tools
 from tenuto.testing import ScriptedModel, call, reply
+from tenuto.workspace.process import Process
 from tenuto.workspace.sandbox.sandbox import why_unavailable
 from tests.support.tool_calls import play, running_in
 
@@ -16,6 +17,25 @@ def tools(request, tmp_path):
         pytest.skip(reason)
     yield workspace_tools(tmp_path, permissions="all", sandbox=request.param)
     assert not running_in(tmp_path)
+
+
+@pytest.fixture
+def clock_starts_when_ready(tmp_path, monkeypatch):
+    """A command's time limit only runs once it has made the file `ready`, however slow the machine is."""
+    wait = Process.wait
+
+    async def wait_once_ready(process, seconds):
+        while not (tmp_path / "ready").exists():
+            await asyncio.sleep(0.01)
+        return await wait(process, seconds)
+
+    monkeypatch.setattr(Process, "wait", wait_once_ready)
+
+
+@pytest.fixture
+def time_to_clean_up(monkeypatch):
+    """KILL waits for a command that handles TERM."""
+    monkeypatch.setattr("tenuto.workspace.orphans.GRACE", 60)
 
 
 def shell(command, **more):
@@ -36,22 +56,22 @@ def test_a_command_gets_no_secrets(tools, monkeypatch):
     assert result.content == "kept\n"
 
 
-def test_a_time_out_ends_the_whole_pipeline_and_keeps_the_output(tools, tmp_path):
-    endless = "trap '' TERM; while :; do echo tick; sleep 0.05; done | cat"
+def test_a_time_out_ends_the_whole_pipeline_and_keeps_the_output(tools, tmp_path, clock_starts_when_ready):
+    endless = "trap '' TERM; while :; do echo tick; sleep 0.05; done | (head -1; touch ready; cat)"
     seen = []
 
     async def look(approval):
         seen.extend(running_in(tmp_path))
         return False
 
-    outcome = play(tools, shell(endless, timeout=1), call("read_file", path="/"), approver=look)
+    outcome = play(tools, shell(endless, timeout=0.1), call("read_file", path="/"), approver=look)
     assert outcome.calls[0].state == "timed_out"
-    assert outcome.calls[0].content.startswith("tick\n") and "after 1 seconds" in outcome.calls[0].content
+    assert outcome.calls[0].content.startswith("tick\n") and "after 0.1 seconds" in outcome.calls[0].content
     assert outcome.of_type("approval_answered") and not seen
 
 
-def test_a_command_that_times_out_may_clean_up(tools, tmp_path):
-    play(tools, shell("trap 'echo > cleaned; exit' TERM; sleep 60 & wait"), tool_timeout=1)
+def test_a_command_that_times_out_may_clean_up(tools, tmp_path, clock_starts_when_ready, time_to_clean_up):
+    play(tools, shell("trap 'echo > cleaned; exit' TERM; touch ready; sleep 60 & wait"), tool_timeout=0.1)
     assert (tmp_path / "cleaned").exists()
 
 
@@ -74,7 +94,7 @@ def test_a_child_left_behind_does_not_hold_the_call_and_lives_until_the_run_ends
     lingering = "(until [ -e go ]; do sleep 0.02; done; touch alive; sleep 60) & echo started"
     daemon, bare = "setsid sleep 60 >/dev/null 2>&1 &", "env -i sleep 60 &"
     check = "touch go; until [ -e alive ]; do sleep 0.02; done"
-    outcome = play(tools, shell(lingering), shell(daemon), shell(bare), shell(check, timeout=20))
+    outcome = play(tools, shell(lingering), shell(daemon), shell(bare), shell(check))
     assert [c.state for c in outcome.calls] == ["ok"] * 4 and outcome.calls[0].content == "started\n"
     started, ended = (sorted(e.pid for e in outcome.of_type(f"process_{k}")) for k in ("started", "ended"))
     assert len(started) == 4 and started == ended
@@ -102,7 +122,7 @@ def test_a_background_job_can_be_stopped_or_given_a_time_limit(tools):
     assert "Job 2 timed out" in outcome.calls[3].content
 
 
-def test_a_background_job_may_clean_up_when_the_run_ends(tools, tmp_path):
+def test_a_background_job_may_clean_up_when_the_run_ends(tools, tmp_path, time_to_clean_up):
     job = shell("trap 'echo > cleaned; exit' TERM; touch up; sleep 60 & wait", background=True)
     play(tools, job, shell("until [ -e up ]; do sleep 0.02; done"))
     assert (tmp_path / "cleaned").exists()

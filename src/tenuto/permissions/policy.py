@@ -51,11 +51,11 @@ class Policy:
     def may_run(self, name: str) -> bool:
         """Whether any call of this built-in tool could run without a person's approval."""
         decision = self.judge(name, _NEEDS.get(name, "read")).decision
-        kin = WRITERS if name in WRITERS else (name,)
-        return decision == "allow" or (decision == "ask" and bool(_patterns(self.allow, *kin)))
+        tools = WRITERS if name in WRITERS else (name,)
+        return decision == "allow" or (decision == "ask" and bool(_patterns(self.allow, *tools)))
 
     def govern(self, tool: Tool) -> Tool:
-        """The same tool, with the rules that name it laid over its own judgement."""
+        """The same tool, with the rules that name it applied on top of its own `permit`."""
 
         def permit(arguments: Arguments) -> Permission:
             if (by_name := self.judge(tool.name)).decision == "deny":
@@ -72,9 +72,11 @@ class Policy:
         by_name = self.judge(tool, _NEEDS.get(tool, "read"))
         if by_name.decision == "deny":
             return by_name
-        if rule := self.path_denial(tool, path, workspace):
+        if rule := self.path_denials(tool, workspace)(str(path)):
             return _denied(rule)
-        allowed = (_absolute(rule.pattern or "", workspace) for rule in _patterns(self.allow, *_kin(tool)))
+        allowed = (
+            _absolute(rule.pattern or "", workspace) for rule in _patterns(self.allow, *_same_kind(tool))
+        )
         if any(wildcard_match(pattern, str(path)) for pattern in allowed):
             return ALLOWED
         inside = path.is_relative_to(workspace)
@@ -83,13 +85,10 @@ class Policy:
             return Permission("ask", f"{off_limits}, so it needs --allow '{exact}'", exact)
         return by_name if by_name.decision == "allow" else replace(by_name, rule=exact)
 
-    def path_denial(self, tool: str, path: Path, workspace: Path) -> Rule | None:
-        return self.path_denials(tool, workspace)(str(path))
-
     def path_denials(self, tool: str, workspace: Path) -> Callable[[str], Rule | None]:
         """Finds the rule that denies a path. It holds for all the tools that read, or both that write."""
         patterns: dict[str, Rule] = {}
-        for rule in _patterns(self.deny, *_kin(tool)):
+        for rule in _patterns(self.deny, *_same_kind(tool)):
             # As in .gitignore, a bare name is denied at any depth, and a folder with all that is in it.
             text = (rule.pattern or "").rstrip("/") or "/"
             forms = [_absolute(text, workspace), os.path.realpath(_absolute(text, workspace))]
@@ -110,13 +109,15 @@ class Policy:
         from tenuto.permissions.shell import rules as shell_rules
 
         exact = exact_rule("shell", command)
-        rule, doubt = shell_rules.denial(command, deny)
+        rule, uncertainty = shell_rules.denial(command, deny)
         if rule:
             return _denied(rule)
         if exact in allow:
             return ALLOWED
-        if doubt:
-            return Permission("ask", f"the deny rules can't be checked, as {doubt}", str(exact), command)
+        if uncertainty:
+            return Permission(
+                "ask", f"the deny rules can't be checked, as {uncertainty}", str(exact), command
+            )
         if by_name.decision == "allow":
             return ALLOWED
         if not allow:
@@ -155,7 +156,7 @@ def _patterns(rules: list[Rule], *tools: str) -> list[Rule]:
     return [rule for rule in rules if rule.pattern and rule.tool in tools]
 
 
-def _kin(tool: str) -> tuple[str, ...]:
+def _same_kind(tool: str) -> tuple[str, ...]:
     return WRITERS if tool in WRITERS else READERS
 
 

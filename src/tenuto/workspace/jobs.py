@@ -15,15 +15,16 @@ from tenuto.core.tool import Runtime, ToolOutput
 from tenuto.util.tasks import in_thread
 from tenuto.util.text import one_line
 from tenuto.workspace.capture import Capture
-from tenuto.workspace.process import Process, shell_argv
+from tenuto.workspace.orphans import GRACE
+from tenuto.workspace.process import HURRIED_GRACE, Process, shell_argv
 from tenuto.workspace.protected import real
 from tenuto.workspace.sandbox.network import PrivateNetwork
-from tenuto.workspace.sandbox.protected_files import Tripwire
+from tenuto.workspace.sandbox.protected_files import ProtectedFiles
 from tenuto.workspace.sandbox.sandbox import Sandbox, why_unavailable
 
 MOST_JOBS = 32
 _KEPT_BYTES = 2 * RESULT_CHARS
-"""More than a result can show, so that the only gap the model sees is the one that says where the rest is."""
+"""More than a result can show, so the loop does the clipping, and says where the whole output is saved."""
 _UNATTENDED = {
     "TERM": "dumb",
     "NO_COLOR": "1",
@@ -42,7 +43,7 @@ class ShellJob:
     process: Process
     output: Capture
     sandbox: Sandbox | None
-    tripwire: Tripwire | None
+    watch: ProtectedFiles | None
     name: str = ""
     """Its number, if it was started in the background."""
     timer: asyncio.Task[None] | None = None
@@ -60,7 +61,7 @@ class ShellJob:
 
     async def report(self, footer: str, *, is_error: bool, timed_out: bool = False) -> ToolOutput:
         """The output since the last report, then what the sandbox has to say, then `footer`."""
-        blocked = await in_thread(self.tripwire.check) if self.tripwire else []
+        blocked = await in_thread(self.watch.check) if self.watch else []
         text, spill = self.output.take()
         failed = bool(self.process.status)
         notes = [
@@ -95,26 +96,26 @@ class Jobs:
         return reason is None
 
     async def start(self, runtime: Runtime, command: str) -> ShellJob:
-        argv, sandbox, tripwire = shell_argv(command), self.sandbox, None
+        argv, sandbox, watch = shell_argv(command), self.sandbox, None
         output = Capture(_KEPT_BYTES, spill=True)
         confined = await self.sandboxed(runtime)
         try:
             if confined:
                 self.temporary = self.temporary or real(tempfile.mkdtemp(prefix="tenuto-tmp-"))
                 argv = await in_thread(sandbox.wrap, argv, self.temporary, self.network)
-                tripwire = await in_thread(Tripwire, sandbox.workspace)
+                watch = await in_thread(ProtectedFiles, sandbox.workspace)
             if self.closed:
                 raise ToolError("The run has ended.")
             process = Process(argv, cwd=sandbox.workspace, output=output, env=_UNATTENDED, runtime=runtime)
         except OSError as error:
             raise ToolError(f"Can't start the command: {error}.") from error
-        job = ShellJob(command, process, output, sandbox if confined else None, tripwire)
+        job = ShellJob(command, process, output, sandbox if confined else None, watch)
         self.live.append(job)
         return job
 
     async def release(self, job: ShellJob) -> None:
         """Stop watching a job, unless something that it started is still running."""
-        if not await job.process.lingers() and job in self.live:
+        if not await job.process.still_running() and job in self.live:
             self.live.remove(job)
 
     def running(self) -> list[ShellJob]:
@@ -131,22 +132,22 @@ class Jobs:
             + (f"The jobs are {known}." if known else "A job ends with its run, so start it again.")
         )
 
-    async def close(self, runtime: Runtime, grace: float) -> None:
+    async def close(self, runtime: Runtime, *, hurry: bool) -> None:
         self.closed = True
         for job in self.background.values():
             if job.timer:
                 job.timer.cancel()
         try:
-            await asyncio.gather(*(job.process.end(grace) for job in self.live))
+            await asyncio.gather(*(job.process.end(hurry=hurry) for job in self.live))
         finally:
             for job in {*self.live, *self.background.values()}:
                 job.output.discard()
             tidying = [in_thread(self._tidy, self.temporary)] if self.temporary else []
-        if tripwires := [job.tripwire for job in self.live if job.tripwire]:
-            for note in await in_thread(lambda: [found for wire in tripwires for found in wire.check()]):
+        if watches := [job.watch for job in self.live if job.watch]:
+            for note in await in_thread(lambda: [found for watch in watches for found in watch.check()]):
                 runtime.record(WarningRaised(text=note))
         if tidying:
-            await asyncio.wait(tidying, timeout=grace)
+            await asyncio.wait(tidying, timeout=HURRIED_GRACE if hurry else GRACE)
 
     def _tidy(self, temporary: Path) -> None:
         shutil.rmtree(temporary, ignore_errors=True)

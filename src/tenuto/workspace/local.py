@@ -12,8 +12,6 @@ from tenuto.core.workspace import Workspace
 from tenuto.permissions.policy import Policy
 from tenuto.util.errors import SettingsError
 from tenuto.workspace.jobs import Jobs
-from tenuto.workspace.orphans import GRACE
-from tenuto.workspace.process import HURRIED_GRACE
 from tenuto.workspace.protected import real
 from tenuto.workspace.sandbox.sandbox import Sandbox
 
@@ -47,12 +45,12 @@ class LocalWorkspace:
     async def processes(self, runtime: Runtime) -> AsyncIterator[Jobs]:
         """The run's commands. Leaving the block ends them."""
         jobs = runtime.locals[self] = Jobs(self.sandbox)
-        grace = HURRIED_GRACE
+        hurry = True
         try:
             yield jobs
-            grace = GRACE
+            hurry = False
         finally:
-            await jobs.close(runtime, grace)
+            await jobs.close(runtime, hurry=hurry)
 
     def checkpoints(self) -> AbstractContextManager["Git"]:
         from tenuto.workspace.checkpoints.git import locked, store_of

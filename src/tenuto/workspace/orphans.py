@@ -1,4 +1,4 @@
-"""Finding and ending what a command started, and never a stranger that has since got its pid.
+"""Finding and ending what a command started, and never another process that has since got its pid.
 
 A command is known by its leader's start time, and by a marker variable that its descendants inherit. The
 marker still finds those that outlive the leader or leave its process group.
@@ -11,13 +11,13 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 GRACE = 0.5
 """Seconds between TERM and KILL."""
 POLL = 0.005
 _MARKER = "_TENUTO_JOB_"
 _LINUX = sys.platform == "linux"
+_START_TIME, _MEMORY, _CODE = 19, 20, 23
 
 
 def new_marker() -> str:
@@ -33,12 +33,12 @@ def identity(pid: int, marker: str = "") -> str | None:
 def members(pid: int, known_as: str, recent: bool = False) -> list[int]:
     """The live processes of the command that `pid` led.
 
-    A group with no leader and no marker could be a stranger's. It counts only if the command is `recent`.
+    A group with no leader and no marker could be another program's. It counts only if the command is `recent`.
     """
     started, _, marker = known_as.partition(" ")
     everyone = dict(_groups())
-    marked = {other for other in everyone if marker.startswith(_MARKER) and _carries(other, marker)}
     group = {other for other, its_group in everyone.items() if its_group == pid}
+    marked = {other for other in everyone if marker.startswith(_MARKER) and _carries(other, marker)}
     if (leader := _started(pid)) == started:
         marked |= group | {pid}
     elif group & marked or (recent and not leader):
@@ -75,11 +75,8 @@ def end_leftovers(processes: Mapping[int, str], grace: float = GRACE, recent: bo
 def _started(pid: int) -> str | None:
     if _LINUX:
         # Ticks since boot, which unlike psutil's start time don't move when the clock is set.
-        try:
-            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-            return None if fields[0] in (b"Z", b"X") else f"{_boot()}/{int(fields[19])}"
-        except (OSError, IndexError):
-            return None
+        fields = _stat(pid)
+        return f"{_boot()}/{int(fields[_START_TIME])}" if fields and fields[0] not in (b"Z", b"X") else None
     import psutil
 
     try:
@@ -91,10 +88,32 @@ def _started(pid: int) -> str | None:
 
 @cache
 def _boot() -> str:
+    return _proc("sys/kernel/random/boot_id").decode().strip()
+
+
+def _proc(name: str) -> bytes:
+    with suppress(OSError), open(f"/proc/{name}", "rb", buffering=0) as file:
+        return file.read()
+    return b""
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields that follow the program's name."""
+    return _proc(f"{pid}/stat").rpartition(b")")[2].split()
+
+
+def _environment(pid: int) -> bytes:
     try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
+            if variables := file.read():
+                return variables
     except OSError:
-        return ""
+        return b""
+    # It also reads as empty in the middle of an `exec`, while the process has memory but no code yet.
+    deadline = time.monotonic() + GRACE
+    while (stat := _stat(pid)) and stat[_CODE] == b"0" != stat[_MEMORY] and time.monotonic() < deadline:
+        time.sleep(POLL)
+    return _proc(f"{pid}/environ")
 
 
 def _groups() -> Iterator[tuple[int, int]]:
@@ -111,11 +130,7 @@ def _groups() -> Iterator[tuple[int, int]]:
 
 def _carries(pid: int, marker: str) -> bool:
     if _LINUX:
-        try:
-            with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
-                return f"\0{marker}=".encode() in b"\0" + file.read()
-        except OSError:
-            return False
+        return f"\0{marker}=".encode() in b"\0" + _environment(pid)
     import psutil
 
     try:
@@ -125,7 +140,7 @@ def _carries(pid: int, marker: str) -> bool:
 
 
 def kill_descendants() -> None:
-    """Their process groups too, which hold whatever they have left to run on its own."""
+    """Kill every child of this process, with its process group."""
     import psutil
 
     for child in psutil.Process().children(recursive=True):

@@ -18,7 +18,7 @@ from tenuto.core.limits import RESULT_CHARS
 from tenuto.core.tool import Runtime
 from tenuto.util.secrets import looks_secret
 from tenuto.util.tasks import in_thread
-from tenuto.workspace import orphans as processes
+from tenuto.workspace import orphans
 from tenuto.workspace.capture import Capture
 
 HURRIED_GRACE = 0.025
@@ -55,7 +55,7 @@ class Process:
         stdin: int | None = None,
         runtime: Runtime | None = None,
     ) -> None:
-        marker = processes.new_marker()
+        marker = orphans.new_marker()
         self._runtime, self._loop, self._over = runtime, asyncio.get_running_loop(), False
         self._child = subprocess.Popen(
             ["/bin/sh", "-c", _GATE, "sh", os.devnull if stdin is None else f"/dev/fd/{stdin}", *argv],
@@ -69,7 +69,7 @@ class Process:
             start_new_session=True,
         )
         self.pid = self._child.pid
-        self._known_as = self.pid, processes.identity(self.pid, marker) or f"gone {marker}"
+        self._known_as = self.pid, orphans.identity(self.pid, marker) or f"gone {marker}"
         self.exited = in_thread(self._child.wait)
         self._drained = self._loop.create_future()
         self._pipes: dict[IO[bytes], Capture] = {}
@@ -101,21 +101,22 @@ class Process:
             self._read_what_is_left()
         return self.exited.done()
 
-    async def lingers(self) -> bool:
+    async def still_running(self) -> bool:
         """Whether any of its processes is still running. If not, it is over."""
-        if not self._over and not await in_thread(partial(processes.members, recent=True), *self._known_as):
+        if not self._over and not await in_thread(partial(orphans.members, recent=True), *self._known_as):
             self._finish()
         return not self._over
 
-    async def end(self, grace: float = processes.GRACE) -> None:
+    async def end(self, *, hurry: bool = False) -> None:
         if self._over:
             return
+        grace = HURRIED_GRACE if hurry else orphans.GRACE
         try:
-            await in_thread(partial(processes.end_leftovers, recent=True), dict([self._known_as]), grace)
+            await in_thread(partial(orphans.end_leftovers, recent=True), dict([self._known_as]), grace)
             await asyncio.wait([self.exited], timeout=grace)
         except asyncio.CancelledError:
             # The thread may not get to its KILL before we exit.
-            if self.status is None or processes.identity(self.pid) is None:
+            if self.status is None or orphans.identity(self.pid) is None:
                 with suppress(OSError):
                     os.killpg(self.pid, signal.SIGKILL)
             raise
@@ -201,6 +202,6 @@ async def run_command(
             in_time = await process.wait(timeout)
             await process.end()
         finally:
-            await process.end(HURRIED_GRACE)
+            await process.end(hurry=True)
     status = -signal.SIGKILL if process.status is None else process.status
     return Completed(status, output.take()[0], errors.take()[0], timed_out=not in_time)

@@ -68,7 +68,7 @@ def _stores(user: Path) -> list[tuple[Path, list[str]]]:
 
 
 def within(path: Path, places: list[Path], workspace: Path) -> bool:
-    """Whether it lies in one of the places. A workspace inside one of them is a hole in it."""
+    """Whether it lies in one of the places. A workspace inside one of them is exempt."""
     inside = _lies_in(path, workspace)
     return any(_lies_in(path, place) and not (inside and _lies_in(workspace, place)) for place in places)
 
@@ -111,7 +111,7 @@ def protected(workspace: Path) -> list[Path]:
 
 
 def is_protected(path: Path, workspace: Path) -> bool:
-    """For the file tools, which have no business anywhere in a `.git` folder."""
+    """For the file tools, which may change nothing in a `.git` folder."""
     parts = path.relative_to(workspace).parts if path.is_relative_to(workspace) else path.parts
     if ".git" in map(str.casefold, parts) or path.name.casefold() == "tenuto.toml":
         return True

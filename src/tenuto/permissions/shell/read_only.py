@@ -1,6 +1,6 @@
 """Which shell lines are proven to change nothing.
 
-Such a line may overlap other reads, be collapsed, and run again after a crash. It is not allowed any sooner.
+Such a line may overlap other reads, be collapsed, and run again after a crash. It needs the same permission.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Holding a shell line against rules.
+"""Matching a shell line against allow and deny rules.
 
 An allow rule matches a command as it is written. A deny rule also matches what a command would run: through
 a wrapper such as `env`, `xargs` or `sh -c`, under a full path, or with options before its subcommand.
@@ -44,7 +44,7 @@ def not_allowed(line: str, rules: Sequence[Rule]) -> str:
 
 def denial(line: str, rules: Sequence[Rule]) -> tuple[Rule | None, str]:
     """The rule that denies the line. Else, if one might, the reason why that can't be told."""
-    doubt = ""
+    uncertainty = ""
     if (exact := exact_rule("shell", line)) in rules:
         return exact, ""
     patterns = [(rule, _pattern(rule)) for rule in rules]
@@ -52,14 +52,14 @@ def denial(line: str, rules: Sequence[Rule]) -> tuple[Rule | None, str]:
         if count > _MOST_COMMANDS:
             return None, "the command is too long"
         if words is None:
-            doubt = "part of the command can't be parsed"
+            uncertainty = "part of the command can't be parsed"
             continue
         for rule, pattern in patterns:
             if _denies(pattern, words, guess=False):
                 return rule, ""
             if _denies(pattern, words, guess=True):
-                doubt = doubt or "part of the command is only known when it runs"
-    return None, doubt
+                uncertainty = uncertainty or "part of the command is only known when it runs"
+    return None, uncertainty
 
 
 def _pattern(rule: Rule) -> list[str]:
@@ -76,10 +76,10 @@ def _allows(rule: Rule, command: Command) -> bool:
         # An exact rule for a whole chain says nothing of its parts.
         named = parse((rule.pattern or "").replace(r"\*", "*"))
         return named.plain and [other.words for other in named.commands] == [command.words]
-    return len(command.words) in _reach(_pattern(rule), command.words, {0}, guess=False)
+    return len(command.words) in _match_ends(_pattern(rule), command.words, {0}, guess=False)
 
 
-def _reach(pattern: list[str], words: Words, starts: set[int], *, guess: bool) -> set[int]:
+def _match_ends(pattern: list[str], words: Words, starts: set[int], *, guess: bool) -> set[int]:
     """The places in `words` at which the pattern can end."""
     for piece in pattern:
         if piece == "*":
@@ -99,7 +99,7 @@ def _fits(piece: str, word: Word, guess: bool) -> bool:
 def _denies(pattern: list[str], words: Words, *, guess: bool) -> bool:
     """Further arguments never get a command past a deny rule."""
     if not pattern or not words or pattern[0] == "*":
-        return bool(words and _reach(pattern, words, {0}, guess=guess))
+        return bool(words and _match_ends(pattern, words, {0}, guess=guess))
     program = Word(_program(words[0]), words[0].kind)
     if program.kind == "unknown":
         return guess
@@ -109,7 +109,7 @@ def _denies(pattern: list[str], words: Words, *, guess: bool) -> bool:
     for at, word in enumerate(words):
         if at in starts and word.text.startswith("-"):
             starts |= {at + 1} if "=" in word.text else {at + 1, at + 2}
-    return bool(_reach(pattern[1:], words, starts, guess=guess))
+    return bool(_match_ends(pattern[1:], words, starts, guess=guess))
 
 
 def _program(word: Word) -> str:

@@ -20,9 +20,9 @@ _EMPTY = ("--tmpfs",)
 
 def wrap(argv: list[str], layout: Layout, private: PrivateNetwork) -> list[str]:
     program = shutil.which("bwrap") or "bwrap"
-    entrance = [] if layout.network else private.entrance([program, *_IDLE])
+    join_command = [] if layout.network else private.join_command([program, *_IDLE])
     options = [*_ISOLATED, "--setenv", "TMPDIR", str(_TMP)]
-    options += [] if layout.network or entrance else ["--unshare-net"]
+    options += [] if layout.network or join_command else ["--unshare-net"]
     if os.geteuid() == 0 and _root_overrides_modes():
         # Root in a container often works in a folder that another user owns.
         options += ["--cap-add", "CAP_DAC_OVERRIDE"]
@@ -32,7 +32,7 @@ def wrap(argv: list[str], layout: Layout, private: PrivateNetwork) -> list[str]:
         options += map(str, (*mounts[path], path))
     for path in (path for path, mount in mounts.items() if mount == _EMPTY):
         options += ["--remount-ro", str(path)]
-    return [*entrance, program, *options, "--chdir", str(layout.workspace), "--", *argv]
+    return [*join_command, program, *options, "--chdir", str(layout.workspace), "--", *argv]
 
 
 def _mounts(layout: Layout) -> dict[Path, tuple[str | Path, ...]]:
@@ -74,7 +74,7 @@ def _still_visible(layout: Layout) -> set[Path]:
 
 
 def _make_mount_points(layout: Layout) -> None:
-    """Only what exists can be covered. These are harmless to make; `tripwire` watches the rest."""
+    """Only what exists can be covered. These are harmless to make; `ProtectedFiles` watches the rest."""
     for folder in layout.pinned:
         if not os.path.exists(folder / "commondir"):
             with suppress(OSError):

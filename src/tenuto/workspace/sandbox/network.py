@@ -17,10 +17,10 @@ class PrivateNetwork:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holder: subprocess.Popen[bytes] | None = None
-        self._entrance: list[str] = []
+        self._join_command: list[str] = []
         self._tried = False
 
-    def entrance(self, probe: list[str]) -> list[str]:
+    def join_command(self, probe: list[str]) -> list[str]:
         """What to put before a command to run it there. Empty if `probe` can't run there. It blocks."""
         with self._lock:
             if not self._tried:
@@ -28,7 +28,7 @@ class PrivateNetwork:
                 with suppress(OSError, ValueError, subprocess.SubprocessError):
                     self._open(probe)
             # Once the holder is gone, its pid could come to stand for the real network.
-            return self._entrance if self._holder and self._holder.poll() is None else []
+            return self._join_command if self._holder and self._holder.poll() is None else []
 
     def close(self) -> None:
         with self._lock:
@@ -53,8 +53,10 @@ class PrivateNetwork:
         )
         assert self._holder.stdout
         pid = int(self._holder.stdout.readline())
-        entrance = [nsenter, f"--target={pid}", "--net"]
+        join_command = [nsenter, f"--target={pid}", "--net"]
         if os.readlink(f"/proc/{pid}/ns/user") != os.readlink("/proc/self/ns/user"):
-            entrance += ["--user", "--preserve-credentials"]
-        subprocess.run([*entrance, *probe], capture_output=True, check=True, timeout=_START_SECONDS, env={})
-        self._entrance = entrance
+            join_command += ["--user", "--preserve-credentials"]
+        subprocess.run(
+            [*join_command, *probe], capture_output=True, check=True, timeout=_START_SECONDS, env={}
+        )
+        self._join_command = join_command

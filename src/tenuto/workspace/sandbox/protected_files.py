@@ -1,7 +1,7 @@
 """Protecting the paths that a mount can't: those that don't exist yet, and links.
 
 A mount would leave an empty `tenuto.toml` in every workspace. So these are looked at after each command, and
-what has appeared is renamed, which disarms it and loses nothing.
+what has appeared is renamed, which stops it from running and loses nothing.
 """
 
 import os
@@ -12,8 +12,8 @@ from pathlib import Path
 from tenuto.workspace import protected as places
 
 
-class Tripwire:
-    """Its methods block."""
+class ProtectedFiles:
+    """Notes the protected paths before a command, to compare afterwards. Its methods block."""
 
     def __init__(self, workspace: Path) -> None:
         self._workspace = workspace
@@ -24,13 +24,13 @@ class Tripwire:
 
     def check(self) -> list[str]:
         """Undo what appeared, and say what that was."""
-        intruders = [path for path in self._absent if os.path.lexists(path)]
-        moved = {path: to for path, to in self._links.items() if not _leads(path, to)}
+        created = [path for path in self._absent if os.path.lexists(path)]
+        moved = {path: to for path, to in self._links.items() if not _points_to(path, to)}
         for folder in set(places.git_folders(self._workspace)) - self._repositories:
             if folder.is_relative_to(self._workspace):
                 hooks = (folder / "hooks").glob("*")
-                intruders += [hook for hook in hooks if not hook.suffix.startswith((".sample", ".blocked"))]
-        notes = [note for path in (*intruders, *moved) if (note := self._set_aside(path))]
+                created += [hook for hook in hooks if not hook.suffix.startswith((".sample", ".blocked"))]
+        notes = [note for path in (*created, *moved) if (note := self._set_aside(path))]
         for path, target in moved.items():
             with suppress(OSError):
                 os.symlink(target, path)
@@ -49,5 +49,5 @@ class Tripwire:
         )
 
 
-def _leads(path: Path, target: str) -> bool:
+def _points_to(path: Path, target: str) -> bool:
     return os.path.islink(path) and os.readlink(path) == target

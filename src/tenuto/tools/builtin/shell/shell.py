@@ -11,7 +11,6 @@ from tenuto.permissions.shell.read_only import is_read_only
 from tenuto.tools.builtin.declare import Param, builtin
 from tenuto.workspace.jobs import MOST_JOBS, Jobs, ShellJob
 from tenuto.workspace.local import LocalWorkspace
-from tenuto.workspace.process import HURRIED_GRACE
 
 LONGEST_COMMAND = 120_000
 """In bytes. Linux takes 128 KB in one argument."""
@@ -43,7 +42,7 @@ def shell(workspace: LocalWorkspace) -> Tool:
                 return _put_in_background(jobs, job, seconds)
             return await _wait_for(jobs, job, seconds or runtime.tool_timeout)
         except BaseException:
-            await job.process.end(HURRIED_GRACE)
+            await job.process.end(hurry=True)
             raise
 
     params = {
