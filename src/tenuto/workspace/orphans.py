@@ -33,7 +33,7 @@ def identity(pid: int, marker: str = "") -> str | None:
 def members(pid: int, known_as: str, recent: bool = False) -> list[int]:
     """The live processes of the command that `pid` led.
 
-    A group with no leader and no marker could be another program's. It counts only if the command is `recent`.
+    A group with no leader and no marker may not be ours. It counts only if the command is `recent`.
     """
     started, _, marker = known_as.partition(" ")
     everyone = dict(_groups())

@@ -62,7 +62,7 @@ def tools_for(workspace: LocalWorkspace, ask_user: Asker | None = None) -> list[
     if ask_user:
         tools.append(ask_user_tool(policy, ask_user))
     plugin = WorkspacePlugin(workspace, ask_user)
-    return [replace(tool, plugin=plugin) for tool in tools]
+    return [replace(tool, plugin=plugin, workspace=workspace) for tool in tools]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,7 +80,8 @@ class WorkspacePlugin:
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        workspace = self.local.in_run(getattr(wiring, "workspace", None))
+        workspace = self.local.in_run(wiring.workspace)
+        wiring.workspace = wiring.workspace or workspace
         if workspace is not self.local:
             wiring.tools[:] = self._moved(wiring.tools, workspace)
         if runtime.info.lean:
@@ -107,7 +108,7 @@ class WorkspacePlugin:
 
     def _apply_rules(self, wiring: Wiring) -> None:
         """Rules name other tools too. The built-in tools of another workspace keep their own."""
-        built_in = {tool.name for tool in wiring.tools if isinstance(tool.plugin, WorkspacePlugin)}
+        built_in = {tool.name for tool in wiring.tools if tool.workspace}
         wiring.tools[:] = [
             tool if tool.name in built_in else self.policy.govern(tool) for tool in wiring.tools
         ]
