@@ -19,8 +19,8 @@ def jobs(count):
     return [{"id": f"job{number}", "prompt": f"Task {number}"} for number in range(count)]
 
 
-def serve(fleet, provider, *flags, **options):
-    return fleet.worker(*fleet_agent.FLAGS, *flags, env={"PROVIDER": provider.url}, **options)
+def serve(fleet, provider, *flags, **env):
+    return fleet.worker(*fleet_agent.FLAGS, *flags, env={"PROVIDER": provider.url, **env})
 
 
 def done_by(fleet, worker):
@@ -48,12 +48,11 @@ def check_batch(fleet, provider, done, count, each):
 def test_200_runs_finish_on_three_workers_of_which_one_is_killed_and_one_frozen(fleet):
     with ChatServer(steps(3, seconds=0.3)) as provider:
         killed, frozen, healthy = (serve(fleet, provider, "--concurrency", 12) for _ in range(3))
+        (hold := fleet.workspace / "hold-1").touch()
         submitter = fleet.submit("--heartbeat", "8s", jobs=jobs(200))
 
         def in_mid_run(worker):
-            seen = effects(fleet.workspace)
-            mine = {name for name, _, pid in seen if pid == worker.pid}
-            return mine - {name for name, step, _ in seen if step >= 1}
+            return {name for name, step, pid in effects(fleet.workspace) if (step, pid) == (1, worker.pid)}
 
         wait_until(lambda: len(in_mid_run(killed)) >= 2, 120)
         killed.kill()
@@ -61,6 +60,7 @@ def test_200_runs_finish_on_three_workers_of_which_one_is_killed_and_one_frozen(
         frozen.send_signal(signal.SIGSTOP)
         lost = in_mid_run(frozen)
         assert lost
+        hold.unlink()
 
         def taken_over():
             return lost & {name for name, _, pid in effects(fleet.workspace) if pid == healthy.pid}
@@ -82,10 +82,12 @@ def test_a_server_that_crashes_and_returns_loses_no_run(victim, request, tmp_pat
         temporal = server if victim == "Temporal" else request.getfixturevalue("temporal")
         with Fleet(url, temporal.address, tmp_path) as fleet, ChatServer(steps(4, seconds=0.3)) as provider:
             worker = serve(fleet, provider, "--concurrency", 8)
+            (hold := fleet.workspace / "hold-2").touch()
             submitter = fleet.submit("--heartbeat", "10s", jobs=jobs(24))
             wait_until(lambda: done_by(fleet, worker) >= 12)
             server.stop()
             assert done_by(fleet, worker) < 24 * 4
+            hold.unlink()
             server.start()
             done = results_of(submitter, 240)
             check_batch(fleet, provider, done, 24, 4)
@@ -93,8 +95,8 @@ def test_a_server_that_crashes_and_returns_loses_no_run(victim, request, tmp_pat
 
 
 def test_sigterm_hands_runs_over_between_steps_with_nothing_cut(fleet):
-    with ChatServer(steps(4, seconds=1)) as provider:
-        first = serve(fleet, provider)
+    with ChatServer(steps(4)) as provider:
+        first = serve(fleet, provider, UNTIL_SHUTDOWN="1")
         submitter = fleet.submit("--heartbeat", "1h", jobs=jobs(6))
         wait_until(lambda: done_by(fleet, first) >= 3)
         first.terminate()

@@ -14,7 +14,7 @@ from tenuto.core import events as ev
 from tenuto.fleet import Job
 from tenuto.fleet.batch_file import read_jobs
 from tenuto.fleet.limits import budget_for, settings_for
-from tenuto.fleet.previous_attempts import Past
+from tenuto.fleet.previous_attempts import PreviousAttempts
 from tenuto.journal.memory import MemoryJournal
 from tenuto.journal.opening import open_journal
 from tenuto.workspace.orphans import end_leftovers, identity
@@ -133,7 +133,7 @@ def test_time_in_the_queue_does_not_count_towards_a_runs_limits():
             ev.WarningRaised("", seq=5, time=906.0),
         ]
         await write(journal := MemoryJournal(), "c", events)
-        return (await Past.read(journal, "c")).seconds
+        return (await PreviousAttempts.read(journal, "c")).seconds
 
     assert asyncio.run(main()) == 15
 

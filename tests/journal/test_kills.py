@@ -86,6 +86,9 @@ def test_a_run_killed_at_seeded_moments_ends_whole_with_no_effect_twice(folder, 
 def killed_in_a_batch(server, folder):
     process = start("run", *flags(server), "Go", cwd=folder)
     wait_until(lambda: marks(folder))
+    # A change made within a tick of the crash may count as the user's, so wait for a later heartbeat.
+    changed = (folder / "effects").stat().st_ctime
+    wait_until(lambda: any(beat.stat().st_mtime > changed for beat in store_of(folder).glob("kept/*")))
     process.kill()
     finish(process)
     return psutil.Process(int(marks(folder)[0]))

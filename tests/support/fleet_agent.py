@@ -4,6 +4,8 @@ import asyncio
 import os
 from pathlib import Path
 
+from temporalio import activity
+
 from tenuto import Agent, Prices, ToolContext, tool
 from tests.support.chat_server import calls
 
@@ -13,10 +15,14 @@ FLAGS = ("--agent", "tests.support.fleet_agent:make")
 def make(workspace: Path) -> Agent:
     @tool
     async def effect(ctx: ToolContext[None], step: int, seconds: float = 0) -> str:
-        """Leave a line that shows who did this."""
+        """Leave a line that shows who did this. The file `hold-STEP` keeps it from ending."""
         with (workspace / "effects").open("a") as file:
             file.write(f"{ctx.conversation} {step} {os.getpid()}\n")
         await asyncio.sleep(seconds)
+        while (workspace / f"hold-{step}").exists():
+            await asyncio.sleep(0.05)
+        if os.environ.get("UNTIL_SHUTDOWN"):
+            await activity.wait_for_worker_shutdown()
         return f"Step {step} is done."
 
     url = os.environ["PROVIDER"]

@@ -53,10 +53,9 @@ class Agents:
     def _settings(self, job: Job) -> Settings:
         if self._served is None:
             return settings_for(job, self._own)
-        fixed = isinstance(self._served, Agent)
-        asked = [key for key in job.settings if key not in BUDGET] + ["workspace"] * bool(
-            fixed and job.workspace
-        )
+        asked = [key for key in job.settings if key not in BUDGET]
+        if isinstance(self._served, Agent) and job.workspace:
+            asked.append("workspace")
         if asked:
             raise SettingsError(f"This worker serves an Agent of its own, so a job can't set {asked[0]}.")
         return replace(self._own, workspace=workspace_for(job, self._own))

@@ -1,4 +1,4 @@
-"""One worker's turn at one run: take it over, start or resume it, and store its result."""
+"""One worker's attempt at one run: take it over, start or resume it, and store its result."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -12,19 +12,19 @@ from tenuto.core.errors import JournalError
 from tenuto.core.result import Result
 from tenuto.fleet import submissions
 from tenuto.fleet.agents import Agents
-from tenuto.fleet.batch_budget import BatchFunds, described_models, first_step, unseen_spend
+from tenuto.fleet.batch_budget import BatchFunds, described_models, first_step, unrecorded_spend
 from tenuto.fleet.handover import Handover
 from tenuto.fleet.job import Job, decode_job
 from tenuto.fleet.limits import budget_for
-from tenuto.fleet.previous_attempts import PASSING, Past
+from tenuto.fleet.previous_attempts import TRANSIENT, PreviousAttempts
 from tenuto.journal.postgres import PostgresJournal
 from tenuto.journal.postgres.writer import PostgresWriter
 from tenuto.loop.lifecycle.result import Ending, failure
 
 OUTAGE_WAITS = (2.0, 8.0, 32.0)
 """Seconds before each new attempt, when the loop has given up on the provider. Then the failure stands."""
-MOST_FRUITLESS = 12
-"""A run that has had this many workers since its last reply may be what kills them."""
+MOST_WITHOUT_REPLY = 12
+"""A run fails after this many workers in a row got no reply for it, since it may be crashing them."""
 
 
 class Postponed(Exception):
@@ -46,82 +46,81 @@ class Attempt:
         self._journal, self._agents, self._conversation = journal, agents, conversation
         self._is_leaving = is_leaving
         self._handover: Handover | None = None
-        self._unseen = 0.0
+        self._unrecorded = 0.0
 
-    def let_go(self) -> None:
-        """Call this before cancelling `make`, or the run would end as interrupted."""
+    def release(self) -> None:
+        """Call this before cancelling `run`, or the run would end as interrupted."""
         if self._handover:
-            self._handover.let_go()
+            self._handover.release()
 
-    async def make(self, rank: Sequence[int]) -> Result:
+    async def run(self, rank: Sequence[int]) -> Result:
         """Raises Postponed, NotSubmitted or JournalError."""
         if not (submission := await submissions.find(self._journal.server, self._conversation)):
             raise NotSubmitted
         if submission.result:
             return submissions.decode_result(submission.result)
         async with submissions.claimed(self._journal, self._conversation, rank) as writer:
-            # It may have been stopped, or filed afresh, before the claim.
+            # It may have been stopped, or submitted again, before the claim.
             submission = await submissions.find(self._journal.server, self._conversation) or submission
             if submission.result:
                 return submissions.decode_result(submission.result)
-            past = await Past.read(self._journal, self._conversation)
+            previous = await PreviousAttempts.read(self._journal, self._conversation)
             try:
                 job = decode_job(submission.request)
                 async with self._agents.lend(job) as agent:
-                    result = await self._carry_on(agent, job, submission.cap, past, writer)
+                    result = await self._start_or_resume(agent, job, submission.cap, previous, writer)
             except (JournalError, Postponed):
                 raise
             except Exception as error:
-                result = past.result(None if past.is_over else failure(error))
-            if result.error_kind == "outage" and past.outages < len(OUTAGE_WAITS):
-                raise Postponed("The provider is unavailable.", OUTAGE_WAITS[past.outages])
-            await submissions.finish(writer, result, (result.cost_usd or 0.0) + self._unseen)
+                result = previous.result(None if previous.is_over else failure(error))
+            if result.error_kind == "outage" and previous.outages < len(OUTAGE_WAITS):
+                raise Postponed("The provider is unavailable.", OUTAGE_WAITS[previous.outages])
+            await submissions.finish(writer, result, (result.cost_usd or 0.0) + self._unrecorded)
             return result
 
-    async def _carry_on(
-        self, agent: Agent, job: Job, cap: float | None, past: Past, writer: PostgresWriter
+    async def _start_or_resume(
+        self, agent: Agent, job: Job, cap: float | None, previous: PreviousAttempts, writer: PostgresWriter
     ) -> Result:
-        options, started = hosting.options_of(agent), past.state.run.started is not None
+        options, started = hosting.options_of(agent), previous.state.run.started is not None
         own = options.budget or Budget()
-        # A job could otherwise slip the worker's cost cap, by naming a model with no price.
+        # A job could otherwise evade the worker's cost cap, by naming a model with no price.
         needs_prices = cap is not None or (own.cost_usd is not None and "model" in job.settings)
         infos = await described_models(options) if needs_prices else {}
-        self._unseen = unseen_spend(past.cut_requests, infos)
-        if past.is_over:
-            return _with_output(past.result(), options.parse_output)
-        if past.fruitless >= MOST_FRUITLESS:
-            error = f"The run had {past.fruitless} workers in a row, and none got a reply. See their logs."
-            return past.result(Ending("failed", error, "internal"))
+        self._unrecorded = unrecorded_spend(previous.lost_requests, infos)
+        if previous.is_over:
+            return _with_output(previous.result(), options.parse_output)
+        if previous.without_reply >= MOST_WITHOUT_REPLY:
+            error = f"{previous.without_reply} workers in a row got no reply for this run. See their logs."
+            return previous.result(Ending("failed", error, "internal"))
         budget, funds = budget_for(job.settings, own, cap), None
         if cap is not None and budget.cost_usd is not None:
-            funds = BatchFunds(writer, self._unseen)
+            funds = BatchFunds(writer, self._unrecorded)
             least, most = first_step(options, infos[options.model.name], job.prompt)
-            if not await funds.enter(min((past.state.cost_usd or 0.0) + most, budget.cost_usd)):
+            if not await funds.enter(min((previous.state.cost_usd or 0.0) + most, budget.cost_usd)):
                 raise Postponed("The run waits for room under its batch's cost cap.", 2.0)
             if not started and funds.allowance < min(least, budget.cost_usd * 0.999):
                 answer = f"The run never began: too little was left of its batch's cap of ${cap:g}."
-                return replace(past.result(Ending("cost_capped")), answer=answer, limits_hit=["cost_capped"])
+                return replace(
+                    previous.result(Ending("cost_capped")), answer=answer, limits_hit=["cost_capped"]
+                )
         self._handover = Handover(self._journal, writer, self._is_leaving)
         async with hosting.start(
             agent,
             None if started else job.prompt,
             conversation=self._conversation,
             budget=budget,
-            started_at=time.monotonic() - past.seconds,
+            started_at=time.monotonic() - previous.seconds,
             journal=self._handover,
             funds=funds,
         ) as run:
             async for _ in run:  # Unread events would pile up.
                 pass
             result = await run.result()
-        if result.error_kind in PASSING and result.error_kind != "outage":
+        if result.error_kind in TRANSIENT and result.error_kind != "outage":
             raise JournalError(result.error)
-        # A run that failed as it was resumed knows nothing of its spend.
-        return (
-            result
-            if result.run_id
-            else past.result(Ending(result.stop_reason, result.error, result.error_kind))
-        )
+        if not result.run_id:  # It failed before it had read its history, so the result lacks its spend.
+            return previous.result(Ending(result.stop_reason, result.error, result.error_kind))
+        return result
 
 
 def _with_output(result: Result, parse: Callable[[str], object] | None) -> Result:

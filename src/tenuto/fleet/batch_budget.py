@@ -18,10 +18,10 @@ from tenuto.journal.postgres.writer import PostgresWriter
 from tenuto.loop.options import AgentOptions
 from tenuto.util.errors import SettingsError
 
-AHEAD = 1.25
+HEADROOM = 1.25
 """A run asks for this much more than it needs, so that most steps need not ask."""
-SECONDS_IN_LINE = 3.0
-"""A run that waits longer for room gives its place on the worker back."""
+SECONDS_TO_WAIT = 3.0
+"""A run that waits longer for room frees its slot on the worker."""
 
 # A new run waits unless there is room for it, and for each of the others to grow by as much.
 _HOLD = f"""
@@ -39,13 +39,13 @@ _HOLD = f"""
 
 
 class BatchFunds:
-    def __init__(self, writer: PostgresWriter, unseen: float) -> None:
-        self._writer, self._unseen = writer, unseen
+    def __init__(self, writer: PostgresWriter, unrecorded: float) -> None:
+        self._writer, self._unrecorded = writer, unrecorded
         self.allowance = 0.0
 
     async def enter(self, total: float) -> bool:
         """Take a first hold. False if the batch's other runs leave no room for now."""
-        give_up = asyncio.get_running_loop().time() + SECONDS_IN_LINE
+        give_up = asyncio.get_running_loop().time() + SECONDS_TO_WAIT
         while not await self._hold(total):
             if asyncio.get_running_loop().time() > give_up:
                 return False
@@ -54,12 +54,12 @@ class BatchFunds:
 
     async def ask(self, total: float) -> None:
         if total > self.allowance:
-            await self._hold(total * AHEAD)
+            await self._hold(total * HEADROOM)
 
     async def _hold(self, total: float) -> bool:
-        rows = await self._writer.run(_HOLD, total=total + self._unseen)
+        rows = await self._writer.run(_HOLD, total=total + self._unrecorded)
         for (held,) in rows:
-            self.allowance = max(self.allowance, held - self._unseen)
+            self.allowance = max(self.allowance, held - self._unrecorded)
         return bool(rows)
 
 
@@ -85,7 +85,7 @@ def first_step(options: AgentOptions, info: ModelInfo, prompt: str) -> tuple[flo
     return least, most
 
 
-def unseen_spend(cut: Iterable[RequestStarted], infos: dict[str, ModelInfo]) -> float:
+def unrecorded_spend(cut: Iterable[RequestStarted], infos: dict[str, ModelInfo]) -> float:
     """The most that was billed for replies which a crash kept from the journal. Their input is in it."""
     return sum(
         prices.at(request.estimated_tokens).output * request.max_output_tokens / 1e6

@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from tenuto.fleet.job import Job, digest
@@ -53,7 +52,7 @@ def job_of(fields: Mapping[str, Any], defaults: Mapping[str, Any]) -> Job:
 
 def _text(path: str, label: str) -> str:
     try:
-        with open(0, "rb", closefd=False) if path == "-" else Path(path).open("rb") as file:
+        with open(0, "rb", closefd=False) if path == "-" else open(path, "rb") as file:
             data = file.read(LARGEST + 1)
     except OSError as error:
         raise SettingsError(f"Can't read {label}: {error.strerror}.") from None
@@ -64,7 +63,7 @@ def _text(path: str, label: str) -> str:
 
 def _fields(line: str) -> dict[str, Any]:
     try:
-        value = json.loads(line, object_pairs_hook=_without_twins)
+        value = json.loads(line, object_pairs_hook=_without_duplicates)
     except json.JSONDecodeError as error:
         raise SettingsError(
             f"Not JSON: {error.msg.removesuffix(' at')} at column {error.colno}. {_SHAPE}"
@@ -86,7 +85,7 @@ def _fields(line: str) -> dict[str, Any]:
     return fields
 
 
-def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = {}
     for written, value in pairs:
         if (key := written.strip().lower().replace("-", "_")) in fields:

@@ -22,8 +22,8 @@ from tenuto.core.result import Result
 from tenuto.fleet import submissions
 from tenuto.fleet.connect import QUEUE, connected, explained
 from tenuto.fleet.job import Job
-from tenuto.fleet.previous_attempts import Past
-from tenuto.fleet.workflow import HEARTBEAT, LASTING_FAULT, WORKFLOW, Ticket
+from tenuto.fleet.previous_attempts import PreviousAttempts
+from tenuto.fleet.workflow import HEARTBEAT, LASTING_FAULT, WORKFLOW, RunInput
 from tenuto.journal.postgres import PostgresJournal
 from tenuto.loop.lifecycle.result import Ending
 from tenuto.util.errors import SettingsError
@@ -33,9 +33,9 @@ from tenuto.util.validate import require_positive
 STARTS_AT_ONCE = 16
 POLL = 0.2
 AUDIT_EVERY, AUDITED = 5.0, 20
-"""So often, so many of the open workflows are checked for having ended with no result."""
+"""Every so many seconds, this many open workflows are checked, in case one ended with no result."""
 _RPC_TIMEOUT = timedelta(seconds=30)
-_PASSING = (
+_TRANSIENT = (
     *(RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.RESOURCE_EXHAUSTED),
     *(RPCStatusCode.CANCELLED, RPCStatusCode.UNKNOWN, RPCStatusCode.ABORTED, RPCStatusCode.INTERNAL),
 )
@@ -80,15 +80,15 @@ async def submit(
     if not batch:
         return []
     async with connected(journal, temporal) as (store, client):
-        filed = await submissions.file_jobs(store.server, batch, max_batch_cost)
-        known = f" {filed.repeats:,} had been before, and won't run again." if filed.repeats else ""
+        added = await submissions.add_jobs(store.server, batch, max_batch_cost)
+        known = f" {added.repeats:,} had been before, and won't run again." if added.repeats else ""
         log.info("Submitted %s.%s", f"{len(batch):,} jobs" if batch[1:] else batch[0].id, known)
-        wait = _Wait(store, client, queue, heartbeat, [job.id for job in batch])
-        await race(wait.collect(filed.batches, on_result), wait.oversee(filed.unfinished), grace=2.0)
-        return [wait.results[job.id] for job in batch]
+        watcher = _BatchWatcher(store, client, queue, heartbeat, [job.id for job in batch])
+        await race(watcher.collect(added.batches, on_result), watcher.supervise(added.unfinished), grace=2.0)
+        return [watcher.results[job.id] for job in batch]
 
 
-class _Wait:
+class _BatchWatcher:
     """Results come from PostgreSQL. Temporal is only asked to run the jobs that have none."""
 
     def __init__(
@@ -105,9 +105,7 @@ class _Wait:
             before = dict(places)
             results, self._unstored = self._unstored, []
             for batch in batches:
-                for place, result in await submissions.results_after(
-                    self._journal.server, batch, places[batch]
-                ):
+                for place, result in await submissions.results_after(self._journal, batch, places[batch]):
                     places[batch] = place
                     results.append(result)
             for result in results:
@@ -119,7 +117,7 @@ class _Wait:
             if places == before:
                 await asyncio.sleep(POLL)
 
-    async def oversee(self, unfinished: list[str]) -> None:
+    async def supervise(self, unfinished: list[str]) -> None:
         """Goes on until it is cancelled, or Temporal refuses for good."""
         names = iter(unfinished)
 
@@ -137,9 +135,8 @@ class _Wait:
         while True:
             await asyncio.sleep(AUDIT_EVERY)
             try:
-                trouble = (
-                    "" if await self._has_workers() else f"No worker serves the queue '{self._queue}' yet."
-                )
+                served = await self._has_workers()
+                trouble = "" if served else f"No worker serves the queue '{self._queue}' yet."
                 for name in list(islice(self._pending, AUDITED)):
                     await self._audit(name)
             except RPCError as error:
@@ -153,7 +150,7 @@ class _Wait:
             try:
                 await self._client.start_workflow(
                     WORKFLOW,
-                    Ticket(name, self._heartbeat),
+                    RunInput(name, self._heartbeat),
                     id=f"{self._queue}/{name}",
                     task_queue=self._queue,
                     id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
@@ -161,7 +158,7 @@ class _Wait:
                 )
                 return
             except RPCError as error:
-                if error.status not in _PASSING:
+                if error.status not in _TRANSIENT:
                     raise self._explained(error) from None
             await asyncio.sleep(1)
 
@@ -192,12 +189,12 @@ class _Wait:
         """Give a result to a job whose workflow has ended without one."""
         given_up = ending.kind == "journal"
         # A run that can't be read keeps all that it held of its batch's cap.
-        result, spent = Past(name).result(ending), held
+        result, spent = PreviousAttempts(name).result(ending), held
         try:
             async with submissions.claimed(self._journal, name, (closed_at, 0)) as writer:
                 with suppress(Exception) if given_up else nullcontext():
-                    past = await Past.read(self._journal, name)
-                    result = past.result(None if past.is_over else ending)
+                    previous = await PreviousAttempts.read(self._journal, name)
+                    result = previous.result(None if previous.is_over else ending)
                     spent = result.cost_usd
                 await submissions.finish(writer, result, spent or 0.0)
         except JournalError as error:

@@ -1,8 +1,7 @@
-"""The journal that one attempt's run is given, which can let go of the run between two steps.
+"""The journal that a worker gives to a run, so that it can release the run between two steps.
 
-To let go is to refuse the next write. The loop sends nothing and starts nothing that it can't record, so the
-journal is left as by a crash at a harmless moment, and the next worker resumes it. The run isn't interrupted:
-its model is told nothing, and its sub-agents go on.
+It releases the run by refusing the next write. The loop starts nothing that it can't record, so this is like
+a crash at a harmless moment, and the next worker resumes. The model is told nothing.
 """
 
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
@@ -20,19 +19,19 @@ class Handover:
         self._journal, self._writer, self._is_leaving = journal, writer, is_leaving
         self._under_way: set[tuple[str, str]] = set()
         """The requests and the calls with effects, by agent and call id."""
-        self._gone = False
+        self._released = False
 
-    def let_go(self) -> None:
-        """At once, whatever is under way."""
-        self._gone = True
+    def release(self) -> None:
+        """Refuse every write from now on, whatever is under way."""
+        self._released = True
 
     async def append(self, events: Sequence[ev.Event], *, sync: bool) -> None:
-        if not self._gone:
+        if not self._released:
             kept = []
             for event in events:
                 begins_work = isinstance(event, ev.RequestStarted | ev.ToolStarted)
                 if begins_work and not self._under_way and self._is_leaving():
-                    self.let_go()
+                    self.release()
                     break
                 kept.append(event)
                 self._follow(event)

@@ -35,7 +35,7 @@ class Job:
     workspace: str | os.PathLike[str] | None = None
     """A folder inside the workers' own workspace, which is the default."""
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """By their config keys, such as `max_cost` and `permissions`. The worker's own are a ceiling."""
+    """By their config keys, such as `max_cost` and `permissions`. None can exceed the worker's own."""
 
     def __post_init__(self) -> None:
         check_text(self.prompt, "prompt")

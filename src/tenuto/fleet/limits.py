@@ -52,7 +52,7 @@ def workspace_for(job: Job, own: Settings) -> Path:
 
 
 def budget_for(asked: Mapping[str, Any], own: Budget, batch_cap: float | None) -> Budget:
-    """The lowest of each limit. The default for iterations is no ceiling, since nobody chose it."""
+    """The lowest of each limit. The default for iterations limits no job, since nobody chose it."""
 
     def lowest(*limits: Any) -> Any:
         return min((limit for limit in limits if limit is not None), default=None)

@@ -7,38 +7,38 @@ from tenuto.core.state import State
 from tenuto.loop.lifecycle.result import Ending, finished_event, result_of
 from tenuto.loop.lifecycle.unfinished import CRASHED
 
-PASSING = ("outage", "journal", "busy")
+TRANSIENT = ("outage", "journal", "busy")
 """The kinds of failure after which a resume can help."""
 
 
-class Past:
+class PreviousAttempts:
     def __init__(self, conversation: str) -> None:
         self.conversation = conversation
         self.state = State()
         self.seconds = 0.0
         """Time on workers. Time in the queue doesn't count towards a run's limits."""
-        self.fruitless = self.outages = 0
+        self.without_reply = self.outages = 0
         """Attempts, and provider outages, since the last reply."""
-        self._cut: list[ev.RequestStarted] = []
+        self._lost: list[ev.RequestStarted] = []
         self._in_flight: dict[str, ev.RequestStarted] = {}
         self._time = 0.0
 
     @classmethod
-    async def read(cls, journal: Journal, conversation: str) -> "Past":
-        past = cls(conversation)
+    async def read(cls, journal: Journal, conversation: str) -> "PreviousAttempts":
+        previous = cls(conversation)
         async for page in journal.read(conversation):
             for event in page:
-                past._apply(event)
-        return past
+                previous._apply(event)
+        return previous
 
     @property
-    def cut_requests(self) -> list[ev.RequestStarted]:
+    def lost_requests(self) -> list[ev.RequestStarted]:
         """Those that were in flight when a worker was lost."""
-        return [*self._cut, *self._in_flight.values()]
+        return [*self._lost, *self._in_flight.values()]
 
     @property
     def is_over(self) -> bool:
-        return self.state.run.finished is not None and self.state.run.finished.error_kind not in PASSING
+        return self.state.run.finished is not None and self.state.run.finished.error_kind not in TRANSIENT
 
     def result(self, ending: Ending | None = None) -> Result:
         """The result that the journal has, or that of ending the run here."""
@@ -50,16 +50,16 @@ class Past:
         self.state.apply(event)
         match event:
             case ev.RunStarted(agent="") | ev.RunResumed(agent=""):
-                self.fruitless += 1
+                self.without_reply += 1
                 self._time = event.time
             case ev.RequestStarted():
                 self._in_flight[event.agent] = event
             case ev.ReplyReceived():
                 self._in_flight.pop(event.agent, None)
-                self.fruitless = self.outages = 0
+                self.without_reply = self.outages = 0
             case ev.RequestFailed():
                 request = self._in_flight.pop(event.agent, None)
-                self._cut += [request] if request and event.error == CRASHED else []
+                self._lost += [request] if request and event.error == CRASHED else []
             case ev.RunFinished(agent="", error_kind="outage"):
                 self.outages += 1
         if not _from_recovery(event):

@@ -4,15 +4,14 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from msgspec import convert, json
+from msgspec import json
 
 from tenuto.core.errors import ConversationBusy
-from tenuto.core.result import Result, UnfinishedCall
-from tenuto.core.usage import Usage
+from tenuto.core.result import Result
 from tenuto.fleet.job import Job, digest, encode_job
 from tenuto.journal.postgres import PostgresJournal
 from tenuto.journal.postgres.server import Server, new_key
-from tenuto.journal.postgres.writer import MINE, PostgresWriter
+from tenuto.journal.postgres.writer import OWNED, PostgresWriter
 from tenuto.util.errors import SettingsError
 from tenuto.util.secrets import redact_json
 
@@ -52,10 +51,10 @@ _FIND = """
 """
 LOCKED = f"""
     SELECT s.conversation, s.batch, s.held, b.cap - b.taken AS free, b.running
-    FROM ({MINE}) AS mine, tenuto.batches AS b, tenuto.submissions AS s
-    WHERE s.conversation = mine.id AND b.id = s.batch AND s.result IS NULL FOR NO KEY UPDATE OF b, s
+    FROM ({OWNED}) AS owned, tenuto.batches AS b, tenuto.submissions AS s
+    WHERE s.conversation = owned.id AND b.id = s.batch AND s.result IS NULL FOR NO KEY UPDATE OF b, s
 """
-"""A writer's open submission and its batch, as they are once the statement has its turn."""
+"""A writer's open submission and its batch, locked and read at their latest version."""
 # The batch's lock makes results commit in the order of their places, so a reader misses none.
 _FINISH = f"""
     WITH old AS ({LOCKED}), counted AS (
@@ -67,7 +66,7 @@ _FINISH = f"""
         UPDATE tenuto.submissions AS s SET result = %(result)b, held = %(spent)s, place = finished
         FROM old, counted WHERE s.conversation = old.conversation
     )
-    {MINE}
+    {OWNED}
 """
 
 
@@ -81,26 +80,26 @@ class Submission:
 
 
 @dataclass(frozen=True, slots=True)
-class Filed:
+class Submitted:
     batches: set[int]
     unfinished: list[str]
     repeats: int
     """How many of the jobs had been submitted before."""
 
 
-async def file_jobs(server: Server, jobs: Sequence[Job], cap: float | None) -> Filed:
+async def add_jobs(server: Server, jobs: Sequence[Job], cap: float | None) -> Submitted:
     """New jobs join the batch of the known ones, so that a cap counts what was spent before.
 
-    A job that ended before its run began is filed afresh.
+    A job that ended before its run began is submitted again.
     """
     ids = [job.id for job in jobs]
     known = {row[0]: row[1:] for row in await server.run(_KNOWN, names=ids)}
     new, batches = [], []
     for job in jobs:
-        began, batch, filed_as, ended = known.get(job.id, (False, None, None, False))
+        began, batch, known_digest, ended = known.get(job.id, (False, None, None, False))
         if not began and (batch is None or ended):
             new.append(job)
-        elif filed_as != digest(job):
+        elif known_digest != digest(job):
             what = "a conversation" if batch is None else "a job with another prompt or workspace"
             raise SettingsError(f"The id '{job.id}' already names {what}. Nothing was submitted.")
         batches += [] if batch is None else [batch]
@@ -112,12 +111,12 @@ async def file_jobs(server: Server, jobs: Sequence[Job], cap: float | None) -> F
         requests, digests = list(map(encode_job, group)), list(map(digest, group))
         await server.run(_ADD, batch=batch, names=[j.id for j in group], requests=requests, digests=digests)
     rows = await server.run(_KNOWN, names=ids)
-    ended_ids = {row[0] for row in rows if row[4]}
-    return Filed({row[2] for row in rows}, [id for id in ids if id not in ended_ids], len(jobs) - len(new))
+    done = {row[0] for row in rows if row[4]}
+    return Submitted({row[2] for row in rows}, [id for id in ids if id not in done], len(jobs) - len(new))
 
 
-async def results_after(server: Server, batch: int, after: int) -> list[tuple[int, Result]]:
-    rows = await server.run(_RESULTS, batch=batch, after=after, patience=float("inf"))
+async def results_after(journal: PostgresJournal, batch: int, after: int) -> list[tuple[int, Result]]:
+    rows = await journal.server.run(_RESULTS, batch=batch, after=after, retry_for=float("inf"))
     return [(place, decode_result(data)) for place, data in rows]
 
 
@@ -165,12 +164,7 @@ async def finish(writer: PostgresWriter, result: Result, spent: float) -> None:
 
 
 def decode_result(data: bytes) -> Result:
-    fields = json.decode(data)
-    del fields["ok"], fields["partial"]
-    fields["usage"] = Usage(**fields["usage"])
-    for calls in ("stopped_tool_calls", "declined_tool_calls"):
-        fields[calls] = convert(fields[calls], list[UnfinishedCall])
-    return Result(**fields)
+    return json.decode(data, type=Result)
 
 
 def _groups(jobs: list[Job]) -> Iterator[list[Job]]:

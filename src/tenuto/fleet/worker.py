@@ -14,13 +14,13 @@ from tenuto.core.errors import ConversationBusy, JournalError
 from tenuto.core.result import Result
 from tenuto.fleet.agents import Agents
 from tenuto.fleet.attempt import Attempt, NotSubmitted, Postponed
-from tenuto.fleet.workflow import ACTIVITY, LASTING_FAULT, RunWorkflow, Ticket
+from tenuto.fleet.workflow import ACTIVITY, LASTING_FAULT, RunInput, RunWorkflow
 from tenuto.journal.postgres import PostgresJournal
 from tenuto.util.secrets import without_password
 from tenuto.util.tasks import cancel
 
 BEATS_IN_A_TIMEOUT = 4
-SECONDS_TO_LET_GO = 8.0
+SECONDS_TO_RELEASE = 8.0
 MOST_FAULTS = 6
 """Attempts in a row that may break while PostgreSQL is up. Its outages are waited out, however long."""
 log = logging.getLogger("tenuto.fleet")
@@ -51,16 +51,16 @@ class _Activity:
         self._journal, self._agents = journal, agents
 
     @activity.defn(name=ACTIVITY)
-    async def run(self, ticket: Ticket) -> str:
+    async def run(self, run: RunInput) -> str:
         """Temporal stores what this raises, so no error that could quote a prompt or a key gets out."""
-        name, info = ticket.conversation, activity.info()
+        name, info = run.conversation, activity.info()
         # Attempts count from 1 again if the job gets a new workflow.
         rank = (int(info.scheduled_time.timestamp() * 1000), info.attempt)
         attempt = Attempt(self._journal, self._agents, name, activity.is_worker_shutdown)
         # Temporal gives each attempt what the last one sent with its heartbeats.
         faults = sum(info.heartbeat_details)
         try:
-            result = await self._heartbeating(attempt, rank, ticket)
+            result = await self._heartbeating(attempt, rank, run)
         except NotSubmitted:
             log.error("%s: not in this worker's journal. Its submitter uses another.", name)
             raise ApplicationError("The worker's journal has no such job.", non_retryable=True) from None
@@ -88,25 +88,25 @@ class _Activity:
 
     async def _journal_is_up(self) -> bool:
         with suppress(JournalError):
-            return bool(await self._journal.server.run("SELECT 1", patience=0))
+            return bool(await self._journal.server.run("SELECT 1", retry_for=0))
         return False
 
-    async def _heartbeating(self, attempt: Attempt, rank: tuple[int, int], ticket: Ticket) -> Result:
-        work = asyncio.create_task(attempt.make(rank))
+    async def _heartbeating(self, attempt: Attempt, rank: tuple[int, int], run: RunInput) -> Result:
+        work = asyncio.create_task(attempt.run(rank))
         try:
             while not work.done():
                 try:
-                    await asyncio.wait([work], timeout=ticket.heartbeat / BEATS_IN_A_TIMEOUT)
+                    await asyncio.wait([work], timeout=run.heartbeat / BEATS_IN_A_TIMEOUT)
                     if not work.done():
                         activity.heartbeat()
                 except asyncio.CancelledError:
                     if not ((why := activity.cancellation_details()) and why.cancel_requested):
                         raise ConversationBusy("Temporal has taken the run from this worker.") from None
-                    await self._journal.send(ticket.conversation, "stop")
+                    await self._journal.send(run.conversation, "stop")
             return work.result()
         finally:
-            attempt.let_go()
-            await cancel([work], SECONDS_TO_LET_GO)
+            attempt.release()
+            await cancel([work], SECONDS_TO_RELEASE)
 
 
 def _retry(reason: str, seconds: float | None = None) -> ApplicationError:

@@ -16,7 +16,7 @@ LASTING_FAULT = "tenuto.lasting_fault"
 
 
 @dataclass(frozen=True)
-class Ticket:
+class RunInput:
     conversation: str
     heartbeat: float = HEARTBEAT
     """Seconds of silence after which a worker has lost the run."""
@@ -25,14 +25,14 @@ class Ticket:
 @workflow.defn(name=WORKFLOW, sandboxed=False)
 class RunWorkflow:
     @workflow.run
-    async def run(self, ticket: Ticket) -> str:
+    async def run(self, run: RunInput) -> str:
         stop_reason: str = await workflow.execute_activity(
             ACTIVITY,
-            ticket,
+            run,
             result_type=str,
             # The run's own budget bounds it.
             start_to_close_timeout=timedelta(days=365),
-            heartbeat_timeout=timedelta(seconds=ticket.heartbeat),
+            heartbeat_timeout=timedelta(seconds=run.heartbeat),
             retry_policy=RetryPolicy(backoff_coefficient=1.5, maximum_interval=timedelta(seconds=10)),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )

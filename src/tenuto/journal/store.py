@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Struct, json
+from msgspec.structs import asdict, replace
 
 from tenuto.core import events as ev
 from tenuto.core.errors import ConversationBusy, JournalError
@@ -17,7 +17,7 @@ PART_BYTES = 256 * 1024
 Status = Literal["live", "crashed", "finished"]
 
 
-class Heading(Struct, frozen=True):
+class Summary(Struct, frozen=True):
     """What a list shows of a conversation. A store keeps it beside the events, so as not to read them."""
 
     created: float = 0.0
@@ -61,42 +61,30 @@ class Store(Journal, Protocol):
         """Delete these, except any that is live, and free their space. Returns the ids that went."""
 
 
-def heading_after(heading: Heading, events: Sequence[ev.Event]) -> Heading:
+def summary_after(summary: Summary, events: Sequence[ev.Event]) -> Summary:
     """The same object, unless the events change it."""
     for event in events:
         if event.seq == 1:
-            heading = Heading(created=event.time)
+            summary = Summary(created=event.time)
         if event.agent:
             continue
         if isinstance(event, ev.RunStarted | ev.RunResumed):
-            prompt = heading.prompt
+            prompt = summary.prompt
             if not prompt and isinstance(event, ev.RunStarted):
                 prompt = one_line(event.prompt.content)
-            workspace = event.metadata.get("workspace") or heading.workspace
-            heading = Heading(heading.created, prompt, str(workspace) if workspace else None, event.model)
+            workspace = event.metadata.get("workspace") or summary.workspace
+            summary = Summary(summary.created, prompt, str(workspace) if workspace else None, event.model)
         elif isinstance(event, ev.RunFinished):
-            heading = replace(
-                heading, stop_reason=event.stop_reason, iterations=event.iterations, cost_usd=event.cost_usd
+            summary = replace(
+                summary, stop_reason=event.stop_reason, iterations=event.iterations, cost_usd=event.cost_usd
             )
-    return heading
+    return summary
 
 
-def described(
-    conversation: str, heading: Heading, *, updated: float, events: int, live: bool
-) -> Conversation:
-    return Conversation(
-        id=conversation,
-        status="live" if live else "finished" if heading.stop_reason else "crashed",
-        created=heading.created,
-        updated=updated,
-        events=events,
-        prompt=heading.prompt,
-        workspace=heading.workspace,
-        model=heading.model,
-        stop_reason=heading.stop_reason,
-        iterations=heading.iterations,
-        cost_usd=heading.cost_usd,
-    )
+def conversation_of(name: str, stored: bytes, updated: float, events: int, live: bool) -> Conversation:
+    summary = json.decode(stored, type=Summary)
+    status: Status = "live" if live else "finished" if summary.stop_reason else "crashed"
+    return Conversation(id=name, status=status, updated=updated, events=events, **asdict(summary))
 
 
 def check_order(last: int, events: Sequence[ev.Event]) -> None:

@@ -25,7 +25,7 @@ from tenuto.util.text import one_line
 
 VERSION = 1
 CONNECTIONS = 8
-PATIENCE = 60.0
+RETRY_SECONDS = 60.0
 """Seconds for which a server that has answered before is tried again."""
 _DEFAULTS = {
     "connect_timeout": 4,
@@ -53,7 +53,7 @@ def new_key() -> int:
 @dataclass(slots=True)
 class _Pool:
     idle: list[Connection] = field(default_factory=list)
-    places: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CONNECTIONS))
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CONNECTIONS))
     preparing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -78,17 +78,17 @@ class Server:
                 self._ready = self._ready or await self._prepare(create)
         return self._ready
 
-    async def run(self, statement: str, *, patience: float = PATIENCE, **values: Any) -> Rows:
+    async def run(self, statement: str, *, retry_for: float = RETRY_SECONDS, **values: Any) -> Rows:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task
-        give_up, cancellations = loop.time() + patience, task.cancelling()
+        give_up, cancellations = loop.time() + retry_for, task.cancelling()
         while True:
             try:
                 return await self._once(statement, values)
             except (psycopg.Error, OSError, UnicodeError) as error:
                 if task.cancelling() > cancellations:
                     raise asyncio.CancelledError from None
-                if not (self._answered and _may_pass(error) and loop.time() < give_up):
+                if not (self._answered and _is_transient(error) and loop.time() < give_up):
                     raise self.explained(error) from None
             await self.aclose()  # What cut one connection has cut the idle ones too.
             await asyncio.sleep(random.uniform(0.1, 0.5))
@@ -104,7 +104,7 @@ class Server:
 
     async def _once(self, statement: str, values: dict[str, Any]) -> Rows:
         pool = self._pools.get()
-        async with pool.places:
+        async with pool.slots:
             connection = pool.idle.pop() if pool.idle else await self.connect()
             self._answered = True
             try:
@@ -130,7 +130,7 @@ class Server:
         return True
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     """A lost connection, a restart or a deadlock, and not a full disk or a value past a limit."""
     lasting = errors.DiskFull | errors.ProgramLimitExceeded
     return isinstance(error, psycopg.OperationalError | OSError) and not isinstance(error, lasting)

@@ -3,14 +3,12 @@
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any, Literal
 
-from msgspec import json
-
 from tenuto.core.errors import JournalError
 from tenuto.core.events import Event, decode_event
-from tenuto.journal.postgres.presence import Presence
+from tenuto.journal.postgres.listener import Listener
 from tenuto.journal.postgres.server import Rows, Server, new_key
 from tenuto.journal.postgres.writer import PostgresWriter
-from tenuto.journal.store import Conversation, Heading, described
+from tenuto.journal.store import Conversation, conversation_of
 from tenuto.util.secrets import redact
 from tenuto.util.tasks import PerLoop
 from tenuto.util.text import encodable, one_line
@@ -60,12 +58,12 @@ class PostgresJournal:
 
     def __init__(self, url: str) -> None:
         self.server = Server(url)
-        self._presence = PerLoop(lambda: Presence(self.server))
+        self._listener = PerLoop(lambda: Listener(self.server))
 
     async def open(self, conversation: str, rank: Sequence[int] = ()) -> PostgresWriter:
         """With a `rank`, take the conversation from a writer of lower rank, and never after a higher one."""
         await self.server.ready(create=True)
-        writer = PostgresWriter(self.server, self._presence.get(), conversation)
+        writer = PostgresWriter(self.server, self._listener.get(), conversation)
         await writer.claim(rank)
         return writer
 
@@ -88,11 +86,11 @@ class PostgresJournal:
 
     async def conversations(self, limit: int | None = None) -> list[Conversation]:
         rows = await self._query(f"{_LIST} ORDER BY updated DESC, id DESC LIMIT %(limit)s", limit=limit)
-        return [_described(*row) for row in rows]
+        return [conversation_of(*row) for row in rows]
 
     async def find(self, conversation: str) -> Conversation | None:
         rows = await self._query(f"{_LIST} AND name = %(name)s", name=encodable(conversation))
-        return _described(*rows[0]) if rows else None
+        return conversation_of(*rows[0]) if rows else None
 
     async def send(self, conversation: str, kind: Literal["steer", "stop"], text: str = "") -> bool:
         mail = {"nonce": new_key(), "kind": kind, "text": redact(encodable(text))}
@@ -103,7 +101,7 @@ class PostgresJournal:
 
     async def aclose(self) -> None:
         """Writers that are still open stay live."""
-        await self._presence.get().aclose()
+        await self._listener.get().aclose()
         await self.server.aclose()
 
     async def _query(self, statement: str, **values: Any) -> Rows:
@@ -112,7 +110,3 @@ class PostgresJournal:
 
     def _damaged(self, what: str, conversation: str) -> JournalError:
         return JournalError(f"{what} of '{one_line(conversation)}' is missing from {self.server.name}.")
-
-
-def _described(name: str, heading: bytes, updated: float, events: int, live: bool) -> Conversation:
-    return described(name, json.decode(heading, type=Heading), updated=updated, events=events, live=live)

@@ -9,13 +9,13 @@ from msgspec import json
 from tenuto.core.errors import ConversationBusy, JournalError
 from tenuto.core.events import Event, encode_event
 from tenuto.core.journal import Mail
-from tenuto.journal.postgres.presence import Presence
+from tenuto.journal.postgres.listener import Listener
 from tenuto.journal.postgres.server import Rows, Server, new_key
-from tenuto.journal.store import Heading, busy, check_order, heading_after, in_parts
+from tenuto.journal.store import Summary, busy, check_order, in_parts, summary_after
 from tenuto.util.text import encodable, one_line
 
-MINE = "SELECT id FROM tenuto.conversations WHERE id = %(key)s AND token = %(token)s FOR SHARE"
-"""The fence: its lock makes a takeover wait for the statement, or the statement see the takeover."""
+OWNED = "SELECT id FROM tenuto.conversations WHERE id = %(key)s AND token = %(token)s FOR SHARE"
+"""The writer's conversation, if it still has it. The row lock keeps a takeover out during the statement."""
 
 _CLAIM = """
     WITH claimed AS (
@@ -48,16 +48,16 @@ _APPEND = """
     SELECT id FROM moved
 """
 _ADD_PART = f"""
-    INSERT INTO tenuto.output_parts SELECT id, %(version)s, %(part)s, %(data)b FROM ({MINE}) AS mine
+    INSERT INTO tenuto.output_parts SELECT id, %(version)s, %(part)s, %(data)b FROM ({OWNED}) AS owned
     ON CONFLICT (conversation, version, part) DO UPDATE SET part = excluded.part RETURNING part
 """
 _PUBLISH = f"""
-    WITH mine AS ({MINE}), replaced AS (
-        DELETE FROM tenuto.output_parts AS p USING tenuto.outputs AS o, mine
-        WHERE o.conversation = mine.id AND o.name = %(name)s AND o.version <> %(version)s
+    WITH owned AS ({OWNED}), replaced AS (
+        DELETE FROM tenuto.output_parts AS p USING tenuto.outputs AS o, owned
+        WHERE o.conversation = owned.id AND o.name = %(name)s AND o.version <> %(version)s
             AND (p.conversation, p.version) = (o.conversation, o.version)
     )
-    INSERT INTO tenuto.outputs SELECT id, %(name)s, %(version)s, %(parts)s FROM mine
+    INSERT INTO tenuto.outputs SELECT id, %(name)s, %(version)s, %(parts)s FROM owned
     ON CONFLICT (conversation, name) DO UPDATE SET version = excluded.version, parts = excluded.parts
     RETURNING parts
 """
@@ -65,37 +65,37 @@ _MAIL = "SELECT id, kind, text FROM tenuto.mail WHERE conversation = %(key)s AND
 
 
 class PostgresWriter:
-    def __init__(self, server: Server, presence: Presence, conversation: str) -> None:
-        self._server, self._presence, self._conversation = server, presence, encodable(conversation)
+    def __init__(self, server: Server, listener: Listener, conversation: str) -> None:
+        self._server, self._listener, self._conversation = server, listener, encodable(conversation)
         self._token = new_key()
         self._key = self._last = 0
-        self._heading = Heading()
+        self._summary = Summary()
         self._closed = False
 
     async def claim(self, rank: Sequence[int]) -> None:
         try:
-            await self._presence.enter(self._token)
-            who = {"name": self._conversation, "owner": self._presence.owner}
+            await self._listener.register(self._token)
+            who = {"name": self._conversation, "owner": self._listener.owner}
             if not (rows := await self.run(_CLAIM, **who, in_fleet=bool(rank), rank=list(rank))):
                 raise busy(self._conversation)
         except BaseException:
             await self.close()
             raise
         self._key, self._last, heading = rows[0]
-        self._heading = json.decode(heading, type=Heading)
+        self._summary = json.decode(heading, type=Summary)
 
     async def append(self, events: Sequence[Event], *, sync: bool) -> None:
         """Every append is synced."""
         if not events:
             return
         check_order(self._last, events)
-        heading, last = heading_after(self._heading, events), events[-1]
+        heading, last = summary_after(self._summary, events), events[-1]
         stored = await self.run(
             _APPEND,
             before=self._last,
             last=last.seq,
             time=last.time,
-            heading=None if heading is self._heading else json.encode(heading),
+            heading=None if heading is self._summary else json.encode(heading),
             bodies=[encode_event(event) for event in events],
         )
         if not stored:
@@ -103,7 +103,7 @@ class PostgresWriter:
             query = "SELECT last_seq FROM tenuto.conversations WHERE id = %(key)s AND token = %(token)s"
             if await self.write(query) != [(last.seq,)]:
                 raise JournalError(f"{self._server.name} has lost events. Resume the run from what it has.")
-        self._heading, self._last = heading, last.seq
+        self._summary, self._last = heading, last.seq
 
     async def save_output(self, name: str, chunks: Iterable[bytes]) -> None:
         version, parts = new_key(), 0
@@ -114,16 +114,16 @@ class PostgresWriter:
     async def receive(self, after: int) -> Sequence[Mail]:
         while True:
             self._check_open()
-            bell = self._presence.bells[self._token]
-            bell.clear()
-            if rows := await self.run(_MAIL, after=after, patience=float("inf")):
+            signal = self._listener.mail_signals[self._token]
+            signal.clear()
+            if rows := await self.run(_MAIL, after=after, retry_for=float("inf")):
                 return [Mail(*row) for row in rows]
-            await bell.wait()
+            await signal.wait()
 
     async def close(self) -> None:
         if not self._closed:
             self._closed = True
-            await self._presence.leave(self._token, self._conversation)
+            await self._listener.unregister(self._token, self._conversation)
 
     async def run(self, statement: str, **values: Any) -> Rows:
         """The statement may use `key`, the conversation's row, and `token`."""
@@ -138,4 +138,4 @@ class PostgresWriter:
 
     def _check_open(self) -> None:
         if self._closed:
-            raise JournalError("This writer has given its conversation up.")
+            raise JournalError("This writer is closed.")

@@ -1,7 +1,7 @@
 """Writing to SQLite from an event loop.
 
 A commit that doesn't wait for the disk takes less time than a hand-off to a thread, so it runs in place.
-All that can wait goes to a thread: another process's lock, the sync, and folding the log into the file.
+All that can wait goes to a thread: another process's lock, the sync, and checkpointing the log.
 """
 
 import fcntl
@@ -15,48 +15,48 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from tenuto.journal.sqlite import schema as database
-from tenuto.journal.sqlite.group_commit import SharedJob
+from tenuto.journal.sqlite import schema
+from tenuto.journal.sqlite.group_commit import SharedCall
 from tenuto.journal.sqlite.schema import LOG_BYTES
 
 T = TypeVar("T")
 
 
 class Connection:
-    """Shared by any number of threads and event loops. Making and closing one block."""
+    """Shared by any number of threads and event loops. The constructor and `close` block."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._log = str(database.beside(path, "wal"))
-        self._db = database.connect(path, patience=0)
+        self._log = str(schema.beside(path, "wal"))
+        self._db = schema.connect(path, timeout=0)
         self._lock = threading.Lock()
         self._commits = self._synced = 0
-        self._pausing, self._syncing = SharedJob[None](), SharedJob[None]()
-        self._folding: threading.Thread | None = None
-        self._fold_at = LOG_BYTES
+        self._pausing, self._syncing = SharedCall(), SharedCall()
+        self._thread: threading.Thread | None = None
+        self._checkpoint_at = LOG_BYTES
 
     async def transact(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> T:
         """Run short work as one transaction. If the wait is cancelled, none of it has happened."""
-        deadline = time.monotonic() + database.PATIENCE
-        with database.explained(self._path, "write"):
+        deadline = time.monotonic() + schema.BUSY_TIMEOUT
+        with schema.explained(self._path, "write"):
             while True:
                 try:
                     return self._attempt(work, write)
                 except sqlite3.OperationalError as error:
-                    if not database.is_busy(error) or time.monotonic() > deadline:
+                    if not schema.is_busy(error) or time.monotonic() > deadline:
                         raise
                 await self._pausing.join(_pause)
 
     async def sync(self) -> None:
         """Make every commit so far survive a power cut. Those who ask together share one sync."""
         wanted = self._commits
-        with database.explained(self._path, "write"):
+        with schema.explained(self._path, "write"):
             while self._synced < wanted:
                 await self._syncing.join(self._sync_log)
 
     def close(self) -> None:
-        if self._folding:
-            self._folding.join()
+        if self._thread:
+            self._thread.join()
         self._db.close()
 
     def _attempt(self, work: Callable[[sqlite3.Connection], T], write: bool) -> T:
@@ -66,11 +66,11 @@ class Connection:
                 result = work(self._db)
             if write:
                 self._commits += 1
-                self._fold_if_due()
+                self._checkpoint_if_due()
             return result
 
     def _sync_log(self) -> None:
-        # A commit is whole once the log is on disk. SQLite keeps no lock on that file for our close to drop.
+        # A commit is durable once the log is on disk. Closing a file drops its locks, but the log has none.
         covered = self._commits
         descriptor = os.open(self._log, os.O_RDWR)
         try:
@@ -82,26 +82,25 @@ class Connection:
             os.close(descriptor)
         self._synced = max(self._synced, covered)
 
-    def _fold_if_due(self) -> None:
+    def _checkpoint_if_due(self) -> None:
+        running = self._thread and self._thread.is_alive()
         with suppress(OSError):
-            if os.stat(self._log).st_size > self._fold_at and not (
-                self._folding and self._folding.is_alive()
-            ):
-                self._folding = threading.Thread(target=self._fold, name="tenuto-journal", daemon=True)
-                self._folding.start()
+            if not running and os.stat(self._log).st_size > self._checkpoint_at:
+                self._thread = threading.Thread(target=self._checkpoint, name="tenuto-journal", daemon=True)
+                self._thread.start()
 
-    def _fold(self) -> None:
-        # A fold that fails loses nothing. It is tried again when the log has grown as much again.
-        with suppress(sqlite3.Error), closing(database.connect(self._path, patience=0.1)) as db:
-            # The first pass holds nobody up. The second holds writers only for what came meanwhile, and
-            # the idle write (it skips an id) takes on the sync that starting the log afresh costs.
+    def _checkpoint(self) -> None:
+        # A checkpoint that fails loses nothing. It is tried again when the log has grown as much again.
+        with suppress(sqlite3.Error), closing(schema.connect(self._path, timeout=0.1)) as db:
+            # PASSIVE blocks nobody, and leaves RESTART little to do. The first write to a restarted log must
+            # sync it, so a harmless UPDATE (it skips an id) does that here, off the event loop.
             db.executescript(
                 "PRAGMA wal_checkpoint(PASSIVE); PRAGMA wal_checkpoint(RESTART);"
                 "UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'conversations';"
             )
         with suppress(OSError):
             size = os.stat(self._log).st_size
-            self._fold_at = LOG_BYTES if size <= LOG_BYTES else size + LOG_BYTES
+            self._checkpoint_at = LOG_BYTES if size <= LOG_BYTES else size + LOG_BYTES
 
 
 def _pause() -> None:

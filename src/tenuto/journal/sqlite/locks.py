@@ -21,7 +21,7 @@ class Owner:
         _held.add(self._descriptor)
         fcntl.flock(self._descriptor, fcntl.LOCK_EX)
 
-    def leave(self) -> None:
+    def release(self) -> None:
         if self._pid != os.getpid():
             return
         with suppress(OSError):
@@ -44,7 +44,7 @@ def is_alive(folder: Path, name: str | None) -> bool:
 
 
 def sweep(folder: Path) -> None:
-    """Remove the files of dead owners. A new file may be about to be locked, so it stays."""
+    """Remove the files of dead locks. A new file may be about to be locked, so it stays."""
     with suppress(OSError):
         for path in folder.iterdir():
             if path.stat().st_mtime < time.time() - 3600 and not is_alive(folder, path.name):

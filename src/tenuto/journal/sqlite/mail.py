@@ -1,6 +1,6 @@
 """Waking the runs that have mail from another process.
 
-One thread looks for all of a journal's runs. It keeps real time, whatever clock their event loops keep.
+One thread polls for all of a journal's runs. It uses the real clock, even if their event loops don't.
 """
 
 import asyncio
@@ -10,12 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tenuto.core.errors import JournalError
-from tenuto.journal.sqlite import schema as database
+from tenuto.journal.sqlite import schema
 
 POLL_SECONDS = 0.05
+_NEW_MAIL = "SELECT id, conversation FROM mail WHERE id > ?"
 
 
-class Doorbell:
+class MailWatcher:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._listeners: dict[asyncio.Event, tuple[int, asyncio.AbstractEventLoop]] = {}
@@ -25,22 +26,22 @@ class Doorbell:
 
     @contextmanager
     def listening(self, conversation: int) -> Iterator[asyncio.Event]:
-        rung = asyncio.Event()
-        self._listeners[rung] = (conversation, asyncio.get_running_loop())
+        signal = asyncio.Event()
+        self._listeners[signal] = (conversation, asyncio.get_running_loop())
         with self._lock:
             if not self._thread:
                 self._thread = threading.Thread(target=self._watch, name="tenuto-mail", daemon=True)
                 self._thread.start()
         try:
-            yield rung
+            yield signal
         finally:
-            del self._listeners[rung]
+            del self._listeners[signal]
 
-    def ring(self, conversations: set[int]) -> None:
-        for rung, (conversation, loop) in self._listeners.copy().items():
+    def wake(self, conversations: set[int]) -> None:
+        for signal, (conversation, loop) in self._listeners.copy().items():
             if conversation in conversations:
                 with suppress(RuntimeError):  # Its loop has closed.
-                    loop.call_soon_threadsafe(rung.set)
+                    loop.call_soon_threadsafe(signal.set)
 
     def close(self) -> None:
         self._closed.set()
@@ -55,12 +56,10 @@ class Doorbell:
                     self._thread = None
                     return
             # A run learns of a broken journal from its own next write.
-            with suppress(JournalError), database.reading(self._path) as db:
+            with suppress(JournalError), schema.reading(self._path) as db:
                 while db and self._listeners:
-                    if new := db.execute(
-                        "SELECT id, conversation FROM mail WHERE id > ?", (seen,)
-                    ).fetchall():
+                    if new := db.execute(_NEW_MAIL, (seen,)).fetchall():
                         seen = max(number for number, _ in new)
-                        self.ring({conversation for _, conversation in new})
+                        self.wake({conversation for _, conversation in new})
                     if self._closed.wait(POLL_SECONDS):
                         return

@@ -1,14 +1,13 @@
 """The reading side of the SQLite journal. Each function blocks, and none creates or alters a journal."""
 
+from functools import partial
 from pathlib import Path
 from zlib import crc32
 
-from msgspec import json
-
 from tenuto.core.events import Event, decode_event
-from tenuto.journal.sqlite import locks as owners
+from tenuto.journal.sqlite import locks
 from tenuto.journal.sqlite.schema import as_key, beside, damaged, reading
-from tenuto.journal.store import Conversation, Heading, described
+from tenuto.journal.store import Conversation, conversation_of
 from tenuto.util.text import one_line
 
 PAGE_BYTES = 1024 * 1024
@@ -62,16 +61,10 @@ def conversations(path: Path, only: str | None, limit: int | None) -> list[Conve
         f" {'' if only is None else 'WHERE name = :name'} ORDER BY time DESC, c.id DESC LIMIT :limit"
     )
     values = {"name": as_key(only or ""), "limit": -1 if limit is None else limit}
-    folder = beside(path, "owners")
+    is_alive = partial(locks.is_alive, beside(path, "owners"))
     with reading(path) as db:
         return [
-            described(
-                name.decode("utf-8", "surrogatepass"),
-                json.decode(heading, type=Heading),
-                updated=time,
-                events=seq,
-                live=owners.is_alive(folder, owner),
-            )
+            conversation_of(name.decode("utf-8", "surrogatepass"), heading, time, seq, is_alive(owner))
             for name, owner, heading, time, seq in (db.execute(query, values) if db else ())
         ]
 
@@ -80,4 +73,4 @@ def is_live(path: Path, conversation: str) -> bool:
     query = "SELECT owner FROM conversations WHERE name = ?"
     with reading(path) as db:
         row = db.execute(query, (as_key(conversation),)).fetchone() if db else None
-        return row is not None and owners.is_alive(beside(path, "owners"), row[0])
+        return row is not None and locks.is_alive(beside(path, "owners"), row[0])

@@ -15,8 +15,8 @@ from tenuto.core.errors import JournalError
 FILE_NAME = "journal.db"
 FORMAT = 1
 LOG_BYTES = 4 * 1024 * 1024
-"""The size at which the write-ahead log is folded into the database."""
-PATIENCE = 60.0
+"""The size at which the write-ahead log is checkpointed into the database."""
+BUSY_TIMEOUT = 60.0
 """Seconds to wait for another process's transaction. Ours last milliseconds."""
 
 _APPLICATION_ID = int.from_bytes(b"Tnto")
@@ -87,7 +87,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection | None]:
 
 
 def _open_read_only(path: Path, mode: str) -> tuple[sqlite3.Connection, bool]:
-    db = sqlite3.connect(f"{path.as_uri()}?{mode}", PATIENCE, uri=True, isolation_level=None)
+    db = sqlite3.connect(f"{path.as_uri()}?{mode}", timeout=BUSY_TIMEOUT, uri=True, isolation_level=None)
     try:
         return db, _has_tables(db, path)
     except BaseException:
@@ -130,32 +130,31 @@ def prepare(path: Path, *, check: bool) -> None:
 
 
 def _create(path: Path) -> None:
-    # SQLite doesn't wait its turn to switch to WAL, so processes that start together take turns here.
-    turn = os.open(beside(path, "owners"), os.O_RDONLY)
+    # SQLite's busy timeout doesn't cover the switch to WAL, so processes that start together need a lock.
+    lock = os.open(beside(path, "owners"), os.O_RDONLY)
     try:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+        fcntl.flock(lock, fcntl.LOCK_EX)
         if not path.exists():
             path.touch(0o600)
-        with closing(connect(path, PATIENCE)) as db:
+        with closing(connect(path, BUSY_TIMEOUT)) as db:
             if not _has_tables(db, path):
                 path.chmod(0o600)
                 in_wal_mode = db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
                 db.executescript(_SCHEMA[_SCHEMA.index("BEGIN") :] if in_wal_mode else _SCHEMA)
     finally:
-        fcntl.flock(turn, fcntl.LOCK_UN)
-        os.close(turn)
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        os.close(lock)
 
 
-def connect(path: Path, patience: float) -> sqlite3.Connection:
+def connect(path: Path, timeout: float) -> sqlite3.Connection:
     """A connection whose commits reach the operating system, but don't wait for the disk."""
-    db = sqlite3.connect(
-        f"{path.as_uri()}?mode=rw", PATIENCE, uri=True, isolation_level=None, check_same_thread=False
-    )
+    uri = f"{path.as_uri()}?mode=rw"
+    db = sqlite3.connect(uri, timeout=BUSY_TIMEOUT, uri=True, isolation_level=None, check_same_thread=False)
     try:
         db.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA checkpoint_fullfsync = ON;"
             f"PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = {LOG_BYTES};"
-            f"PRAGMA busy_timeout = {int(patience * 1000)};"
+            f"PRAGMA busy_timeout = {int(timeout * 1000)};"
         )
     except BaseException:
         db.close()
@@ -193,7 +192,7 @@ def _explain(path: Path, action: str, error: Exception) -> JournalError:
     elif code == sqlite3.SQLITE_IOERR or number == errno.EIO:
         cure = "The disk may be full or over a quota. Free some space, then resume."
     elif is_busy(error):
-        cause = f"another process has held it for {PATIENCE:.0f} seconds"
+        cause = f"another process has held it for {BUSY_TIMEOUT:.0f} seconds"
         cure = "End or continue that process, then resume."
     else:
         cure = "Check the folder and its permissions, or set TENUTO_HOME to a folder that you can write to."

@@ -11,11 +11,10 @@ from typing import Literal
 
 from tenuto.core.events import Event
 from tenuto.core.journal import JournalWriter
-from tenuto.journal.sqlite import queries
-from tenuto.journal.sqlite import schema as database
-from tenuto.journal.sqlite.group_commit import SharedJob
+from tenuto.journal.sqlite import queries, schema
+from tenuto.journal.sqlite.group_commit import SharedCall
 from tenuto.journal.sqlite.schema import as_key
-from tenuto.journal.sqlite.writer import Desk, SqliteWriter, delete_outputs
+from tenuto.journal.sqlite.writer import Shared, SqliteWriter, delete_outputs
 from tenuto.journal.store import Conversation
 from tenuto.util.tasks import in_thread
 from tenuto.util.text import encodable
@@ -30,32 +29,32 @@ class SqliteJournal:
 
     def _reset(self) -> None:
         self._pid = os.getpid()
-        self._desk: Desk | None = None
+        self._shared: Shared | None = None
         self._users = 0
         self._checked = False
-        self._setting_desk = SharedJob[None]()
+        self._opening = SharedCall()
         self._counting = threading.Lock()
-        self._changing_desk = threading.Lock()
+        self._open_or_close = threading.Lock()
 
     @cached_property
     def path(self) -> Path:
-        return database.locate(self._where)
+        return schema.locate(self._where)
 
     @property
     def files(self) -> list[Path]:
         """All that it keeps on disk."""
-        return [self.path, *(database.beside(self.path, suffix) for suffix in ("wal", "shm", "owners"))]
+        return [self.path, *(schema.beside(self.path, suffix) for suffix in ("wal", "shm", "owners"))]
 
     async def open(self, conversation: str) -> JournalWriter:
-        async with self._at_desk() as desk:
-            writer = SqliteWriter(desk, conversation, partial(self._count, -1))
+        async with self._using_shared() as shared:
+            writer = SqliteWriter(shared, conversation, partial(self._count, -1))
             await writer.claim()
             self._count(1)
             return writer
 
     async def read(self, conversation: str) -> AsyncIterator[Sequence[Event]]:
-        desk = self._desk
-        if desk and (writer := desk.writers.get(conversation)) and not writer.last:
+        shared = self._shared
+        if shared and (writer := shared.writers.get(conversation)) and not writer.last:
             return
         after, more = 0, True
         while more:
@@ -78,24 +77,24 @@ class SqliteJournal:
     async def send(self, conversation: str, kind: Literal["steer", "stop"], text: str = "") -> bool:
         def post(db: Db) -> int | None:
             key, owner = _row(db, conversation)
-            if not desk.is_live(key, owner):
+            if not shared.is_live(key, owner):
                 return None
             db.execute("INSERT INTO mail VALUES (NULL, ?, ?, ?)", (key, kind, encodable(text)))
             return key
 
         if not await in_thread(queries.is_live, self.path, conversation):
             return False
-        async with self._at_desk() as desk:
-            if (key := await desk.connection.transact(post)) is None:
+        async with self._using_shared() as shared:
+            if (key := await shared.connection.transact(post)) is None:
                 return False
-            desk.doorbell.ring({key})
-            await desk.connection.sync()
+            shared.mail_watcher.wake({key})
+            await shared.connection.sync()
             return True
 
     async def prune(self, conversations: Iterable[str]) -> list[str]:
         def delete(conversation: str, db: Db) -> bool:
             key, owner = _row(db, conversation)
-            if not key or desk.is_live(key, owner):
+            if not key or shared.is_live(key, owner):
                 return False
             delete_outputs(db, "conversation = ?", (key,))
             db.execute("DELETE FROM mail WHERE conversation = ?", (key,))
@@ -104,27 +103,27 @@ class SqliteJournal:
 
         if not os.path.exists(self.path):
             return []
-        async with self._at_desk() as desk:
-            gone = [name for name in conversations if await desk.connection.transact(partial(delete, name))]
+        async with self._using_shared() as shared:
+            gone = [name for name in conversations if await shared.connection.transact(partial(delete, name))]
             await in_thread(_shrink, self.path)
         return gone
 
     async def aclose(self) -> None:
         """Writers that are still open, as another thread's may be, keep the connection."""
-        if self._desk and not self._users and self._pid == os.getpid():
-            await in_thread(self._clear_desk)
+        if self._shared and not self._users and self._pid == os.getpid():
+            await in_thread(self._close_shared)
 
     @asynccontextmanager
-    async def _at_desk(self) -> AsyncIterator[Desk]:
+    async def _using_shared(self) -> AsyncIterator[Shared]:
         if self._pid != os.getpid():
             # SQLite forbids using, or even closing, a connection that came through a fork.
-            _inherited.append(self._desk)
+            _inherited.append(self._shared)
             self._reset()
         self._count(1)
         try:
-            while not (desk := self._desk):
-                await self._setting_desk.join(self._set_desk)
-            yield desk
+            while not (shared := self._shared):
+                await self._opening.join(self._open_shared)
+            yield shared
         finally:
             self._count(-1)
 
@@ -132,22 +131,22 @@ class SqliteJournal:
         with self._counting:
             self._users += change
 
-    def _set_desk(self) -> None:
-        with self._changing_desk:
-            if not self._desk:
-                database.prepare(self.path, check=not self._checked)
-                self._desk, self._checked = Desk(self.path), True
+    def _open_shared(self) -> None:
+        with self._open_or_close:
+            if not self._shared:
+                schema.prepare(self.path, check=not self._checked)
+                self._shared, self._checked = Shared(self.path), True
 
-    def _clear_desk(self) -> None:
-        with self._changing_desk:
+    def _close_shared(self) -> None:
+        with self._open_or_close:
             with self._counting:
-                if self._users or not (desk := self._desk):
+                if self._users or not (shared := self._shared):
                     return
-                self._desk = None
-            desk.close()
+                self._shared = None
+            shared.close()
 
 
-_inherited: list[Desk | None] = []
+_inherited: list[Shared | None] = []
 
 
 def _row(db: Db, conversation: str) -> tuple[int, str | None]:
@@ -157,7 +156,7 @@ def _row(db: Db, conversation: str) -> tuple[int, str | None]:
 
 def _shrink(path: Path) -> None:
     """Give free pages back in small steps, so that live runs get their turns and the log stays short."""
-    with database.explained(path, "write"), closing(database.connect(path, database.PATIENCE)) as db:
+    with schema.explained(path, "write"), closing(schema.connect(path, schema.BUSY_TIMEOUT)) as db:
         for _ in range(0, db.execute("PRAGMA freelist_count").fetchone()[0], 1000):
             db.executescript("PRAGMA wal_checkpoint(PASSIVE); PRAGMA incremental_vacuum(1000);")
         db.executescript("PRAGMA busy_timeout = 1000; PRAGMA wal_checkpoint(TRUNCATE);")

@@ -14,75 +14,74 @@ from msgspec import json
 from tenuto.core.errors import JournalError
 from tenuto.core.events import Event, encode_event
 from tenuto.core.journal import Mail
-from tenuto.journal.sqlite import locks as owners
-from tenuto.journal.sqlite import schema as database
+from tenuto.journal.sqlite import locks, schema
 from tenuto.journal.sqlite.connection import Connection
-from tenuto.journal.sqlite.mail import Doorbell
+from tenuto.journal.sqlite.mail import MailWatcher
 from tenuto.journal.sqlite.schema import as_key
-from tenuto.journal.store import Heading, busy, check_order, heading_after, in_parts
+from tenuto.journal.store import Summary, busy, check_order, in_parts, summary_after
 
 
-class Desk:
-    """The connection, lock and doorbell of all who write through one journal object. Making one blocks."""
+class Shared:
+    """The connection, owner lock and mail watcher of one journal object's writers. Making one blocks."""
 
     def __init__(self, path: Path) -> None:
-        self.owners = database.beside(path, "owners")
-        owners.sweep(self.owners)
-        with database.explained(path, "write"):
+        self.owners = schema.beside(path, "owners")
+        locks.sweep(self.owners)
+        with schema.explained(path, "write"):
             self.connection = Connection(path)
-            self.owner = owners.Owner(self.owners)
-        self._leave = weakref.finalize(self, self.owner.leave)
-        self.doorbell = Doorbell(path)
+            self.owner = locks.Owner(self.owners)
+        self._release_lock = weakref.finalize(self, self.owner.release)
+        self.mail_watcher = MailWatcher(path)
         self.writers: dict[str, SqliteWriter] = {}
-        self.given_up: set[int] = set()
+        self.unreleased: set[int] = set()
         """Conversations that still name our owner, because the write that frees them failed."""
 
     def is_live(self, key: int, owner: str | None) -> bool:
         if owner == self.owner.name:
-            return key not in self.given_up
-        return owners.is_alive(self.owners, owner)
+            return key not in self.unreleased
+        return locks.is_alive(self.owners, owner)
 
     def close(self) -> None:
-        self._leave()
-        self.doorbell.close()
+        self._release_lock()
+        self.mail_watcher.close()
         self.connection.close()
 
 
 class SqliteWriter:
-    def __init__(self, desk: Desk, conversation: str, on_close: Callable[[], None]) -> None:
-        self._desk = desk
-        self._transact = desk.connection.transact
+    def __init__(self, shared: Shared, conversation: str, on_close: Callable[[], None]) -> None:
+        self._shared = shared
+        self._transact = shared.connection.transact
         self._conversation = conversation
         self._on_close = on_close
-        self._closed = self._was_given_up = False
+        self._closed = self._was_unreleased = False
         self._key = 0
-        self._heading = Heading()
+        self._summary = Summary()
         self.last = 0
 
     async def claim(self) -> None:
         try:
             await self._transact(self._claim)
         except JournalError:
-            if self._was_given_up:
-                self._desk.given_up.add(self._key)
+            if self._was_unreleased:
+                self._shared.unreleased.add(self._key)
             raise
-        self._desk.writers[self._conversation] = self
+        self._shared.writers[self._conversation] = self
 
     def _claim(self, db: Db) -> None:
-        name, desk = as_key(self._conversation), self._desk
+        name, shared = as_key(self._conversation), self._shared
         db.execute("INSERT OR IGNORE INTO conversations (name, heading) VALUES (?, ?)", (name, b"{}"))
         self._key, owner, heading = db.execute(
             "SELECT id, owner, heading FROM conversations WHERE name = ?", (name,)
         ).fetchone()
-        if desk.is_live(self._key, owner):
+        if shared.is_live(self._key, owner):
             raise busy(self._conversation)
         key = (self._key,)
-        self._heading = json.decode(heading, type=Heading)
+        self._summary = json.decode(heading, type=Summary)
         self.last = db.execute("SELECT max(seq) FROM events WHERE conversation = ?", key).fetchone()[0] or 0
-        db.execute("UPDATE conversations SET owner = ? WHERE id = ?", (desk.owner.name, self._key))
+        db.execute("UPDATE conversations SET owner = ? WHERE id = ?", (shared.owner.name, self._key))
         db.execute("DELETE FROM mail WHERE conversation = ? AND kind = 'stop'", key)
-        self._was_given_up = self._key in desk.given_up
-        desk.given_up.discard(self._key)
+        self._was_unreleased = self._key in shared.unreleased
+        shared.unreleased.discard(self._key)
 
     async def append(self, events: Sequence[Event], *, sync: bool) -> None:
         rows = []
@@ -90,23 +89,23 @@ class SqliteWriter:
             body = encode_event(event)
             rows.append((self._key, event.seq, event.time, crc32(body), body))
 
-        def insert(db: Db) -> Heading:
+        def insert(db: Db) -> Summary:
             self._check_open()
             check_order(self.last, events)
             db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
-            heading = heading_after(self._heading, events)
-            if heading is not self._heading:
+            heading = summary_after(self._summary, events)
+            if heading is not self._summary:
                 db.execute(
                     "UPDATE conversations SET heading = ? WHERE id = ?", (json.encode(heading), self._key)
                 )
             return heading
 
         if events:
-            self._heading = await self._transact(insert)
+            self._summary = await self._transact(insert)
             self.last = events[-1].seq
         if sync:
             self._check_open()
-            await self._desk.connection.sync()
+            await self._shared.connection.sync()
 
     async def save_output(self, name: str, chunks: Iterable[bytes]) -> None:
         # A transaction for each part keeps other writers moving. Readers see the output once `parts` is set.
@@ -137,38 +136,39 @@ class SqliteWriter:
             query = "SELECT id, kind, text FROM mail WHERE conversation = ? AND id > ? ORDER BY id"
             return [Mail(*row) for row in db.execute(query, (self._key, after))]
 
-        with self._desk.doorbell.listening(self._key) as rung:
+        with self._shared.mail_watcher.listening(self._key) as signal:
             while True:
                 self._check_open()
                 if mail := await self._transact(fetch, write=False):
                     return mail
-                await rung.wait()
-                rung.clear()
+                await signal.wait()
+                signal.clear()
 
     async def close(self) -> None:
         if self._closed:
             return
         self._closed = True
-        desk = self._desk
-        del desk.writers[self._conversation]
-        desk.given_up.add(self._key)
+        shared = self._shared
+        del shared.writers[self._conversation]
+        shared.unreleased.add(self._key)
 
         def release(db: Db) -> None:
-            for key in desk.given_up.copy():
+            for key in shared.unreleased.copy():
                 db.execute(
-                    "UPDATE conversations SET owner = NULL WHERE id = ? AND owner = ?", (key, desk.owner.name)
+                    "UPDATE conversations SET owner = NULL WHERE id = ? AND owner = ?",
+                    (key, shared.owner.name),
                 )
 
         try:
             with suppress(JournalError):
                 await self._transact(release)
-                desk.given_up.discard(self._key)
+                shared.unreleased.discard(self._key)
         finally:
             self._on_close()
 
     def _check_open(self) -> None:
         if self._closed:
-            raise JournalError("This writer has given its conversation up.")
+            raise JournalError("This writer is closed.")
 
 
 def delete_outputs(db: Db, condition: str, values: tuple[object, ...]) -> None:
