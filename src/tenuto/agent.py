@@ -2,9 +2,7 @@
 
 import asyncio
 import os
-import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from tenuto.context.settings import Compaction
@@ -17,14 +15,12 @@ from tenuto.core.journal import Journal
 from tenuto.core.limits import check_conversation, check_text
 from tenuto.core.messages import Image
 from tenuto.core.model import Model
-from tenuto.core.plugin import Plugin
 from tenuto.core.result import Result
 from tenuto.core.tool import Approver, Tool
 from tenuto.core.usage import Prices
 from tenuto.guards.stall import StallGuard
 from tenuto.journal.memory import MemoryJournal
 from tenuto.journal.opening import open_journal
-from tenuto.loop.budget.reservations import Funds
 from tenuto.loop.lifecycle.start import require_distinct
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.step.timeouts import in_one_piece, streamed
@@ -83,7 +79,6 @@ class Agent:
         hooks: "Hooks | None" = None,
         tracing: "Tracing | None" = None,
         metadata: Mapping[str, Any] | None = None,
-        _plugins: Iterable[Plugin] = (),
     ) -> None:
         remember_from(os.environ)
         require_positive("tool_timeout", tool_timeout)
@@ -113,7 +108,7 @@ class Agent:
             return None if name is None else _model(name, endpoint if same else {})
 
         self._assembly = assemble(
-            [*(each.plugin for each in given if each.plugin), *_plugins],
+            [each.plugin for each in given if each.plugin],
             servers=[each for each in offered if not callable(each)],
             hooks=hooks,
             tracing=tracing,
@@ -187,14 +182,9 @@ class Agent:
         conversation: str | None = None,
         budget: Budget | None = None,
         images: Sequence[Image] = (),
-        _started_at: float | None = None,
-        _journal: Journal | None = None,
-        _funds: Funds | None = None,
     ) -> Run:
         """A run to watch and steer, for `async with`. With no prompt, it resumes the conversation."""
-        elapsed = 0.0 if _started_at is None else time.monotonic() - _started_at
-        request = self._request(prompt, context, conversation, budget, images, _journal)
-        return Run(self._options, replace(request, elapsed=elapsed, funds=_funds))
+        return Run(self._options, self._request(prompt, context, conversation, budget, images))
 
     async def compact(self, conversation: str) -> ContextRewritten | None:
         """Summarise a conversation's older steps now. `None` if it is too short to gain by that."""

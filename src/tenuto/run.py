@@ -8,9 +8,8 @@ from typing import Self
 
 from tenuto.core.events import Event
 from tenuto.core.limits import check_text
-from tenuto.core.result import ErrorKind, Result, StopReason
+from tenuto.core.result import Result
 from tenuto.log import log_event
-from tenuto.loop.lifecycle.result import Ending
 from tenuto.loop.lifecycle.supervisor import Supervisor
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.recorder import Listener
@@ -68,12 +67,6 @@ class Run:
 
     async def result(self) -> Result:
         return await asyncio.shield(self._started())
-
-    def _snapshot(
-        self, reason: StopReason, error: str | None = None, kind: ErrorKind | None = None
-    ) -> Result:
-        """For a watchdog thread, when the event loop itself is blocked."""
-        return self._supervisor.snapshot(Ending(reason, error, kind))
 
     def _keep(self, event: Event) -> None:
         assert self._events is not None

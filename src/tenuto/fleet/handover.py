@@ -4,7 +4,7 @@ It releases the run by refusing the next write. The loop starts nothing that it 
 a crash at a harmless moment, and the next worker resumes. The model is told nothing.
 """
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tenuto.core import events as ev
 from tenuto.core.errors import ConversationBusy
@@ -16,7 +16,8 @@ class Handover:
     """Both the journal and its one writer. The attempt has opened that already, and closes it."""
 
     def __init__(self, journal: Journal, writer: JournalWriter, is_leaving: Callable[[], bool]) -> None:
-        self._journal, self._writer, self._is_leaving = journal, writer, is_leaving
+        self.read, self.read_output = journal.read, journal.read_output
+        self._writer, self._is_leaving = writer, is_leaving
         self._under_way: set[tuple[str, str]] = set()
         """The requests and the calls with effects, by agent and call id."""
         self._released = False
@@ -53,12 +54,6 @@ class Handover:
 
     async def open(self, conversation: str) -> JournalWriter:
         return self
-
-    def read(self, conversation: str) -> AsyncIterator[Sequence[ev.Event]]:
-        return self._journal.read(conversation)
-
-    def read_output(self, conversation: str, name: str) -> AsyncIterator[bytes]:
-        return self._journal.read_output(conversation, name)
 
     async def save_output(self, name: str, chunks: Iterable[bytes]) -> None:
         await self._writer.save_output(name, chunks)

@@ -1,11 +1,10 @@
 """A journal that outlives its process, with what the commands need of it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal, Protocol
 
-from msgspec import Struct, json
-from msgspec.structs import asdict, replace
+from msgspec import json
 
 from tenuto.core import events as ev
 from tenuto.core.errors import ConversationBusy, JournalError
@@ -17,7 +16,8 @@ PART_BYTES = 256 * 1024
 Status = Literal["live", "crashed", "finished"]
 
 
-class Summary(Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class Summary:
     """What a list shows of a conversation. A store keeps it beside the events, so as not to read them."""
 
     created: float = 0.0
@@ -32,19 +32,12 @@ class Summary(Struct, frozen=True):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Conversation:
+class Conversation(Summary):
     id: str
     status: Status
-    created: float
     updated: float
     """The time of its last event."""
     events: int
-    prompt: str
-    workspace: str | None
-    model: str
-    stop_reason: StopReason | None
-    iterations: int | None
-    cost_usd: float | None
 
 
 class Store(Journal, Protocol):

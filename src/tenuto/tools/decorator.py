@@ -3,17 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import (
-    AsyncIterator,
-    Callable,
-    ItemsView,
-    Iterable,
-    Iterator,
-    KeysView,
-    Mapping,
-    Sequence,
-    ValuesView,
-)
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, MappingView, Sequence
 from functools import partial
 from pathlib import Path
 from types import MethodType
@@ -185,4 +175,4 @@ def as_output(value: object) -> ToolOutput:
 def _plainer(value: object) -> object:
     if isinstance(value, Mapping):
         return dict(value)
-    return list(value) if isinstance(value, KeysView | ValuesView | ItemsView) else str(value)
+    return list(value) if isinstance(value, MappingView) and isinstance(value, Iterable) else str(value)

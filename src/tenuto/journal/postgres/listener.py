@@ -79,8 +79,8 @@ class Listener:
                 signal.set()
             while True:
                 async for notice in connection.notifies(timeout=2.0):
-                    if signal := self.mail_signals.get(int(notice.payload)):
-                        signal.set()
+                    if addressed := self.mail_signals.get(int(notice.payload)):
+                        addressed.set()
                 for token in list(self._unreleased):
                     await self._release(token)
         finally:

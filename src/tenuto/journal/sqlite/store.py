@@ -82,7 +82,7 @@ class SqliteJournal:
             db.execute("INSERT INTO mail VALUES (NULL, ?, ?, ?)", (key, kind, encodable(text)))
             return key
 
-        if not await in_thread(queries.is_live, self.path, conversation):
+        if not os.path.exists(self.path):
             return False
         async with self._using_shared() as shared:
             if (key := await shared.connection.transact(post)) is None:

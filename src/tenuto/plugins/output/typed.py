@@ -43,7 +43,7 @@ class TypedOutput:
         """The value in an answer, which may have a code fence or prose around it. Raises ValueError."""
         text = text.strip()
         try:
-            return self._value(_the_json_in(text, self._fits))
+            return self._value(_the_json_in(text, self._value))
         except ValueError:
             if not self._wants_text:
                 raise
@@ -63,12 +63,6 @@ class TypedOutput:
             raise
         except Exception as error:
             raise ValueError(f"Its validation failed with {one_line(repr(error))}.") from error
-
-    def _fits(self, source: str) -> bool:
-        with suppress(ValueError):
-            self._value(source)
-            return True
-        return False
 
 
 def _by_schema(wanted: Mapping[str, Any]) -> tuple[Any, Callable[[Any], Any]]:
@@ -118,23 +112,23 @@ def _decoded(source: str) -> Any:
         raise ValueError(f"It holds an unusable number, or nests over {ARGUMENT_NESTING} deep.") from None
 
 
-def _the_json_in(text: str, fits: Callable[[str], bool]) -> str:
+def _the_json_in(text: str, validate: Callable[[str], Any]) -> str:
     """The part of the text that is meant as the answer. Never a piece of a larger, broken value."""
-    if _is_json(text):
+    if _accepts(_decoded, text):
         return text
     fenced = [block.strip() for block in _FENCE.split(text)[1::2]]
-    found = [block for block in fenced if _is_json(block) or _LIKE_JSON.match(block)]
+    found = [block for block in fenced if _accepts(_decoded, block) or _LIKE_JSON.match(block)]
     found = found or [part for part in _bracketed(text) if _LIKE_JSON.match(part)]
     candidates = sorted(dict.fromkeys(found), key=len, reverse=True)[:MOST_CANDIDATES]
-    fitting = [each for each in candidates if fits(each)]
+    fitting = [each for each in candidates if _accepts(validate, each)]
     if len({json.dumps(_decoded(each), sort_keys=True) for each in fitting}) > 1:
         raise ValueError("It holds more than one JSON value.")
     return candidates[0] if candidates else text
 
 
-def _is_json(text: str) -> bool:
+def _accepts(parse: Callable[[str], Any], text: str) -> bool:
     with suppress(ValueError):
-        _decoded(text)
+        parse(text)
         return True
     return False
 
