@@ -14,7 +14,9 @@ from tenuto.core.model import Model
 from tenuto.core.tool import Approver, Tool
 from tenuto.journal.sqlite.schema import FILE_NAME
 from tenuto.models.registry import default_model, make_model
-from tenuto.tools.builtin.toolset import workspace_tools
+from tenuto.permissions.policy import Policy
+from tenuto.tools.builtin.toolset import tools_for
+from tenuto.workspace.local import LocalWorkspace, open_workspace
 
 Ask = Callable[[str], Awaitable[str]]
 
@@ -78,14 +80,16 @@ def build_model(settings: Settings, name: str | None = None) -> Model:
     return make_model(name, **facts)
 
 
-def build_tools(settings: Settings, *, ask: Ask | None = None) -> list[Tool]:
-    return workspace_tools(
+def build_workspace(settings: Settings) -> LocalWorkspace:
+    policy = Policy(settings.permissions, settings.allow, settings.deny)
+    return open_workspace(
         settings.workspace,
-        permissions=settings.permissions,
-        allow=settings.allow,
-        deny=settings.deny,
+        policy,
         sandbox=settings.sandbox,
         network=settings.network,
         writable=settings.sandbox_writable,
-        ask_user=ask,
     )
+
+
+def build_tools(settings: Settings, *, ask: Ask | None = None) -> list[Tool]:
+    return tools_for(build_workspace(settings), ask)
