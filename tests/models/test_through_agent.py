@@ -11,7 +11,7 @@ from tenuto.core import events as ev
 from tenuto.loop.step import backoff as retry
 from tenuto.models.providers import PROVIDERS
 from tests.models.asking import model_for
-from tests.models.test_faults import OVERFLOWS, error, quota
+from tests.models.base.test_faults import OVERFLOWS, error, quota
 from tests.support.stand_ins import APIS, StandIn, calls
 from tests.support.stand_ins.common import without
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tenuto.core.usage import Prices
 from tenuto.models.providers import Provider
-from tenuto.models.settings import ModelSettings, is_loopback
+from tenuto.models.config import ModelSettings, is_loopback
 
 OPENAI_MODEL = re.compile(r"(?:ft:)?(?:gpt-\d|o\d|chatgpt|codex)", re.IGNORECASE)
 _COLUMNS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")

@@ -15,7 +15,7 @@ from tenuto.models.base.body import Format, Turn, as_base64, encode, images_of, 
 from tenuto.models.base.reply_builder import Assembly, Json, count, counted, make_call
 from tenuto.models.openai.chat import function_tools
 from tenuto.models.providers import Provider
-from tenuto.models.settings import ModelSettings
+from tenuto.models.config import ModelSettings
 
 if TYPE_CHECKING:
     from tenuto.models.http.transport import Transport

@@ -9,7 +9,7 @@ from typing import Any
 
 from tenuto.core.model import Model
 from tenuto.models.providers import PROVIDERS, Provider
-from tenuto.models.settings import ModelSettings, is_loopback
+from tenuto.models.config import ModelSettings, is_loopback
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
 

@@ -19,7 +19,7 @@ from tenuto.core.model import Request, ToolDefinition
 from tenuto.models.local.model import LocalModel
 from tenuto.models.local.smol import SmolChat
 from tenuto.models.providers import PROVIDERS
-from tenuto.models.settings import ModelSettings
+from tenuto.models.config import ModelSettings
 from tenuto.util.errors import SettingsError
 from tests.support.tiny_model import TRAINED_WINDOW
 

@@ -5,7 +5,7 @@ import pytest
 from tenuto import Agent, tool
 from tenuto.models.local.smol import SmolChat
 from tenuto.models.providers import PROVIDERS
-from tenuto.models.settings import ModelSettings
+from tenuto.models.config import ModelSettings
 from tests.support.chat_server import ChatServer
 
 BARE = '{"name": "double", "arguments": {"number": 21}}'

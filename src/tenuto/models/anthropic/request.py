@@ -27,7 +27,7 @@ from tenuto.models.base.reply_builder import Json, count
 from tenuto.models.base.schema import object_schema
 from tenuto.models.catalog import Facts
 from tenuto.models.providers import Provider
-from tenuto.models.settings import ModelSettings
+from tenuto.models.config import ModelSettings
 
 if TYPE_CHECKING:
     from anthropic.types import ToolParam, ToolResultBlockParam, ToolUseBlockParam

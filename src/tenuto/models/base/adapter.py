@@ -22,7 +22,7 @@ from tenuto.models.catalog import Facts, chosen_prices, look_up
 from tenuto.models.http.receiving import WRONG_SHAPE, Receiver, close_response, read_document, unreachable
 from tenuto.models.http.sse import Frames
 from tenuto.models.providers import Provider
-from tenuto.models.settings import ModelSettings, shown_url
+from tenuto.models.config import ModelSettings, shown_url
 from tenuto.util.errors import SettingsError, TenutoError
 from tenuto.util.tasks import PerLoop, in_thread
 from tenuto.util.text import one_line

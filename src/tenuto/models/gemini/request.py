@@ -24,7 +24,7 @@ from tenuto.models.base.schema import object_schema
 from tenuto.models.catalog import Facts
 from tenuto.models.gemini.reply import GeminiAssembly, text_of
 from tenuto.models.providers import Provider
-from tenuto.models.settings import ModelSettings
+from tenuto.models.config import ModelSettings
 
 if TYPE_CHECKING:
     from tenuto.models.http.transport import Transport

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from tenuto.models.settings import is_loopback
+from tenuto.models.config import is_loopback
 from tenuto.util.errors import SettingsError
 from tenuto.util.tasks import PerLoop
 

@@ -13,7 +13,7 @@ from tenuto.core.model import OnDelta, Reply
 from tenuto.models.base.faults import ErrorFrame
 from tenuto.models.base.reply_builder import Assembly
 from tenuto.models.http.sse import Frames, decode
-from tenuto.models.settings import shown_url
+from tenuto.models.config import shown_url
 from tenuto.util.secrets import without_password
 from tenuto.util.text import MB, encodable, one_line
 

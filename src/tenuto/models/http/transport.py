@@ -10,7 +10,7 @@ import httpx2
 
 from tenuto.models.http.connections import TIMEOUT, Connections
 from tenuto.models.http.sse import decode
-from tenuto.models.settings import ModelSettings
+from tenuto.models.config import ModelSettings
 from tenuto.util.errors import SettingsError
 from tenuto.util.secrets import remember
 

@@ -13,7 +13,7 @@ from tenuto.models.local.engine import Endpoint, shared_engine
 from tenuto.models.local.source import parse_source
 from tenuto.models.local.template import TEMPLATE
 from tenuto.models.providers import PROVIDERS
-from tenuto.models.settings import ModelSettings
+from tenuto.models.config import ModelSettings
 from tenuto.util.errors import SettingsError, missing_extra
 from tenuto.util.tasks import in_thread
 

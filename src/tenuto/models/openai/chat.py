@@ -27,7 +27,7 @@ from tenuto.models.catalog import OPENAI_MODEL
 from tenuto.models.openai.chat_reply import ChatAssembly
 from tenuto.models.openai.common import BREAKPOINT, NEEDS_BREAKPOINTS, OpenAIFamily, cache_key
 from tenuto.models.providers import Provider
-from tenuto.models.settings import ModelSettings
+from tenuto.models.config import ModelSettings
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -25,7 +25,7 @@ from tenuto.models.base.schema import object_schema
 from tenuto.models.openai.common import BREAKPOINT, NEEDS_BREAKPOINTS, OpenAIFamily, cache_key
 from tenuto.models.openai.responses_reply import ResponsesAssembly, text_of
 from tenuto.models.providers import Provider
-from tenuto.models.settings import ModelSettings
+from tenuto.models.config import ModelSettings
 
 if TYPE_CHECKING:
     from openai.types.responses import EasyInputMessageParam, FunctionToolParam, ResponseFunctionToolCallParam

@@ -7,7 +7,7 @@ import pytest
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from tests.models.asking import ask, model_for
-from tests.models.test_faults import error
+from tests.models.base.test_faults import error
 from tests.support.stand_ins import StandIn
 
 TASK = [UserMessage("Hi.")]
