@@ -1,4 +1,4 @@
-"""Stream assembly, in each of the five adapters. The bytes come from memory, not from a socket.
+"""Stream builder, in each of the five adapters. The bytes come from memory, not from a socket.
 
 A sound response gives exactly the reply that it was made from. One that is cut short gives that reply or a
 fault. A damaged one gives a fault, or a reply that can be stored and sent back. Where the network cuts the

@@ -2,14 +2,12 @@
 
 import asyncio
 import json
-from dataclasses import replace
 
 import pytest
 
 from tenuto import Agent, Budget, tool
 from tenuto.core import events as ev
 from tenuto.loop.step import backoff as retry
-from tenuto.models.providers import PROVIDERS
 from tests.models.asking import model_for
 from tests.models.base.test_faults import OVERFLOWS, error, quota
 from tests.support.stand_ins import APIS, StandIn, calls
@@ -36,17 +34,30 @@ def reads(*numbers, size=1):
     return [calls(("read", {"n": n, "size": size})) for n in numbers]
 
 
-def run(server, conversation=None, *, stop_at=None, **options):
+async def hurry_until_a_request_fails(events):
+    """From the first text on, move the loop's clock ahead. The retry then runs on the real clock."""
+    loop = asyncio.get_running_loop()
+    real, ahead = loop.time, 0
+    loop.time = lambda: real() + ahead
+    while not of(events, ev.RequestFailed):
+        ahead += 10 if of(events, ev.TextDelta) else 0
+        await asyncio.sleep(0)
+
+
+def run(server, conversation=None, *, stop_at=None, stalls=False, **options):
     async def go():
         async with (
             Agent(server.model, **{"tools": [read], **server.settings, **options}) as agent,
             agent.start("Read the book.", conversation=conversation) as running,
         ):
             events = []
+            clock = stalls and asyncio.create_task(hurry_until_a_request_fails(events))
             async for event in running:
                 events.append(event)
                 if stop_at and isinstance(event, stop_at):
                     running.interrupt()
+            if clock:
+                await clock
             return await running.result(), events
 
     return asyncio.run(go())
@@ -72,12 +83,9 @@ def test_a_run_under_pressure_closes_and_goes_on_after_a_reload_with_its_reasoni
 
 @every_api
 @pytest.mark.parametrize("fault", ["cut", "unfinished", "error", "stall"])
-def test_a_broken_or_silent_stream_is_retried_and_its_text_is_shown_once(monkeypatch, api, fault):
-    name = APIS[api].PROVIDER
-    if fault == "stall":
-        monkeypatch.setitem(PROVIDERS, name, replace(PROVIDERS[name], gap_timeout=0.3))
+def test_a_broken_or_silent_stream_is_retried_and_its_text_is_shown_once(api, fault):
     with StandIn(api, [{"text": "Once upon", "fault": fault}, "Once upon a time."]) as server:
-        result, events = run(server)
+        result, events = run(server, stalls=fault == "stall")
     assert result.answer == "".join(delta.text for delta in of(events, ev.TextDelta)) == "Once upon a time."
     assert of(events, ev.RetryScheduled) and of(events, ev.RequestFailed)[0].usage.input_tokens > 0
 

@@ -32,7 +32,7 @@ class ModelInfo:
     """The output cap to ask for. The loop lowers it to a quarter of the window, and to fit a budget."""
     prices: Prices | None = None
     binds_reasoning: bool = False
-    """Reasoning is valid only after an unchanged prefix: a rewrite drops it, and the server masks."""
+    """Stored reasoning is refused once anything before it changes, so the server masks old results."""
     lean: bool = False
     """A small, slow model, which does better with fewer tools."""
     endpoint: str = ""

@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tenuto.core.usage import Prices
+from tenuto.models.config import ModelConfig, is_loopback
 from tenuto.models.providers import Provider
-from tenuto.models.config import ModelSettings, is_loopback
 
 OPENAI_MODEL = re.compile(r"(?:ft:)?(?:gpt-\d|o\d|chatgpt|codex)", re.IGNORECASE)
 _COLUMNS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class Metadata:
     """What one source knows of a model."""
 
     window: int | None = None
@@ -22,12 +22,12 @@ class Facts:
     prices: Prices | None = None
 
 
-def look_up(provider: Provider, model: str, url: str, settings: ModelSettings) -> Facts:
+def look_up(provider: Provider, model: str, url: str, settings: ModelConfig) -> Metadata:
     """Blocking. The catalog is slow to load, so it stays unloaded where it has nothing to add."""
     all_set = None not in (settings.context_window, settings.input_price, settings.output_price)
     self_hosted = provider.catalog == "openai" and is_loopback(url) and not OPENAI_MODEL.match(model)
     if provider.catalog is None or all_set or self_hosted:
-        return Facts()
+        return Metadata()
 
     from genai_prices.data_snapshot import get_snapshot
 
@@ -36,12 +36,12 @@ def look_up(provider: Provider, model: str, url: str, settings: ModelSettings) -
             _, found = get_snapshot().find_provider_model(model, None, provider_id, provider_url)
         except LookupError:
             continue
-        return Facts(found.context_window, prices=_prices(found.get_prices(datetime.now(UTC))))
-    return Facts()
+        return Metadata(found.context_window, prices=_prices(found.get_prices(datetime.now(UTC))))
+    return Metadata()
 
 
-def chosen_prices(known: Prices | None, settings: ModelSettings) -> Prices | None:
-    """Config above what is known. A full price in config gets no discount that it doesn't name."""
+def chosen_prices(known: Prices | None, settings: ModelConfig) -> Prices | None:
+    """The config overrides the catalog. If it sets both prices, the catalog's cache prices are dropped."""
     if settings.input_price is not None and settings.output_price is not None:
         known = Prices(settings.input_price, settings.output_price)
     if known is None:

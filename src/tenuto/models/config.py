@@ -1,4 +1,4 @@
-"""What a user can set for one model. Each value stands above the catalog's and the server's."""
+"""What a user can set for one model. Each value overrides the catalog's and the server's."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from tenuto.util.errors import SettingsError
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ModelSettings:
+class ModelConfig:
     base_url: str | None = None
     api_key: str | None = field(default=None, repr=False)
     client: Any = None

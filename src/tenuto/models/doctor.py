@@ -34,7 +34,7 @@ class Finding:
     detail: str = ""
 
 
-async def check_up(
+async def run_checks(
     make: Callable[[], Model],
     progress: Callable[[str], None],
     *,
@@ -47,22 +47,19 @@ async def check_up(
     try:
         model = make()
     except SettingsError as error:
-        findings = _only(Finding("key" if isinstance(error, MissingKey) else "model", "failed", str(error)))
+        check = "key" if isinstance(error, MissingKey) else "model"
+        left.remove(check)
+        yield Finding(check, "failed", str(error))
     else:
-        findings = _Checkup(model, reasoning, stream, timeout).findings(progress)
-    async for finding in findings:
-        left.remove(finding.check)
-        yield finding
+        async for finding in _Checks(model, reasoning, stream, timeout).findings(progress):
+            left.remove(finding.check)
+            yield finding
     for check in left:
         yield Finding(check, "skipped")
 
 
-async def _only(finding: Finding) -> AsyncIterator[Finding]:
-    yield finding
-
-
 @dataclass(frozen=True, slots=True)
-class _Checkup:
+class _Checks:
     model: Model
     reasoning: str | None
     stream: bool
@@ -85,7 +82,7 @@ class _Checkup:
             try:
                 reply = await self._ask(request, info)
             except ModelError as error:
-                yield Finding(_blamed(error), "failed", str(error))
+                yield Finding(_failed_check(error), "failed", str(error))
                 reply = None
             else:
                 yield Finding("model", "ok", self.model.name)
@@ -133,7 +130,7 @@ class _Checkup:
         return Finding("tools", "ok", "The model called a tool and used its result.")
 
 
-def _blamed(error: ModelError) -> str:
+def _failed_check(error: ModelError) -> str:
     """The check that an error's cure points to."""
     if error.kind != "settings":
         return "endpoint"

@@ -1,24 +1,18 @@
 """Ollama's native API. Its compatible one can't set the window, and drops old messages in silence."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, Message, ToolCall
 from tenuto.core.model import ModelInfo, Reply, Request
 from tenuto.core.usage import Usage
-from tenuto.models.base.adapter import Adapter, Post, known_effort
+from tenuto.models.base.adapter import Adapter, HttpRequest, known_effort
 from tenuto.models.base.body import Format, Turn, as_base64, encode, images_of, request_body
-from tenuto.models.base.reply_builder import Assembly, Json, count, counted, make_call
+from tenuto.models.base.reply_builder import Json, ReplyBuilder, count, counted, make_call
+from tenuto.models.config import ModelConfig
 from tenuto.models.openai.chat import function_tools
 from tenuto.models.providers import Provider
-from tenuto.models.config import ModelSettings
-
-if TYPE_CHECKING:
-    from tenuto.models.http.transport import Transport
 
 _USUAL_WINDOW = 32_768
 """Ollama allocates the whole window at once, and a model's longest rarely fits in memory."""
@@ -26,92 +20,7 @@ _MODELFILE_WINDOW = re.compile(r"^num_ctx\s+(\d{1,9})", re.MULTILINE)
 _LEVELS = {"none": "low", "minimal": "low", "low": "low", "medium": "medium"}
 
 
-class OllamaModel(Adapter):
-    streams_json_lines = True
-
-    def __init__(self, provider: Provider, model: str, settings: ModelSettings) -> None:
-        self._asked = settings.context_window
-        super().__init__(provider, model, replace(settings, context_window=self._asked or _USUAL_WINDOW))
-        self.url = self.url.rstrip("/").removesuffix("/v1").removesuffix("/api")
-        self._format = Format(self._turn, self._reply)
-
-    def connect(self) -> Transport:
-        from tenuto.models.http.transport import Transport, wrong_client
-
-        if self.settings.client is not None:
-            raise wrong_client(self.settings.client, "base_url instead")
-        return Transport(self.url, self.settings.api_key)
-
-    def assembly(self) -> _OllamaAssembly:
-        return _OllamaAssembly(self.provider.api, self.name)
-
-    def learn(self, fault: ModelError) -> ModelError:
-        if re.search(r"model \S+ not found", str(fault)):
-            return ModelError(f"Ollama has no model {self.model}. Run: ollama pull {self.model}", "settings")
-        if "more system memory" in str(fault):
-            return ModelError(f"{fault} Lower --context-window, or choose a smaller model.", "settings")
-        return fault
-
-    async def find_info(self) -> ModelInfo:
-        """The window is ours to choose, up to what the model was trained for, where Ollama clamps it."""
-        info = await super().find_info()
-        shown = await self.fetch("/api/show", encode({"model": self.model}))
-        facts = shown.get("model_info")
-        architecture = facts.get("general.architecture") if isinstance(facts, dict) else None
-        trained = count(facts, f"{architecture}.context_length")
-        in_modelfile = _MODELFILE_WINDOW.search(str(shown.get("parameters")))
-        wanted = self._asked or (in_modelfile and int(in_modelfile[1])) or _USUAL_WINDOW
-        window = min(wanted, trained or wanted)
-        clamped = (
-            f"{self.name} has a window of {window:,} tokens, so the {wanted:,} that were set are not used."
-        )
-        return replace(
-            info, context_window=window, warnings=(clamped,) if self._asked and window < wanted else ()
-        )
-
-    def write(self, request: Request, stream: bool) -> Post:
-        window = self._info.context_window if self._info else self.settings.context_window
-        fields: Json = {
-            "model": self.model,
-            "stream": stream,
-            "options": {"num_ctx": window, "num_predict": request.max_output_tokens},
-            "truncate": False,
-            "shift": False,
-        }
-        # Ollama has no tool_choice.
-        if request.tools and not request.text_only:
-            fields["tools"] = function_tools(request)
-        if effort := known_effort(request):
-            # gpt-oss takes only a level, and the other models only a switch.
-            fields["think"] = _LEVELS.get(effort, "high") if "gpt-oss" in self.model else effort != "none"
-        system = [{"role": "system", "content": request.system}] if request.system else []
-        fields |= self.provider.extra_body
-        return Post("/api/chat", request_body(request, self._format, fields, "messages", system))
-
-    def _turn(self, turn: Turn) -> list[Json]:
-        items = [
-            {**_said("tool", result), "tool_name": result.name, "tool_call_id": result.call_id}
-            for result in turn.results
-        ]
-        items += (_said("user", message) for message in turn.said)
-        return [*items, {"role": "user", "content": turn.notice}] if turn.notice else items
-
-    def _reply(self, message: AssistantMessage) -> list[Json]:
-        item: Json = {"role": "assistant", "content": message.content, **(self.native(message) or {})}
-        if message.tool_calls:
-            item["tool_calls"] = [
-                {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
-                for call in message.tool_calls
-            ]
-        return [item]
-
-
-def _said(role: str, message: Message) -> Json:
-    images = [as_base64(image) for image in images_of(message)]
-    return {"role": role, "content": message.content, **({"images": images} if images else {})}
-
-
-class _OllamaAssembly(Assembly):
+class _OllamaReplyBuilder(ReplyBuilder):
     def __init__(self, api: str, model: str) -> None:
         super().__init__(api, model)
         self._text: list[str] = []
@@ -137,3 +46,78 @@ class _OllamaAssembly(Assembly):
         native = {"thinking": thinking} if thinking else None
         message = self.message("".join(self._text), self._calls, thinking, native)
         return Reply(message, self._usage, self.finish or "stop")
+
+
+class OllamaModel(Adapter):
+    builder = _OllamaReplyBuilder
+    streams_json_lines = True
+
+    def __init__(self, provider: Provider, model: str, settings: ModelConfig) -> None:
+        self._asked = settings.context_window
+        super().__init__(provider, model, replace(settings, context_window=self._asked or _USUAL_WINDOW))
+        self.url = self.url.rstrip("/").removesuffix("/v1").removesuffix("/api")
+        self._format = Format(self._turn, self._reply)
+
+    def learn(self, fault: ModelError) -> ModelError:
+        if re.search(r"model \S+ not found", str(fault)):
+            return ModelError(f"Ollama has no model {self.model}. Run: ollama pull {self.model}", "settings")
+        if "more system memory" in str(fault):
+            return ModelError(f"{fault} Lower --context-window, or choose a smaller model.", "settings")
+        return fault
+
+    async def find_info(self) -> ModelInfo:
+        """The window is ours to choose, up to what the model was trained for, where Ollama clamps it."""
+        info = await super().find_info()
+        shown = await self.fetch("/api/show", encode({"model": self.model}))
+        facts = shown.get("model_info")
+        architecture = facts.get("general.architecture") if isinstance(facts, dict) else None
+        trained = count(facts, f"{architecture}.context_length")
+        in_modelfile = _MODELFILE_WINDOW.search(str(shown.get("parameters")))
+        wanted = self._asked or (in_modelfile and int(in_modelfile[1])) or _USUAL_WINDOW
+        window = min(wanted, trained or wanted)
+        clamped = (
+            f"{self.name} has a window of {window:,} tokens, so the {wanted:,} that were set are not used."
+        )
+        return replace(
+            info, context_window=window, warnings=(clamped,) if self._asked and window < wanted else ()
+        )
+
+    def write(self, request: Request, stream: bool) -> HttpRequest:
+        window = self._info.context_window if self._info else self.settings.context_window
+        fields: Json = {
+            "model": self.model,
+            "stream": stream,
+            "options": {"num_ctx": window, "num_predict": request.max_output_tokens},
+            "truncate": False,
+            "shift": False,
+        }
+        # Ollama has no tool_choice.
+        if request.tools and not request.text_only:
+            fields["tools"] = function_tools(request)
+        if effort := known_effort(request):
+            # gpt-oss takes only a level, and the other models only a switch.
+            fields["think"] = _LEVELS.get(effort, "high") if "gpt-oss" in self.model else effort != "none"
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        return HttpRequest("/api/chat", request_body(request, self._format, fields, "messages", system))
+
+    def _turn(self, turn: Turn) -> list[Json]:
+        items = [
+            {**_said("tool", result), "tool_name": result.name, "tool_call_id": result.call_id}
+            for result in turn.results
+        ]
+        items += (_said("user", message) for message in turn.said)
+        return [*items, {"role": "user", "content": turn.notice}] if turn.notice else items
+
+    def _reply(self, message: AssistantMessage) -> list[Json]:
+        item: Json = {"role": "assistant", "content": message.content, **(self.native(message) or {})}
+        if message.tool_calls:
+            item["tool_calls"] = [
+                {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+                for call in message.tool_calls
+            ]
+        return [item]
+
+
+def _said(role: str, message: Message) -> Json:
+    images = [as_base64(image) for image in images_of(message)]
+    return {"role": role, "content": message.content, **({"images": images} if images else {})}

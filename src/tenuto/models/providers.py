@@ -1,8 +1,7 @@
 """The providers, and their quirks as data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 Api = Literal["chat", "responses", "anthropic", "gemini", "ollama"]
 
@@ -22,8 +21,6 @@ class Provider:
     max_output_tokens: int = 16_000
     first_event_timeout: float = 120.0
     gap_timeout: float = 60.0
-    extra_body: Mapping[str, Any] = field(default_factory=dict)
-    """Added to each request."""
 
     # Dialects of Chat Completions.
     nests_effort: bool = False

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from tenuto.core.model import Model
+from tenuto.models.config import ModelConfig, is_loopback
 from tenuto.models.providers import PROVIDERS, Provider
-from tenuto.models.config import ModelSettings, is_loopback
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
 
@@ -39,7 +39,7 @@ def make_model(
     cache_read_price: float | None = None,
     cache_write_price: float | None = None,
 ) -> Model:
-    settings = ModelSettings(
+    settings = ModelConfig(
         base_url=base_url,
         api_key=(api_key or "").strip() or None,
         client=client,
@@ -98,9 +98,7 @@ def _split(name: str) -> tuple[Provider, str]:
     return provider, model.strip()
 
 
-def _with_environment(
-    provider: Provider, settings: ModelSettings, environ: Mapping[str, str]
-) -> ModelSettings:
+def _with_environment(provider: Provider, settings: ModelConfig, environ: Mapping[str, str]) -> ModelConfig:
     url = settings.base_url or environ.get(provider.url_variable or "", "").strip() or None
     if url and provider.api == "ollama" and "://" not in url:
         url = f"http://{url}" if ":" in url.rpartition("]")[2] else f"http://{url}:11434"

@@ -16,10 +16,10 @@ import pytest
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
 from tenuto.core.model import Request, ToolDefinition
+from tenuto.models.config import ModelConfig
 from tenuto.models.local.model import LocalModel
 from tenuto.models.local.smol import SmolChat
 from tenuto.models.providers import PROVIDERS
-from tenuto.models.config import ModelSettings
 from tenuto.util.errors import SettingsError
 from tests.support.tiny_model import TRAINED_WINDOW
 
@@ -27,7 +27,7 @@ READ = ToolDefinition("read", "Read a file.", {"type": "object", "properties": {
 
 
 def local(path, **settings):
-    return LocalModel(f"local:{path}", ModelSettings(**settings))
+    return LocalModel(f"local:{path}", ModelConfig(**settings))
 
 
 def describe(model):
@@ -110,7 +110,7 @@ def test_the_template_shows_past_calls_and_lets_no_text_forge_a_turn(model):
 
 def test_a_text_only_request_cannot_begin_a_call_however_much_the_model_wants_to(model):
     endpoint = model.engine.endpoint
-    chat = SmolChat(PROVIDERS["llamacpp"], "tiny", ModelSettings())
+    chat = SmolChat(PROVIDERS["llamacpp"], "tiny", ModelConfig())
 
     def first_token(text_only):
         messages = [UserMessage("Hi")]
@@ -180,12 +180,12 @@ def test_a_child_that_holds_the_gil_as_a_loading_engine_does_still_dies_with_its
         "import ctypes; from tenuto.models.local.child import Parent;"
         "Parent(); libc = ctypes.PyDLL(None); libc.write(1, b'.', 1); libc.sleep(60)"
     )
-    inlet, outlet = os.pipe()
-    os.write(outlet, b"{}\n")
-    with subprocess.Popen([sys.executable, "-c", script], stdin=inlet, stderr=subprocess.PIPE) as child:
-        os.close(inlet)
+    read_end, write_end = os.pipe()
+    os.write(write_end, b"{}\n")
+    with subprocess.Popen([sys.executable, "-c", script], stdin=read_end, stderr=subprocess.PIPE) as child:
+        os.close(read_end)
         assert child.stderr.read(1) == b"."
-        os.close(outlet)
+        os.close(write_end)
         assert child.wait() == -signal.SIGIO
 
 
@@ -201,4 +201,4 @@ def test_a_file_that_the_engine_cannot_load_gives_one_line_with_its_log(tiny, tm
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
     with pytest.raises(SettingsError, match=r"pip install .*\[local\]"):
-        LocalModel("local", ModelSettings())
+        LocalModel("local", ModelConfig())

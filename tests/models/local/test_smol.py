@@ -3,9 +3,9 @@
 import pytest
 
 from tenuto import Agent, tool
+from tenuto.models.config import ModelConfig
 from tenuto.models.local.smol import SmolChat
 from tenuto.models.providers import PROVIDERS
-from tenuto.models.config import ModelSettings
 from tests.support.chat_server import ChatServer
 
 BARE = '{"name": "double", "arguments": {"number": 21}}'
@@ -19,7 +19,7 @@ def double(number: int) -> int:
 
 def run(replies, **options):
     with ChatServer(replies) as server:
-        settings = ModelSettings(base_url=server.url, context_window=8000)
+        settings = ModelConfig(base_url=server.url, context_window=8000)
         model = SmolChat(PROVIDERS["llamacpp"], "smol", settings)
         return Agent(model, tools=[double], **options).run_sync("Double 21."), server.requests
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import Artifact, UserMessage
-from tenuto.models.http.sse import Frames
+from tenuto.models.http.sse import FrameParser
 from tenuto.util.text import MB
 from tests.models.asking import answered, ask, closing, model_for, request
 from tests.support.stand_ins import StandIn
@@ -185,7 +185,7 @@ def test_a_reply_over_the_limit_is_refused_while_it_is_read(server, shape):
 def test_frames_are_the_same_wherever_the_network_cuts(line_end, cuts):
     text = '\ufeff: ping\n\nevent: a\ndata: {"a": "é"}\n\ndata:{"b":\ndata: 2}\n\n'
     text += "data: {}\ndata: [3]\n\ndata: [DONE]"
-    data, frames, found = text.replace("\n", line_end).encode(), Frames(), []
+    data, frames, found = text.replace("\n", line_end).encode(), FrameParser(), []
     edges = [0, *sorted(cuts), len(data)]
     for start, end in pairwise(edges):
         found += frames.feed(data[start:end])

@@ -21,7 +21,7 @@ def command(as_json: bool, settings: Settings) -> int:
     from dataclasses import asdict
 
     from tenuto.config.build import build_model
-    from tenuto.models.doctor import Finding, check_up
+    from tenuto.models.doctor import Finding, run_checks
     from tenuto.util.tasks import run_to_end
     from tenuto.util.text import printable
 
@@ -31,7 +31,7 @@ def command(as_json: bool, settings: Settings) -> int:
         click.echo(printable(line), err=True)
 
     async def examine() -> None:
-        async for finding in check_up(
+        async for finding in run_checks(
             lambda: build_model(settings),
             progress,
             reasoning=settings.reasoning,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from tenuto.core.errors import ModelError
 from tenuto.core.model import DeltaKind, Finish, Reply
 from tenuto.core.usage import Usage
-from tenuto.models.base.reply_builder import Assembly, Json, count, counted, make_call
+from tenuto.models.base.reply_builder import Json, ReplyBuilder, count, counted, make_call
 
 _FINISHES: dict[str, Finish] = {
     "max_tokens": "length",
@@ -21,7 +21,7 @@ _DELTAS: dict[str, tuple[str, DeltaKind]] = {
 }
 
 
-class AnthropicAssembly(Assembly):
+class AnthropicReplyBuilder(ReplyBuilder):
     def __init__(self, api: str, model: str) -> None:
         super().__init__(api, model)
         self._blocks: dict[int, Json] = {}

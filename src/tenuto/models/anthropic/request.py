@@ -1,19 +1,17 @@
 """Requests for Anthropic's Messages API."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Final
+from typing import Final
 from urllib.parse import quote
 
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, Image, Message, ToolCall, ToolResult
 from tenuto.core.model import Request
 from tenuto.models.anthropic.reasoning import Claude
-from tenuto.models.anthropic.reply import AnthropicAssembly
-from tenuto.models.base.adapter import Adapter, Post, known_effort
+from tenuto.models.anthropic.reply import AnthropicReplyBuilder
+from tenuto.models.base.adapter import Adapter, HttpRequest, known_effort
 from tenuto.models.base.body import (
     NO_TEXT,
     Format,
@@ -25,15 +23,9 @@ from tenuto.models.base.body import (
 )
 from tenuto.models.base.reply_builder import Json, count
 from tenuto.models.base.schema import object_schema
-from tenuto.models.catalog import Facts
+from tenuto.models.catalog import Metadata
+from tenuto.models.config import ModelConfig
 from tenuto.models.providers import Provider
-from tenuto.models.config import ModelSettings
-
-if TYPE_CHECKING:
-    from anthropic.types import ToolParam, ToolResultBlockParam, ToolUseBlockParam
-    from anthropic.types.beta import BetaContextManagementConfigParam, BetaSystemMessageParam
-
-    from tenuto.models.http.transport import Transport
 
 _ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _CACHE: Final = {"cache_control": {"type": "ephemeral"}}
@@ -48,7 +40,9 @@ _NO_CONTEXT_EDITS = re.compile(r"context[_-]management|clear_tool_uses")
 
 
 class AnthropicModel(Adapter):
-    def __init__(self, provider: Provider, model: str, settings: ModelSettings) -> None:
+    builder = AnthropicReplyBuilder
+
+    def __init__(self, provider: Provider, model: str, settings: ModelConfig) -> None:
         super().__init__(provider, model, settings)
         self._claude = Claude.named(model)
         self.binds_reasoning = self._claude.binds_reasoning
@@ -59,17 +53,9 @@ class AnthropicModel(Adapter):
         self._server_masks = True
         self._format = Format(self._turn, self._reply, marks_cache=True, resends_notice=self._resends_notice)
 
-    def connect(self) -> Transport:
-        from tenuto.models.http.transport import anthropic_transport
-
-        return anthropic_transport(self.url, self.settings)
-
-    def assembly(self) -> AnthropicAssembly:
-        return AnthropicAssembly(self.provider.api, self.name)
-
-    async def ask_server(self) -> Facts:
+    async def server_metadata(self) -> Metadata:
         entry = await self.fetch(f"/v1/models/{quote(self.model, safe='')}")
-        return Facts(count(entry, "max_input_tokens") or None, count(entry, "max_tokens") or None)
+        return Metadata(count(entry, "max_input_tokens") or None, count(entry, "max_tokens") or None)
 
     def learn(self, fault: ModelError) -> ModelError:
         """A model can bind without saying so in its name, and a model or a gateway can lack a beta."""
@@ -86,7 +72,7 @@ class AnthropicModel(Adapter):
             self._notices_expire, self._format = False, replace(self._format)
         return fault
 
-    def write(self, request: Request, stream: bool) -> Post:
+    def write(self, request: Request, stream: bool) -> HttpRequest:
         fields: Json = {"model": self.model, "max_tokens": request.max_output_tokens, "stream": stream}
         betas = (
             [_EXPIRING_NOTICES] if self._notices_expire and (request.notice or request.past_notices) else []
@@ -103,8 +89,8 @@ class AnthropicModel(Adapter):
         if request.clear_results and self._server_masks:
             fields["context_management"] = _clearing(self._info.context_window if self._info else 200_000)
             betas.append(_CONTEXT_EDITS)
-        body = request_body(request, self._format, {**fields, **self.provider.extra_body}, "messages")
-        return Post("/v1/messages", body, {"anthropic-beta": ",".join(betas)} if betas else {})
+        body = request_body(request, self._format, fields, "messages")
+        return HttpRequest("/v1/messages", body, {"anthropic-beta": ",".join(betas)} if betas else {})
 
     def _began_by_thinking(self, messages: Sequence[Message]) -> bool:
         """Thinking by budget is refused in the middle of a tool loop whose first reply has none."""
@@ -133,7 +119,7 @@ class AnthropicModel(Adapter):
             blocks[-1] |= _CACHE
         # A system message must follow a user message.
         if turn.notice and self._notices_expire and blocks:
-            notice: BetaSystemMessageParam = {
+            notice: Json = {
                 "role": "system",
                 "content": turn.notice,
                 "clear_at": "next_user_message",
@@ -153,7 +139,7 @@ class AnthropicModel(Adapter):
                 blocks += [{**block, **_use(call)}] if (call := next(calls, None)) else []
             elif block["type"] != "text" or block["text"].strip():
                 blocks.append(block)
-        blocks += ({**_use(call)} for call in calls)
+        blocks += map(_use, calls)
         if not blocks or blocks[-1]["type"] in _THINKING:
             blocks += _blocks(NO_TEXT)
         return [{"role": "assistant", "content": blocks}]
@@ -170,12 +156,12 @@ def _blocks(text: str, images: Sequence[Image] = ()) -> list[Json]:
     return [*pictures, {"type": "text", "text": text if text.strip() else NO_TEXT}]
 
 
-def _use(call: ToolCall) -> ToolUseBlockParam:
+def _use(call: ToolCall) -> Json:
     return {"type": "tool_use", "id": fitted_id(call.id, _ID, 24), "name": call.name, "input": call.arguments}
 
 
 def _result(result: ToolResult) -> Json:
-    block: ToolResultBlockParam = {"type": "tool_result", "tool_use_id": fitted_id(result.call_id, _ID, 24)}
+    block: Json = {"type": "tool_result", "tool_use_id": fitted_id(result.call_id, _ID, 24)}
     if result.is_error:
         block["is_error"] = True
     # An error result may hold only text.
@@ -183,14 +169,14 @@ def _result(result: ToolResult) -> Json:
     return {**block, "content": content if len(content) > 1 else content[0]["text"]}
 
 
-def _tools(request: Request) -> list[ToolParam]:
+def _tools(request: Request) -> list[Json]:
     return [
         {"name": tool.name, "description": tool.description, "input_schema": object_schema(tool.parameters)}
         for tool in request.tools
     ]
 
 
-def _clearing(window: int) -> BetaContextManagementConfigParam:
+def _clearing(window: int) -> Json:
     """The server clears many results at a time, since each clearing costs the cache."""
     return {
         "edits": [

@@ -15,14 +15,14 @@ from tenuto.core.errors import ModelError
 from tenuto.core.limits import DEFAULT_WINDOW
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import ModelInfo, OnDelta, Reply, Request
-from tenuto.models.base.faults import BadSample, Endpoint, classify
+from tenuto.models.base.faults import Endpoint, UnusableReply, classify
 from tenuto.models.base.refused_images import RefusedImages
-from tenuto.models.base.reply_builder import Assembly
-from tenuto.models.catalog import Facts, chosen_prices, look_up
+from tenuto.models.base.reply_builder import ReplyBuilder
+from tenuto.models.catalog import Metadata, chosen_prices, look_up
+from tenuto.models.config import ModelConfig, shown_url
 from tenuto.models.http.receiving import WRONG_SHAPE, Receiver, close_response, read_document, unreachable
-from tenuto.models.http.sse import Frames
+from tenuto.models.http.sse import FrameParser
 from tenuto.models.providers import Provider
-from tenuto.models.config import ModelSettings, shown_url
 from tenuto.util.errors import SettingsError, TenutoError
 from tenuto.util.tasks import PerLoop, in_thread
 from tenuto.util.text import one_line
@@ -32,24 +32,25 @@ if TYPE_CHECKING:
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _PROBE_SECONDS = 3.0
-_BAD_SAMPLES = 5
-"""In a row. Each is paid for, so they aren't waited out as an outage is."""
+_MAX_UNUSABLE_REPLIES = 5
+"""Each attempt is paid for, so the run gives up after this many in a row."""
 
 
 @dataclass(frozen=True, slots=True)
-class Post:
+class HttpRequest:
     path: str
     body: bytes
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
 class Adapter(ABC):
-    """A `Model` behind an HTTP API. A subclass says how to connect, write a request and read a reply."""
+    """A `Model` behind an HTTP API. A subclass writes requests, and names the class that reads replies."""
 
+    builder: type[ReplyBuilder]
     binds_reasoning = False
     streams_json_lines = False
 
-    def __init__(self, provider: Provider, model: str, settings: ModelSettings) -> None:
+    def __init__(self, provider: Provider, model: str, settings: ModelConfig) -> None:
         self.provider, self.model, self.settings = provider, model, settings
         self.name = f"{provider.name}:{model}"
         self.url = settings.base_url or provider.base_url
@@ -60,18 +61,11 @@ class Adapter(ABC):
         self._connecting = PerLoop(asyncio.Lock)
 
     @abstractmethod
-    def connect(self) -> Transport:
-        """Import the SDK and make its client. Runs in a thread."""
+    def write(self, request: Request, stream: bool) -> HttpRequest: ...
 
-    @abstractmethod
-    def write(self, request: Request, stream: bool) -> Post: ...
-
-    @abstractmethod
-    def assembly(self) -> Assembly: ...
-
-    async def ask_server(self) -> Facts:
+    async def server_metadata(self) -> Metadata:
         """What the endpoint reports of the model, by way of `fetch`."""
-        return Facts()
+        return Metadata()
 
     async def describe(self, progress: Callable[[str], None]) -> ModelInfo:
         async with self._preparing.get():
@@ -89,7 +83,7 @@ class Adapter(ABC):
             await self._transport.aclose()
 
     def learn(self, fault: ModelError) -> ModelError:
-        """A chance to explain this refusal, or to avoid it. If `write` then differs, it is retried."""
+        """Explain a refusal, or adapt to it. The request is retried if `write` then gives another body."""
         return fault
 
     def native(self, message: AssistantMessage) -> Any:
@@ -113,18 +107,30 @@ class Adapter(ABC):
     async def _connected(self) -> Transport:
         if self._transport is None:
             async with self._connecting.get():
-                self._transport = self._transport or await in_thread(_without_collections, self.connect)
+                self._transport = self._transport or await in_thread(self._connect)
                 self.url = self._transport.url
         return self._transport
+
+    def _connect(self) -> Transport:
+        """Runs in a thread. Importing an SDK takes a quarter less time with the garbage collector paused."""
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            from tenuto.models.http.transport import connect
+
+            return connect(self.provider, self.url, self.settings)
+        finally:
+            if was_enabled:
+                gc.enable()
 
     async def find_info(self) -> ModelInfo:
         await self._connected()
         provider, settings = self.provider, self.settings
-        listed, served = await in_thread(look_up, provider, self.model, self.url, settings), Facts()
+        listed, served = await in_thread(look_up, provider, self.model, self.url, settings), Metadata()
         # A server of the user's own may honour less than the catalog lists for its model.
         if not settings.context_window and (settings.base_url or not listed.window):
             with suppress(*WRONG_SHAPE):
-                served = await self.ask_server()
+                served = await self.server_metadata()
         window = settings.context_window or served.window or listed.window
         prices = chosen_prices(listed.prices or served.prices, settings)
         if prices is None and (settings.input_price, settings.output_price) != (None, None):
@@ -152,10 +158,10 @@ class Adapter(ABC):
         post = self.write(request, on_delta is not None)
         try:
             return await self._send(transport, request, post, on_delta)
-        except BadSample as fault:
-            key = (BadSample, len(request.messages))
+        except UnusableReply as fault:
+            key = (UnusableReply, len(request.messages))
             request.memo[key] = times = request.memo.get(key, 0) + 1
-            if times < _BAD_SAMPLES:
+            if times < _MAX_UNUSABLE_REPLIES:
                 raise
             cure = f"The model sent {times} unusable replies in a row. Resume, or choose another model."
             raise ModelError(f"{fault} {cure}", "permanent", billed=fault.billed) from None
@@ -165,7 +171,7 @@ class Adapter(ABC):
             raise
 
     async def _send(
-        self, transport: Transport, request: Request, post: Post, on_delta: OnDelta | None
+        self, transport: Transport, request: Request, post: HttpRequest, on_delta: OnDelta | None
     ) -> Reply:
         try:
             response = await transport.send(post.path, post.body, post.headers)
@@ -179,12 +185,13 @@ class Adapter(ABC):
             raise unreachable(self.name, self.url, error) from error
         try:
             refusal = partial(self._refusal, 200, headers=response.headers)
-            receiver = Receiver(self.name, self.provider.name, self.url, self.assembly(), refusal)
-            frames = Frames(json_lines=self.streams_json_lines and on_delta is not None)
+            builder = self.builder(self.provider.api, self.name)
+            receiver = Receiver(self.name, self.provider.name, self.url, builder, refusal)
+            frames = FrameParser(json_lines=self.streams_json_lines and on_delta is not None)
             reply = await receiver.read(transport.chunks(response), frames, on_delta)
         finally:
             await close_response(response)
-        # A price in the config stands above the server's own bill.
+        # A price in the config overrides the cost that the server reports.
         return reply if self.settings.input_price is None else replace(reply, cost_usd=None)
 
     def _refusal(self, status: int, body: object, headers: Mapping[str, str]) -> ModelError:
@@ -201,14 +208,3 @@ def known_effort(request: Request) -> str | None:
             f"Unknown reasoning effort {one_line(effort, 40)!r}. Use one of {choices}.", "settings"
         )
     return effort
-
-
-def _without_collections(connect: Callable[[], Transport]) -> Transport:
-    """An SDK's import makes many objects and no garbage. Searching them takes a quarter of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        return connect()
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -39,8 +39,8 @@ class Format:
     turn: Callable[[Turn], Sequence[object]]
     reply: Callable[[AssistantMessage], Sequence[object]]
     marks_cache: bool = False
-    """Put a breakpoint on this turn and the last. The last is where the cache entry is, and a provider
-    looks back only so far for one: a wide batch would otherwise hide it."""
+    """Put a breakpoint on the newest turn and on the one before, where the last request was cached.
+    Providers search only a few blocks back from a breakpoint, and a wide batch has more than that."""
     resends_notice: Callable[[AssistantMessage], bool] = lambda _: False
     """Whether the notice that came just before this reply stays in its place."""
 

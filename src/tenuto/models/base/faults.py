@@ -52,7 +52,7 @@ _TEMPLATE = _any_of(
     r"image input is not supported|missing data required for image",
 )
 # The model wrote something that the server couldn't parse. Another sample will differ.
-_BAD_SAMPLE = _any_of(
+_UNUSABLE_REPLY = _any_of(
     r"tool_use_failed|output_parse_failed|error parsing tool call",
     r"reply ended with (?:MALFORMED_|UNEXPECTED_TOOL_CALL|TOO_MANY_TOOL_CALLS|OTHER)",
 )
@@ -61,7 +61,7 @@ _EFFORT = _any_of(r"effort|thinking|reasoning")
 _INVALID = _any_of(r"invalid_request|invalid_prompt|INVALID_ARGUMENT|content_policy|permission_error")
 _DELAY = _any_of(r"retryDelay\W{1,6}(\d+(?:\.\d+)?)(s)", r"(?:try again|retry) in (\d+(?:\.\d+)?)(ms|s)\b")
 _LONG_WAIT = 120
-"""Seconds. The loop may give up in place of waiting longer, so the message names such a wait."""
+"""Seconds. The loop may give up on a longer wait, so the message says how long it was."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,7 @@ class Endpoint:
     key_variable: str
 
 
-class BadSample(ModelError):
+class UnusableReply(ModelError):
     """The server is up, but couldn't use what the model wrote."""
 
 
@@ -98,7 +98,7 @@ def classify(endpoint: Endpoint, status: int, body: object, headers: Mapping[str
     how = "sent an error" if status == 200 else f"answered HTTP {status}"
     message = f"{endpoint.model} {how}{': ' if said else ''}{said.rstrip('.')}. {cure}".strip()
     window = _WINDOW.search(re.sub(r"(?<=\d),(?=\d{3})", "", text)) if kind == "overflow" else None
-    return (BadSample if kind == "passing" and _BAD_SAMPLE.search(text) else ModelError)(
+    return (UnusableReply if kind == "passing" and _UNUSABLE_REPLY.search(text) else ModelError)(
         message, kind, retry_after=wait, window=int(window[window.lastindex or 0]) if window else None
     )
 
@@ -117,7 +117,7 @@ def _diagnose(
         return "settings", f"Check the key in {endpoint.key_variable}."
     if _REFUSED_REASONING.search(text) and status != 403:
         return "reasoning", "The provider refused the stored reasoning."
-    if _BAD_SAMPLE.search(text):
+    if _UNUSABLE_REPLY.search(text):
         return "passing", ""
     if _NO_TOOLS.search(text):
         return "settings", "Choose a model that can call tools, and switch tool calls on in its server."

@@ -17,8 +17,8 @@ from tenuto.util.text import encodable
 Json = dict[str, Any]
 
 
-class Assembly(ABC):
-    """Builds one reply from its frames. It trusts their shape: the caller turns any slip into a fault."""
+class ReplyBuilder(ABC):
+    """Builds one reply from its frames. The caller turns an unexpected shape into a ModelError."""
 
     def __init__(self, api: str, model: str) -> None:
         self._api, self._model = api, model
@@ -75,7 +75,7 @@ def count(counts: object, *path: str) -> int:
 
 
 def counted(usage: Usage) -> Usage | None:
-    """No request has an input of nothing, so such a count is a server's way of giving none."""
+    """Every request has some input, so a count of 0 means that the server didn't count."""
     return usage if usage.input_tokens else None
 
 

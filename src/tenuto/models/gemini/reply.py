@@ -6,7 +6,7 @@ from itertools import groupby
 from tenuto.core.model import Finish, Reply
 from tenuto.core.usage import Usage
 from tenuto.models.base.faults import ErrorFrame
-from tenuto.models.base.reply_builder import Assembly, Json, count, counted, make_call
+from tenuto.models.base.reply_builder import Json, ReplyBuilder, count, counted, make_call
 
 # Any other reason is one of Gemini's many filters.
 _FINISHES: dict[str, Finish] = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"}
@@ -20,7 +20,7 @@ _FAILURES = (
 )
 
 
-class GeminiAssembly(Assembly):
+class GeminiReplyBuilder(ReplyBuilder):
     def __init__(self, api: str, model: str) -> None:
         super().__init__(api, model)
         self._parts: list[Json] = []

@@ -1,15 +1,12 @@
 """Requests for Gemini's generateContent, on Google's own API and on Vertex AI."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from tenuto.core.messages import AssistantMessage, Image, Notice, ToolResult
 from tenuto.core.model import Request
-from tenuto.models.base.adapter import Adapter, Post, known_effort
+from tenuto.models.base.adapter import Adapter, HttpRequest, known_effort
 from tenuto.models.base.body import (
     NO_TEXT,
     Format,
@@ -21,13 +18,10 @@ from tenuto.models.base.body import (
 )
 from tenuto.models.base.reply_builder import Json, count
 from tenuto.models.base.schema import object_schema
-from tenuto.models.catalog import Facts
-from tenuto.models.gemini.reply import GeminiAssembly, text_of
+from tenuto.models.catalog import Metadata
+from tenuto.models.config import ModelConfig
+from tenuto.models.gemini.reply import GeminiReplyBuilder, text_of
 from tenuto.models.providers import Provider
-from tenuto.models.config import ModelSettings
-
-if TYPE_CHECKING:
-    from tenuto.models.http.transport import Transport
 
 _UNSIGNED = "skip_thought_signature_validator"
 """What Gemini takes in place of a signature, on a call that another model made."""
@@ -37,25 +31,19 @@ _LEVELS = {"none": "MINIMAL", "minimal": "MINIMAL", "low": "LOW", "medium": "MED
 
 
 class GeminiModel(Adapter):
-    def __init__(self, provider: Provider, model: str, settings: ModelSettings) -> None:
+    builder = GeminiReplyBuilder
+
+    def __init__(self, provider: Provider, model: str, settings: ModelConfig) -> None:
         super().__init__(provider, model, settings)
         self._path = quote(model if "/" in model else f"models/{model}")
         self._before_3 = bool(_BEFORE_3.search(model))
         self._format = Format(self._turn, self._reply)
 
-    def connect(self) -> Transport:
-        from tenuto.models.http.transport import GeminiTransport
-
-        return GeminiTransport(self.settings)
-
-    def assembly(self) -> GeminiAssembly:
-        return GeminiAssembly(self.provider.api, self.name)
-
-    async def ask_server(self) -> Facts:
+    async def server_metadata(self) -> Metadata:
         entry = await self.fetch(self._path)
-        return Facts(count(entry, "inputTokenLimit") or None, count(entry, "outputTokenLimit") or None)
+        return Metadata(count(entry, "inputTokenLimit") or None, count(entry, "outputTokenLimit") or None)
 
-    def write(self, request: Request, stream: bool) -> Post:
+    def write(self, request: Request, stream: bool) -> HttpRequest:
         config: Json = {"maxOutputTokens": request.max_output_tokens}
         if effort := known_effort(request):
             config["thinkingConfig"] = self._thinking(effort)
@@ -74,8 +62,10 @@ class GeminiModel(Adapter):
             fields["tools"] = [{"functionDeclarations": declarations}]
             if request.text_only:
                 fields["toolConfig"] = {"functionCallingConfig": {"mode": "NONE"}}
-        body = request_body(request, self._format, {**fields, **self.provider.extra_body}, "contents")
-        return Post(self._path + (":streamGenerateContent?alt=sse" if stream else ":generateContent"), body)
+        body = request_body(request, self._format, fields, "contents")
+        return HttpRequest(
+            self._path + (":streamGenerateContent?alt=sse" if stream else ":generateContent"), body
+        )
 
     def _thinking(self, effort: str) -> Json:
         if "-pro" in self.model and effort in ("none", "minimal"):
@@ -87,25 +77,25 @@ class GeminiModel(Adapter):
     def _turn(self, turn: Turn) -> list[Json]:
         said = [*turn.said, *([Notice(turn.notice)] if turn.notice else [])]
         # After results, a notice in a part of its own harms the answer, so it ends the last result.
-        riders = ""
+        notices = ""
         while turn.results and said and isinstance(said[0], Notice):
-            riders += "\n\n" + said.pop(0).content
+            notices += "\n\n" + said.pop(0).content
         parts = self._native_parts(turn.after) if turn.after else []
         with_ids = any("id" in part.get("functionCall", ()) for part in parts)
         answers = [
-            self._answer(result, riders if result is turn.results[-1] else "", with_ids)
+            self._answer(result, notices if result is turn.results[-1] else "", with_ids)
             for result in turn.results
         ]
-        spoken: list[Json] = []
+        user_parts: list[Json] = []
         for result in turn.results:
             if result.images and self._before_3:
-                spoken += [*_inline(result.images), {"text": images_note(result)}]
+                user_parts += [*_inline(result.images), {"text": images_note(result)}]
         for message in said:
-            spoken += [*_inline(images_of(message)), {"text": message.content or NO_TEXT}]
-        return [{"role": "user", "parts": parts} for parts in (answers, spoken) if parts]
+            user_parts += [*_inline(images_of(message)), {"text": message.content or NO_TEXT}]
+        return [{"role": "user", "parts": parts} for parts in (answers, user_parts) if parts]
 
-    def _answer(self, result: ToolResult, riders: str, with_id: bool) -> Json:
-        outcome = {"error" if result.is_error else "output": result.content + riders}
+    def _answer(self, result: ToolResult, notices: str, with_id: bool) -> Json:
+        outcome = {"error" if result.is_error else "output": result.content + notices}
         answer: Json = {"name": result.name, "response": outcome}
         if with_id:
             answer["id"] = result.call_id

@@ -48,7 +48,7 @@ class Connections(httpx2.AsyncBaseTransport):
         connection = idle.pop() if idle else self._open()
         response = await connection.handle_async_request(request)
         body = cast(httpx2.AsyncByteStream, response.stream)
-        response.stream = (_Lent if response.is_success else _LentError)(body, connection, idle)
+        response.stream = (_PooledBody if response.is_success else _PooledErrorBody)(body, connection, idle)
         return response
 
     async def aclose(self) -> None:
@@ -61,7 +61,7 @@ class Connections(httpx2.AsyncBaseTransport):
         return httpx2.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, limits=_ONE_CONNECTION)
 
 
-class _Lent(httpx2.AsyncByteStream):
+class _PooledBody(httpx2.AsyncByteStream):
     """A response's body, which gives its connection back when it is closed."""
 
     def __init__(
@@ -80,7 +80,7 @@ class _Lent(httpx2.AsyncByteStream):
         self._idle.append(self._connection)
 
 
-class _LentError(_Lent):
+class _PooledErrorBody(_PooledBody):
     """The SDKs read an error's body to its end, however far that is."""
 
     async def __aiter__(self) -> AsyncIterator[bytes]:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from tenuto.core.errors import ModelError
 from tenuto.core.model import OnDelta, Reply
 from tenuto.models.base.faults import ErrorFrame
-from tenuto.models.base.reply_builder import Assembly
-from tenuto.models.http.sse import Frames, decode
+from tenuto.models.base.reply_builder import ReplyBuilder
 from tenuto.models.config import shown_url
+from tenuto.models.http.sse import FrameParser, decode
 from tenuto.util.secrets import without_password
 from tenuto.util.text import MB, encodable, one_line
 
@@ -27,58 +27,60 @@ WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticErr
 
 @dataclass(slots=True)
 class Receiver:
-    """Reads one reply, and turns each slip into a fault."""
+    """Reads one reply. Whatever goes wrong is raised as a ModelError."""
 
     name: str
     provider: str
     url: str
-    assembly: Assembly
+    builder: ReplyBuilder
     refusal: Callable[[object], ModelError]
     """What an error inside a successful response means."""
 
-    async def read(self, chunks: AsyncIterator[bytes], frames: Frames, on_delta: OnDelta | None) -> Reply:
-        assembly = self.assembly
+    async def read(
+        self, chunks: AsyncIterator[bytes], frames: FrameParser, on_delta: OnDelta | None
+    ) -> Reply:
+        builder = self.builder
         chunk: bytes | None = b""
-        while chunk is not None and not (assembly.ended or frames.done):
+        while chunk is not None and not (builder.ended or frames.done):
             try:
                 chunk = await anext(chunks, None)
             except Exception as error:
                 cut = f"The reply from {self.name} was cut off: {_reason(error)}."
-                raise ModelError(cut, billed=assembly.begun or bool(frames.whole)) from error
+                raise ModelError(cut, billed=builder.begun or bool(frames.whole)) from error
             try:
-                self._assemble(frames.end() if chunk is None else frames.feed(chunk))
+                self._add_frames(frames.end() if chunk is None else frames.feed(chunk))
             finally:
                 if on_delta:
-                    for kind, piece in assembly.deltas or [("ping", "")]:
+                    for kind, piece in builder.deltas or [("ping", "")]:
                         on_delta(kind, encodable(piece))
-                assembly.deltas.clear()
+                builder.deltas.clear()
         if chunk is not None:
             # Reading to the end frees the connection for the next request.
             with suppress(Exception):
                 async with asyncio.timeout(_DRAIN_SECONDS):
                     async for _ in chunks:
                         pass
-        if assembly.finish is None:
+        if builder.finish is None:
             raise ModelError(
-                f"The reply from {self.name} ended before it was finished.", billed=assembly.begun
+                f"The reply from {self.name} ended before it was finished.", billed=builder.begun
             )
         try:
-            return assembly.reply()
+            return builder.reply()
         except WRONG_SHAPE as error:
             raise self._unreadable(error) from error
 
-    def _assemble(self, frames: Iterator[Any]) -> None:
-        assembly = self.assembly
+    def _add_frames(self, frames: Iterator[Any]) -> None:
+        builder = self.builder
         try:
             for frame in frames:
                 if frame.get("error") or frame.get("object") == "error":
                     raise ErrorFrame(frame.get("error") or frame)
-                assembly.add(frame)
-                if assembly.ended:
+                builder.add(frame)
+                if builder.ended:
                     break
         except ErrorFrame as error:
             fault = self.refusal(error.body)
-            fault.billed = assembly.begun
+            fault.billed = builder.begun
             raise fault from None
         except WRONG_SHAPE as error:
             raise self._unreadable(error) from error
@@ -87,7 +89,7 @@ class Receiver:
         return ModelError(
             f"{shown_url(self.url)} sent a reply that can't be read ({_reason(error)}). "
             f"Check that it serves the API of {self.provider}.",
-            billed=self.assembly.begun,
+            billed=self.builder.begun,
         )
 
 

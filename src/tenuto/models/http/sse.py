@@ -11,7 +11,7 @@ from tenuto.core.errors import ModelError
 from tenuto.core.limits import REPLY_BYTES
 from tenuto.util.text import MB
 
-# A stream wraps each token in some 300 bytes, so a lawful reply can be many times its own size on the wire.
+# A stream wraps each token in some 300 bytes, so a valid reply can be many times its own size on the wire.
 _WIRE_BYTES = 8 * REPLY_BYTES
 _decode = msgspec.json.Decoder().decode
 
@@ -32,7 +32,7 @@ def too_large() -> ModelError:
     )
 
 
-class Frames:
+class FrameParser:
     """Server-sent events, JSON Lines or one JSON document.
 
     The first bytes decide, because some servers ignore `stream` and others mislabel the content.

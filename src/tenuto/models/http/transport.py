@@ -8,9 +8,10 @@ from typing import Any, cast
 
 import httpx2
 
+from tenuto.models.config import ModelConfig
 from tenuto.models.http.connections import TIMEOUT, Connections
 from tenuto.models.http.sse import decode
-from tenuto.models.config import ModelSettings
+from tenuto.models.providers import Provider
 from tenuto.util.errors import SettingsError
 from tenuto.util.secrets import remember
 
@@ -48,7 +49,7 @@ class Transport:
 class SdkTransport(Transport):
     """The `openai` and `anthropic` SDKs, which share a design."""
 
-    def __init__(self, sdk: Any, plain_client: Any, url: str, settings: ModelSettings) -> None:
+    def __init__(self, sdk: Any, plain_client: Any, url: str, settings: ModelConfig) -> None:
         client = settings.client
         if client is not None and not isinstance(client, sdk._base_client.AsyncAPIClient):
             raise wrong_client(client, f"an asynchronous one, such as {sdk.__name__}.{plain_client.__name__}")
@@ -117,7 +118,7 @@ class SdkTransport(Transport):
 class GeminiTransport(Transport):
     """`google-genai` has no public way to send bytes, so it only addresses and signs each request."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelConfig) -> None:
         from google import genai
 
         client = settings.client or genai.Client(
@@ -147,19 +148,23 @@ class GeminiTransport(Transport):
         return await self._http.send(request, stream=True)
 
 
-def anthropic_transport(url: str, settings: ModelSettings) -> Transport:
-    import anthropic
+def connect(provider: Provider, url: str, settings: ModelConfig) -> Transport:
+    if provider.api == "ollama":
+        if settings.client is not None:
+            raise wrong_client(settings.client, "base_url instead")
+        return Transport(url, settings.api_key)
+    if provider.api == "gemini":
+        return GeminiTransport(settings)
+    if provider.api == "anthropic":
+        import anthropic
 
-    return SdkTransport(anthropic, anthropic.AsyncAnthropic, url, settings)
-
-
-def openai_transport(url: str, settings: ModelSettings, *, is_openai: bool) -> Transport:
+        return SdkTransport(anthropic, anthropic.AsyncAnthropic, url, settings)
     import openai
 
     transport = SdkTransport(openai, openai.AsyncOpenAI, url, settings)
     if settings.client is None and not settings.api_key:
         transport.omitted["Authorization"] = openai.omit
-    if settings.client is None and not is_openai:
+    if settings.client is None and provider.catalog != "openai":
         # What the SDK read from OPENAI_* variables is not for other vendors to see.
         transport.client.organization = transport.client.project = None
         transport.client._custom_headers = {}

@@ -21,16 +21,16 @@ _LOG_STAMP = re.compile(r"^[\d.]+ [A-Z] ", re.MULTILINE)
 
 
 class Child:
-    """A module of this package, run with JSON orders. It reports in lines, and all else goes to a log."""
+    """A module of this package, run with JSON arguments. It reports in lines, and all else goes to a log."""
 
-    def __init__(self, module: str, orders: dict[str, Any]) -> None:
+    def __init__(self, module: str, arguments: dict[str, Any]) -> None:
         environ = {name: value for name, value in os.environ.items() if not looks_secret(name, value)}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        inlet, outlet = os.pipe()
-        self._lifeline = open(outlet, "wb", buffering=0)  # noqa: SIM115
-        # Written before the child exists, as it takes any later stir on this pipe for our death.
-        self._lifeline.write(json.dumps(orders).encode() + b"\n")
-        with open(inlet, "rb") as stdin:
+        read_end, write_end = os.pipe()
+        self._stdin = open(write_end, "wb", buffering=0)  # noqa: SIM115
+        # Written before the child starts: it treats any later activity on this pipe as the parent's exit.
+        self._stdin.write(json.dumps(arguments).encode() + b"\n")
+        with open(read_end, "rb") as stdin:
             self.process = subprocess.Popen(
                 # -P: a file in the working directory must not stand in for a library.
                 [sys.executable, "-P", "-m", f"{__package__}.{module}"],
@@ -56,7 +56,7 @@ class Child:
             self.process.wait()
         return line.decode().strip()
 
-    def post_mortem(self) -> str:
+    def describe_exit(self) -> str:
         """How the child ended, and the end of its log, on one line."""
         status = self.process.wait()
         if status == -signal.SIGKILL:
@@ -72,17 +72,17 @@ class Child:
     def stop(self) -> None:
         self.process.kill()
         self.process.wait()
-        for stream in (self._lifeline, self._reports, self._log):
+        for stream in (self._stdin, self._reports, self._log):
             with suppress(OSError):
                 stream.close()
 
 
 class Parent:
-    """The child's end. Making one reads the orders, and ties this process's life to its parent's."""
+    """The child's end. Making one reads the arguments, and ties this process's life to its parent's."""
 
     def __init__(self) -> None:
         parent = os.getppid()
-        self.orders: dict[str, Any] = json.loads(sys.stdin.buffer.readline())
+        self.arguments: dict[str, Any] = json.loads(sys.stdin.buffer.readline())
         self._reports = os.dup(1)
         os.dup2(2, 1)
         # Loading a model holds the GIL, so no thread could act. On Linux, the pipe's SIGIO kills by itself.

@@ -15,7 +15,7 @@ from tenuto.core.errors import ModelError
 from tenuto.util.secrets import remember, without_password
 from tenuto.util.tasks import finish_in_thread, in_thread
 
-_FRUITLESS_ATTEMPTS = 3
+_MAX_FAILED_ATTEMPTS = 3
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
@@ -45,13 +45,13 @@ def open_hub() -> httpx2.AsyncClient:
     if token := get_token():
         remember(token)
         headers["Authorization"] = f"Bearer {token}"
-    patience = os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "")
+    seconds = os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "")
     try:
         return httpx2.AsyncClient(
             base_url=os.environ.get("HF_ENDPOINT") or "https://huggingface.co",
             headers=headers,
             follow_redirects=True,
-            timeout=httpx2.Timeout(int(patience) if patience.isdecimal() else 60, connect=10),
+            timeout=httpx2.Timeout(int(seconds) if seconds.isdecimal() else 60, connect=10),
         )
     except (httpx2.InvalidURL, ValueError) as error:
         message = f"HF_ENDPOINT, HF_TOKEN or a proxy variable is not valid: {error}"
@@ -80,16 +80,16 @@ async def download(
     """Complete the file's partial copy in `folder`, check it, and return its path."""
     partial = file.partial(folder)
     partial.touch()
-    fruitless = 0
+    failures = 0
     while (before := file.bytes_in(folder)) < file.size:
         try:
             await _append(hub, file, partial, before, on_bytes)
         except httpx2.HTTPError as error:
-            fruitless = 0 if file.bytes_in(folder) > before else fruitless + 1
+            failures = 0 if file.bytes_in(folder) > before else failures + 1
             refused = isinstance(error, httpx2.HTTPStatusError) and error.response.is_client_error
-            if refused or fruitless == _FRUITLESS_ATTEMPTS:
+            if refused or failures == _MAX_FAILED_ATTEMPTS:
                 raise _explain(error, hub, file.name) from None
-            await asyncio.sleep(fruitless / 2)
+            await asyncio.sleep(failures / 2)
     if not await in_thread(_is_intact, file, partial):
         partial.unlink()
         raise ModelError(f"{file.name} arrived damaged. Run again to download it afresh.", "permanent")

@@ -1,4 +1,4 @@
-"""The engine's life: started on first need, started again if it dies, and ended with its last user."""
+"""The server process. It starts on first use, restarts if it dies, and stops with its last user."""
 
 import json
 import secrets
@@ -52,12 +52,12 @@ class Engine:
         self.stop()
         key = secrets.token_urlsafe(32)
         remember(key)
-        orders = {"path": str(self._path), "window": self._window, "template": self._template, "key": key}
+        arguments = {"path": str(self._path), "window": self._window, "template": self._template, "key": key}
         try:
-            self._child = child = Child("server", orders)
+            self._child = child = Child("server", arguments)
             self._stop = weakref.finalize(self, child.stop)
             if not (url := child.next_report()):
-                raise ChildProcessError(child.post_mortem())
+                raise ChildProcessError(child.describe_exit())
             properties = _properties(url, key)
         except OSError as error:
             self.stop()

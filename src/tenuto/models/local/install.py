@@ -25,7 +25,7 @@ async def install(source: Source, progress: Progress) -> None:
     work = source.path.with_name(f"{source.path.name}.incomplete")
     try:
         source.path.parent.mkdir(parents=True, exist_ok=True)
-        async with _sole_writer(source.path.parent, progress):
+        async with _download_lock(source.path.parent, progress):
             if not source.path.exists():
                 work.mkdir(exist_ok=True)
                 await _build(source, work, progress)
@@ -37,7 +37,7 @@ async def install(source: Source, progress: Progress) -> None:
 
 
 @asynccontextmanager
-async def _sole_writer(folder: Path, progress: Progress) -> AsyncIterator[None]:
+async def _download_lock(folder: Path, progress: Progress) -> AsyncIterator[None]:
     with (folder / ".lock").open("a") as lock:
         told = False
         while True:
@@ -55,7 +55,7 @@ async def _sole_writer(folder: Path, progress: Progress) -> AsyncIterator[None]:
 async def _build(source: Source, work: Path, progress: Progress) -> None:
     async with await in_thread(open_hub) as hub:
         files = [await look_up(hub, source.repo, name) for name in source.files]
-        await finish_in_thread(_sweep, work, files)
+        await finish_in_thread(_remove_stale, work, files)
         total = sum(file.size for file in files)
 
         def arrived() -> int:
@@ -75,7 +75,7 @@ async def _build(source: Source, work: Path, progress: Progress) -> None:
             part.replace(source.path.with_name(Path(file.name).name))
 
 
-def _sweep(work: Path, files: Sequence[RemoteFile]) -> None:
+def _remove_stale(work: Path, files: Sequence[RemoteFile]) -> None:
     """Drop a half-packed file, and the parts of versions that the hub no longer serves."""
     for path in set(work.iterdir()) - {file.partial(work) for file in files}:
         path.unlink()
@@ -99,7 +99,7 @@ async def _pack(source: Path, target: Path, progress: Progress) -> None:
         while share := await in_thread(child.next_report):
             report(float(share))
         if child.process.returncode:
-            raise ModelError(f"Could not pack the model in {source}: {child.post_mortem()}", "permanent")
+            raise ModelError(f"Could not pack the model in {source}: {child.describe_exit()}", "permanent")
     finally:
         await finish_in_thread(child.stop)
 

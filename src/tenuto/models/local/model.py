@@ -9,11 +9,11 @@ from msgspec import structs
 
 from tenuto.core.messages import Message, ToolResult, UserMessage
 from tenuto.core.model import Model, ModelInfo, OnDelta, Reply, Request
+from tenuto.models.config import ModelConfig
 from tenuto.models.local.engine import Endpoint, shared_engine
 from tenuto.models.local.source import parse_source
 from tenuto.models.local.template import TEMPLATE
 from tenuto.models.providers import PROVIDERS
-from tenuto.models.config import ModelSettings
 from tenuto.util.errors import SettingsError, missing_extra
 from tenuto.util.tasks import in_thread
 
@@ -25,7 +25,7 @@ _NO_IMAGES = "\n[An image was attached here, but this model can't see images.]"
 
 
 class LocalModel:
-    def __init__(self, name: str, settings: ModelSettings) -> None:
+    def __init__(self, name: str, settings: ModelConfig) -> None:
         if not all(map(find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
             raise missing_extra("local")
         if settings.base_url:

@@ -105,7 +105,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, source: Path) -> None:
 
 def main() -> None:
     parent = Parent()
-    source, target = Path(parent.orders["source"]), Path(parent.orders["target"])
+    source, target = Path(parent.arguments["source"]), Path(parent.arguments["target"])
     pack(source, target, lambda share: parent.report(str(share)))
 
 

@@ -31,13 +31,13 @@ def main() -> None:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
-    params.model.path = parent.orders["path"]
-    params.n_ctx = parent.orders["window"]
-    params.chat_template = parent.orders["template"]
+    params.model.path = parent.arguments["path"]
+    params.n_ctx = parent.arguments["window"]
+    params.chat_template = parent.arguments["template"]
     params.use_jinja = True
     params.hostnames = ["127.0.0.1"]
     params.port = 0
-    params.api_keys = [parent.orders["key"]]
+    params.api_keys = [parent.arguments["key"]]
     params.ui = False
     params.n_parallel = 1
     params.cache_ram_mib = _PROMPT_CACHE_MIB

@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from tenuto.core.model import OnDelta, Reply, Request
-from tenuto.models.base.adapter import Post
+from tenuto.models.base.adapter import HttpRequest
 from tenuto.models.base.reply_builder import make_call
 from tenuto.models.openai.chat import ChatModel
 
@@ -18,7 +18,7 @@ _NO_CALL = {"logit_bias": [["<tool_call>", False], ['{"', False]]}
 
 
 class SmolChat(ChatModel):
-    def write(self, request: Request, stream: bool) -> Post:
+    def write(self, request: Request, stream: bool) -> HttpRequest:
         post = super().write(request, stream)
         fields = json.dumps({"temperature": 0, **(_NO_CALL if request.text_only else _ONE_CALL)}).encode()
         return replace(post, body=fields[:-1] + b"," + post.body[1:])

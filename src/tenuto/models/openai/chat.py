@@ -1,15 +1,14 @@
 """Requests for OpenAI's Chat Completions, and for the many servers that imitate it."""
 
-from __future__ import annotations
-
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tenuto.core.errors import ModelError
-from tenuto.core.messages import AssistantMessage
+from tenuto.core.messages import AssistantMessage, Image
 from tenuto.core.model import Request
-from tenuto.models.base.adapter import Post
+from tenuto.models.base.adapter import HttpRequest
 from tenuto.models.base.body import (
     NO_TEXT,
     Format,
@@ -24,17 +23,10 @@ from tenuto.models.base.body import (
 from tenuto.models.base.reply_builder import Json
 from tenuto.models.base.schema import object_schema
 from tenuto.models.catalog import OPENAI_MODEL
-from tenuto.models.openai.chat_reply import ChatAssembly
+from tenuto.models.config import ModelConfig
+from tenuto.models.openai.chat_reply import ChatReplyBuilder
 from tenuto.models.openai.common import BREAKPOINT, NEEDS_BREAKPOINTS, OpenAIFamily, cache_key
 from tenuto.models.providers import Provider
-from tenuto.models.config import ModelSettings
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessageFunctionToolCallParam
-
-    from tenuto.core.messages import Image
 
 _ID = re.compile(r"[\w.:-]{1,40}", re.ASCII)
 _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
@@ -48,7 +40,9 @@ _GEMINI_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thou
 
 
 class ChatModel(OpenAIFamily):
-    def __init__(self, provider: Provider, model: str, settings: ModelSettings) -> None:
+    builder = ChatReplyBuilder
+
+    def __init__(self, provider: Provider, model: str, settings: ModelConfig) -> None:
         super().__init__(provider, model, settings)
         self._mistral = provider.name == "mistral" or bool(_MISTRAL_MODEL.search(model))
         self._openai = provider.catalog == "openai" and (
@@ -61,9 +55,6 @@ class ChatModel(OpenAIFamily):
         elif self._openai and NEEDS_BREAKPOINTS.match(model):
             self._marker = BREAKPOINT
         self._format = Format(self._turn, self._reply, marks_cache=bool(self._marker))
-
-    def assembly(self) -> ChatAssembly:
-        return ChatAssembly(self.provider.api, self.name)
 
     def learn(self, fault: ModelError) -> ModelError:
         """Behind `--base-url` or a deployment's name, only a refusal shows the server's dialect."""
@@ -79,7 +70,7 @@ class ChatModel(OpenAIFamily):
             self._format = replace(self._format)
         return fault
 
-    def write(self, request: Request, stream: bool) -> Post:
+    def write(self, request: Request, stream: bool) -> HttpRequest:
         provider = self.provider
         fields: Json = {"model": self.model, self._cap: request.max_output_tokens, "stream": stream}
         if stream and provider.takes_stream_options:
@@ -95,8 +86,8 @@ class ChatModel(OpenAIFamily):
         if request.conversation and (self._openai or provider.takes_cache_key):
             fields["prompt_cache_key"] = cache_key(request)
         system = [{"role": "system", "content": request.system}] if request.system else []
-        body = request_body(request, self._format, {**fields, **provider.extra_body}, "messages", system)
-        return Post("/chat/completions", body)
+        body = request_body(request, self._format, fields, "messages", system)
+        return HttpRequest("/chat/completions", body)
 
     def _turn(self, turn: Turn) -> list[Json]:
         items: list[Json] = [
@@ -135,7 +126,7 @@ class ChatModel(OpenAIFamily):
             extras = [_GEMINI_UNSIGNED]
         item["tool_calls"] = []
         for index, call in enumerate(message.tool_calls):
-            written: ChatCompletionMessageFunctionToolCallParam = {
+            written: Json = {
                 "id": self._id(call.id),
                 "type": "function",
                 "function": {"name": call.name, "arguments": encode(call.arguments).decode()},
@@ -149,7 +140,7 @@ class ChatModel(OpenAIFamily):
         return fitted_id(call_id, _MISTRAL_ID, 9) if self._mistral else fitted_id(call_id, _ID, 24)
 
 
-def function_tools(request: Request) -> list[ChatCompletionFunctionToolParam]:
+def function_tools(request: Request) -> list[Json]:
     return [
         {
             "type": "function",

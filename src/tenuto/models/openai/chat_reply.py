@@ -6,7 +6,7 @@ from typing import Any
 from tenuto.core.model import Finish, Reply
 from tenuto.core.usage import Usage
 from tenuto.models.base.faults import ErrorFrame
-from tenuto.models.base.reply_builder import Assembly, Json, amount, count, counted, make_call
+from tenuto.models.base.reply_builder import Json, ReplyBuilder, amount, count, counted, make_call
 from tenuto.models.http.sse import decode
 
 _FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
@@ -34,7 +34,7 @@ class _Call:
     extra: Json = field(default_factory=dict)
 
 
-class ChatAssembly(Assembly):
+class ChatReplyBuilder(ReplyBuilder):
     def __init__(self, api: str, model: str) -> None:
         super().__init__(api, model)
         self._text: list[str] = []

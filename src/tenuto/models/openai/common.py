@@ -1,19 +1,14 @@
 """What Chat Completions and Responses share: the SDK, the list of models and the cache marker."""
 
-from __future__ import annotations
-
 import hashlib
 import re
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from tenuto.core.model import Request
 from tenuto.core.usage import Prices
 from tenuto.models.base.adapter import Adapter
 from tenuto.models.base.reply_builder import Json, amount, count
-from tenuto.models.catalog import Facts
-
-if TYPE_CHECKING:
-    from tenuto.models.http.transport import Transport
+from tenuto.models.catalog import Metadata
 
 # From GPT-5.6, the cache is read only at a breakpoint, and the implicit one would sit on our notice.
 NEEDS_BREAKPOINTS = re.compile(r"(?:openai/)?gpt-(?:5\.(?:[6-9]|\d\d)|[6-9])")
@@ -29,12 +24,7 @@ _WINDOW_FIELDS = (
 
 
 class OpenAIFamily(Adapter):
-    def connect(self) -> Transport:
-        from tenuto.models.http.transport import openai_transport
-
-        return openai_transport(self.url, self.settings, is_openai=self.provider.catalog == "openai")
-
-    async def ask_server(self) -> Facts:
+    async def server_metadata(self) -> Metadata:
         listed = (await self.fetch("/models")).get("data") or []
         # A server with one model answers to any name.
         entry: Json = next((one for one in listed if one["id"] == self.model or len(listed) == 1), {})
@@ -43,7 +33,7 @@ class OpenAIFamily(Adapter):
         if not window and entry.get("owned_by") == "llamacpp":
             props = await self.fetch(self.url.rstrip("/").removesuffix("/v1") + "/props")
             window = count(props, "default_generation_settings", "n_ctx")
-        return Facts(window or None, cap or None, _listed_prices(entry.get("pricing")))
+        return Metadata(window or None, cap or None, _listed_prices(entry.get("pricing")))
 
 
 def cache_key(request: Request) -> str:

@@ -1,15 +1,12 @@
 """Requests for OpenAI's Responses API. Nothing is stored at OpenAI: each request carries the history."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, Image, ToolCall
 from tenuto.core.model import Request
-from tenuto.models.base.adapter import Post
+from tenuto.models.base.adapter import HttpRequest
 from tenuto.models.base.body import (
     NO_TEXT,
     Format,
@@ -22,26 +19,22 @@ from tenuto.models.base.body import (
 )
 from tenuto.models.base.reply_builder import Json
 from tenuto.models.base.schema import object_schema
+from tenuto.models.config import ModelConfig
 from tenuto.models.openai.common import BREAKPOINT, NEEDS_BREAKPOINTS, OpenAIFamily, cache_key
-from tenuto.models.openai.responses_reply import ResponsesAssembly, text_of
+from tenuto.models.openai.responses_reply import ResponsesReplyBuilder, text_of
 from tenuto.models.providers import Provider
-from tenuto.models.config import ModelSettings
-
-if TYPE_CHECKING:
-    from openai.types.responses import EasyInputMessageParam, FunctionToolParam, ResponseFunctionToolCallParam
 
 _ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 _NEVER_REASONS = re.compile(r"gpt-[34]|chatgpt|.*-chat")
 
 
 class ResponsesModel(OpenAIFamily):
-    def __init__(self, provider: Provider, model: str, settings: ModelSettings) -> None:
+    builder = ResponsesReplyBuilder
+
+    def __init__(self, provider: Provider, model: str, settings: ModelConfig) -> None:
         super().__init__(provider, model, settings)
         self._format = Format(self._turn, self._reply, marks_cache=bool(NEEDS_BREAKPOINTS.match(model)))
         self._summary: Json = {"summary": "auto"}
-
-    def assembly(self) -> ResponsesAssembly:
-        return ResponsesAssembly(self.provider.api, self.name)
 
     def learn(self, fault: ModelError) -> ModelError:
         # Only verified organisations get summaries, and a run needs none.
@@ -49,7 +42,7 @@ class ResponsesModel(OpenAIFamily):
             self._summary = {}
         return fault
 
-    def write(self, request: Request, stream: bool) -> Post:
+    def write(self, request: Request, stream: bool) -> HttpRequest:
         # The API refuses a cap below 16.
         cap = max(request.max_output_tokens, 16)
         fields: Json = {"model": self.model, "max_output_tokens": cap, "stream": stream, "store": False}
@@ -66,8 +59,7 @@ class ResponsesModel(OpenAIFamily):
             fields["reasoning"] = {"effort": request.reasoning, **summary}
         if request.conversation:
             fields["prompt_cache_key"] = cache_key(request)
-        fields |= self.provider.extra_body
-        return Post("/responses", request_body(request, self._format, fields, "input"))
+        return HttpRequest("/responses", request_body(request, self._format, fields, "input"))
 
     def _turn(self, turn: Turn) -> list[Json]:
         items: list[Json] = [
@@ -102,7 +94,7 @@ class ResponsesModel(OpenAIFamily):
             return [
                 {**item, **_call(next(calls))} if item["type"] == "function_call" else item for item in native
             ]
-        text: EasyInputMessageParam = {
+        text: Json = {
             "type": "message",
             "role": "assistant",
             "content": message.content or NO_TEXT,
@@ -113,7 +105,7 @@ class ResponsesModel(OpenAIFamily):
         ]
 
 
-def _call(call: ToolCall) -> ResponseFunctionToolCallParam:
+def _call(call: ToolCall) -> Json:
     return {
         "type": "function_call",
         "call_id": fitted_id(call.id, _ID, 24),
@@ -122,7 +114,7 @@ def _call(call: ToolCall) -> ResponseFunctionToolCallParam:
     }
 
 
-def _tools(request: Request) -> list[FunctionToolParam]:
+def _tools(request: Request) -> list[Json]:
     # Strict mode, the default here, would make each optional parameter required.
     return [
         {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tenuto.core.model import DeltaKind, Reply
 from tenuto.core.usage import Usage
 from tenuto.models.base.faults import ErrorFrame
-from tenuto.models.base.reply_builder import Assembly, Json, amount, count, counted, make_call
+from tenuto.models.base.reply_builder import Json, ReplyBuilder, amount, count, counted, make_call
 
 _DELTAS: dict[object, DeltaKind] = {
     "response.output_text.delta": "text",
@@ -17,7 +17,7 @@ _DELTAS: dict[object, DeltaKind] = {
 _SENT_BACK = ("reasoning", "message", "function_call")
 
 
-class ResponsesAssembly(Assembly):
+class ResponsesReplyBuilder(ReplyBuilder):
     def __init__(self, api: str, model: str) -> None:
         super().__init__(api, model)
         self._items: list[Json] = []
@@ -83,8 +83,10 @@ def _resendable(output: list[Json]) -> list[Json]:
     items = [{key: value for key, value in item.items() if value is not None} for item in output]
     while items and items[-1]["type"] == "reasoning":
         items.pop()
-    hollow = (item for item in items if item["type"] == "reasoning" and not item.get("encrypted_content"))
-    if any(not item.get("content") for item in hollow) or any(
+    unencrypted = (
+        item for item in items if item["type"] == "reasoning" and not item.get("encrypted_content")
+    )
+    if any(not item.get("content") for item in unencrypted) or any(
         item["type"] not in _SENT_BACK for item in items
     ):
         return []
