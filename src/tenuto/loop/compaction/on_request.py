@@ -5,8 +5,7 @@ from tenuto.core.events import ContextRewritten, Event, WarningRaised
 from tenuto.core.state import State
 from tenuto.loop.budget.reservations import Reservations
 from tenuto.loop.compaction.compact import summarise
-from tenuto.loop.lifecycle.recovery import recover
-from tenuto.loop.lifecycle.start import open_conversation
+from tenuto.loop.lifecycle.recovery import recover_crashed_run
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.runtime import AgentRuntime, SharedRuntime
 from tenuto.loop.subagents import spawn
@@ -20,12 +19,12 @@ async def compact(options: AgentOptions, request: RunRequest) -> ContextRewritte
     shared.reservations = Reservations(State())
     agent = AgentRuntime(shared, shared.root, "", Budget(), options.model)
     try:
-        await open_conversation(shared)
+        await shared.recorder.open(request.journal, request.conversation)
         if not agent.state.history.setup:
             return None
         if not agent.state.run.finished:
             raise TenutoError(f"The last run of {request.conversation} crashed. Resume it first.")
-        await recover(agent)
+        await recover_crashed_run(shared.recorder, options, resuming=True)
         agent.route = await agent.route_to(options.model)
         done = await summarise(agent, min(agent.route.input_limit, agent.meter.span(0)))
         if done is False:

@@ -13,14 +13,13 @@ from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import Reply, Request
 from tenuto.core.usage import Usage
 from tenuto.loop.budget.sizing import Plan
+from tenuto.loop.lifecycle.unfinished import STOPPED
 from tenuto.loop.runtime import AgentRuntime
 from tenuto.loop.step.deltas import DeltaPublisher, too_large
 from tenuto.util.errors import TenutoError
 from tenuto.util.secrets import without_password
 from tenuto.util.tasks import stay_cancelled
 from tenuto.util.text import encodable
-
-STOPPED = "The request was stopped."
 
 
 class EmptyReply(ModelError):
