@@ -11,7 +11,8 @@ from tests.support.terminal import CTRL_C, CTRL_D, IDLE, SHIFT_TAB
 pytestmark = pytest.mark.slow
 FAULTY = """
 from tenuto.cli.main import main
-from tenuto.terminal import controller, layout
+from tenuto.terminal import controller
+from tenuto.terminal.screen import layout
 def after_shift_tab(self):
     {fault}
 controller.Controller.next_permissions = after_shift_tab

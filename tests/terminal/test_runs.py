@@ -1,4 +1,5 @@
 import re
+import sys
 
 import pytest
 
@@ -6,11 +7,19 @@ from tests.support.chat_server import calls
 from tests.support.terminal import ARMED, ENTER, ESC, IDLE
 
 LOOK = calls(("list_files", {}))
+# A second Esc counts while the hint is shown, so on a busy machine the hint must not expire.
+LASTING_HINTS = """
+from tenuto.cli.main import main
+from tenuto.terminal.screen import view
+view.HINT_SECONDS = 3600
+main()
+"""
+PATIENT = [sys.executable, "-c", LASTING_HINTS]
 
 
 def test_steering_shows_as_queued_until_it_is_delivered_and_double_esc_keeps_the_text(start, hold):
     gate = type(hold)()
-    app, server = start([["First words", gate], ["Half an ans", hold, "wer"], "Fine."])
+    app, server = start([["First words", gate], ["Half an ans", hold, "wer"], "Fine."], command=PATIENT)
     app.say("begin")
     app.wait("First words")
     app.say("use tabs")
@@ -34,7 +43,7 @@ def test_steering_shows_as_queued_until_it_is_delivered_and_double_esc_keeps_the
 
 @pytest.mark.slow
 def test_two_separate_presses_of_esc_skip_a_closing_answer(start, hold):
-    app, server = start([LOOK, ["So far", hold]], "--max-iterations", 1)
+    app, server = start([LOOK, ["So far", hold]], "--max-iterations", 1, command=PATIENT)
     app.say("look")
     app.wait("Writing a closing answer", "So far")
     app.press(ESC)

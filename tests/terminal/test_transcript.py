@@ -78,7 +78,7 @@ def test_an_approval_takes_no_key_until_the_keyboard_has_been_still(workspace, m
     monkeypatch.setattr(editor, "time", clock)
 
     async def open_at(*moments):
-        view = View(last_key=0.0, question=Question("Allow?", [Choice("Yes")], unbidden=True))
+        view = View(last_key=0.0, question=Question("Allow?", [Choice("Yes")], unprompted=True))
         prompt, seen = editor.Editor(workspace, view), []
         for clock.now, view.last_key in moments:
             prompt.arm()

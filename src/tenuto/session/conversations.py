@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
@@ -21,13 +21,8 @@ from tenuto.util.text import encodable, one_line
 _SHORTEST_PREFIX = 4
 
 
-@asynccontextmanager
-async def opened(settings: Settings) -> AsyncIterator[Store]:
-    store = open_journal(settings.journal)
-    try:
-        yield store
-    finally:
-        await store.aclose()
+def opened(settings: Settings) -> aclosing[Store]:
+    return aclosing(open_journal(settings.journal))
 
 
 async def resolve(store: Store, name: str) -> Conversation:
@@ -52,15 +47,18 @@ def _generated(name: str) -> bool:
     return len(name) >= 12 and set(name) <= set("0123456789abcdef-")
 
 
+def each_event(journal: Journal, conversation: str) -> AsyncIterator[Event]:
+    return (event async for page in journal.read(conversation) for event in page)
+
+
 async def read_events(journal: Journal, conversation: str) -> list[Event]:
-    return [event async for page in journal.read(conversation) for event in page]
+    return [event async for event in each_event(journal, conversation)]
 
 
 async def read_state(journal: Journal, conversation: str) -> State:
     state = State()
-    async for page in journal.read(conversation):
-        for event in page:
-            state.apply(event)
+    async for event in each_event(journal, conversation):
+        state.apply(event)
     return state
 
 
@@ -70,11 +68,8 @@ def settings_to_resume(name: str, flags: Mapping[str, Any]) -> Settings:
     start, completed = asyncio.run(_last_start(here, name))
     stored = metadata_of(start)
     settings = load_settings(flags, stored=stored)
-    if (
-        completed
-        and "check" in flags
-        and settings.check not in (None, stored.get("settings", {}).get("check"))
-    ):
+    old_check = stored.get("settings", {}).get("check")
+    if completed and "check" in flags and settings.check not in (None, old_check):
         # Such a resume would exit with 0, which must mean that the check passed.
         raise SettingsError(
             "The last run is complete, so a new --check wouldn't run. Give it with a new prompt."
@@ -86,12 +81,11 @@ async def _last_start(settings: Settings, name: str) -> tuple[RunStarted | RunRe
     """Also whether that run completed."""
     start, completed = None, False
     async with opened(settings) as store:
-        async for page in store.read((await resolve(store, name)).id):
-            for event in (event for event in page if not event.agent):
-                if isinstance(event, RunStarted | RunResumed):
-                    start, completed = event, False
-                elif isinstance(event, RunFinished):
-                    completed = event.stop_reason == "completed"
+        async for event in each_event(store, (await resolve(store, name)).id):
+            if isinstance(event, RunStarted | RunResumed) and not event.agent:
+                start, completed = event, False
+            elif isinstance(event, RunFinished) and not event.agent:
+                completed = event.stop_reason == "completed"
     if not start:
         raise SettingsError(f"The conversation '{one_line(name, 80)}' has no run to resume.")
     return start, completed

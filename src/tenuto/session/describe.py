@@ -7,6 +7,7 @@ from typing import Any
 
 from tenuto.core import events as ev
 from tenuto.core.result import Result
+from tenuto.session.figures import dollars as dollars
 from tenuto.util.text import one_line
 
 _CAP_FLAGS = {
@@ -52,10 +53,6 @@ def event_line(event: ev.Event) -> str | None:
         case ev.WarningRaised():
             return f"warning: {event.text}"
     return None
-
-
-def dollars(cost: float | None) -> str:
-    return "" if cost is None else f"${cost:.2f}" if cost >= 0.1 else f"${cost:.4f}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -2,7 +2,9 @@
 
 import math
 
-from tenuto.session.describe import dollars
+
+def dollars(cost: float | None) -> str:
+    return "" if cost is None else f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
 
 
 def money(cost_usd: float | None, complete: bool = True) -> str:
@@ -24,6 +26,14 @@ def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     text = f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
     return text.removesuffix(" 0 s").removesuffix(" 0 min")
+
+
+def clock(seconds: float) -> str:
+    """Whole seconds, compact enough for a status line."""
+    minutes, rest = divmod(int(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{rest}s" if not minutes else f"{minutes}m{rest:02}s" if rest else f"{minutes}m"
 
 
 def short(number: float) -> str:

@@ -14,7 +14,6 @@ from typing import Any, TextIO, cast
 from tenuto.config.settings import Settings
 from tenuto.terminal.controller import Controller
 from tenuto.terminal.input.editor import Editor
-from tenuto.terminal.input.keys import Actions
 from tenuto.terminal.render.lines import clipped
 from tenuto.terminal.render.theme import DIM, STRONG
 from tenuto.terminal.screen.screen import Screen
@@ -23,7 +22,7 @@ from tenuto.util.errors import SettingsError
 from tenuto.util.streams import LineCatcher
 from tenuto.util.tasks import cancel, in_thread, run_to_end
 
-TO_WIND_UP = 8.0
+SHUTDOWN_SECONDS = 8.0
 """Seconds that a live run has to record its end. Then its processes are killed."""
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
@@ -51,14 +50,7 @@ async def _run(settings: Settings, continue_last: bool, terminal: TextIO) -> int
     view = View()
     editor = Editor(settings.workspace, view)
     controller = Controller(settings, view, editor.pastes.expand)
-    actions = Actions(
-        controller.send,
-        controller.busy,
-        controller.interrupt,
-        controller.next_permissions,
-        controller.leaving.set,
-    )
-    screen = Screen(editor, actions, terminal)
+    screen = Screen(editor, controller, terminal)
     stopped = _stop_on_faults_and_signals()
     _greet(view, settings)
 
@@ -76,10 +68,10 @@ async def _run(settings: Settings, continue_last: bool, terminal: TextIO) -> int
             asyncio.create_task(controller.leaving.wait()),
         ]
         done, _ = await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-        await cancel([working], TO_WIND_UP)
+        await cancel([working], SHUTDOWN_SECONDS)
         await cancel([drawing], 1.0)
-    if controller.chat and controller.chat.conversation and controller.meter.window:
-        view.note(f"To go on: tenuto --conversation {controller.chat.conversation}")
+    if controller.chat and (session := controller.chat.session).conversation and session.meter.window:
+        view.note(f"To go on: tenuto --conversation {session.conversation}")
     screen.print_rest()
     for ending in done:
         ending.result()

@@ -1,105 +1,107 @@
-"""The agent and the conversation that the app is working with."""
+"""The terminal's side of a session: it shows the events, and puts the questions to the user."""
 
-import importlib
 from collections import deque
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 
-from tenuto import Agent, Run
-from tenuto.config.build import build_agent, build_tools
-from tenuto.config.settings import Settings, meant_for_another_model, provider
-from tenuto.core import events as ev
-from tenuto.journal.opening import open_journal
-from tenuto.models.providers import PROVIDERS
+from tenuto.core.events import Event, RunResumed, RunStarted
+from tenuto.core.limits import check_text
+from tenuto.core.messages import Image
+from tenuto.core.tool import Approval
+from tenuto.session.continuation import continuation
+from tenuto.session.session import Session
 from tenuto.terminal.controller import Controller
-from tenuto.terminal.input import approval
-from tenuto.terminal.metering import measure
-from tenuto.terminal.render.status import Meter
-from tenuto.terminal.screen.transcript import Transcript
-from tenuto.tools.builtin.toolset import WorkspacePlugin
-from tenuto.util.tasks import in_thread
+from tenuto.terminal.input.mentions import attachments
+from tenuto.terminal.input.question import YES, Choice, Question
+from tenuto.terminal.render.approval import approval_lines
+from tenuto.terminal.render.lines import Line, hanging, spelled_out
+from tenuto.terminal.render.markdown import render
+from tenuto.terminal.render.theme import CAUTION
+from tenuto.terminal.screen.transcript import STARTING, Transcript
+from tenuto.util.errors import SettingsError
+from tenuto.util.text import one_line, printable
 
 REPLAYED_EVENTS = 400
-_SDKS = {"chat": "openai", "responses": "openai", "anthropic": "anthropic", "gemini": "google.genai"}
+_ALWAYS = Choice("Always: save the rule above", "a", word="always")
+_NO = Choice("No, and tell the model why", "n", word="no")
 
 
 class Chat:
     def __init__(self, controller: Controller) -> None:
         self.controller, self.view = controller, controller.view
-        self.transcript = Transcript(controller.view)
-        self.store = open_journal(controller.settings.journal)
-        self._tools = build_tools(controller.settings, ask=partial(approval.answer, controller.view))
-        plugin = self._tools[0].plugin
-        assert isinstance(plugin, WorkspacePlugin)
-        self.policy = plugin.policy
-        self.agent: Agent | None = None
-        self.run: Run | None = None
-        self.conversation: str | None = None
+        self.transcript = Transcript(self.view)
+        self.session = Session(controller.settings, self)
 
-    @property
-    def settings(self) -> Settings:
-        return self.controller.settings
-
-    async def use_model(self, name: str, base_url: str | None = None) -> None:
-        """If the new model can't be had, the old one stays."""
-        settings = self.settings
-        stale = [
-            key
-            for key in ("base_url", "context_window")
-            if meant_for_another_model(key, settings.model, name)
-        ]
-        settings = replace(
-            settings,
-            model=name,
-            base_url=base_url or (None if "base_url" in stale else settings.base_url),
-            context_window=None if "context_window" in stale else settings.context_window,
-        )
-        approver = partial(approval.approve, self.view, self.policy, settings.workspace)
-        build = partial(build_agent, settings, approver=approver, tools=self._tools, journal=self.store)
-        old, self.agent = self.agent, await in_thread(build)
-        self.controller.settings, self.controller.meter.model = (
-            replace(settings, permissions=self.settings.permissions),
-            name,
-        )
-        in_thread(_preload, name)
-        if old:
-            await old.aclose()
-
-    def apply(self, event: ev.Event) -> None:
-        measure(self.controller.meter, event)
+    async def show(self, event: Event) -> None:
         self.transcript.apply(event)
+        if isinstance(event, RunStarted | RunResumed):  # Queued messages can now steer it.
+            self.controller.wake.set()
 
-    def forget(self) -> None:
-        self.conversation, self.transcript = None, Transcript(self.view)
-        self.controller.meter = Meter(self.settings.budget, self.settings.model or "")
+    async def approve(self, request: Approval) -> bool | str:
+        choices = [YES, _ALWAYS, _NO] if request.rule else [YES, _NO]
+        title = f"Allow this {one_line(request.name, 60)} call?"
+        body = partial(approval_lines, request)
+        index = await self.view.ask(
+            Question(title, choices, body, unprompted=True, notifies=True, escape="declines")
+        )
+        if not isinstance(index, int):
+            return False
+        if choices[index] is _NO:
+            return await self.view.read("Why not? Enter alone gives no reason.") or False
+        if choices[index] is _ALWAYS:
+            try:
+                self.session.allow_always(request.rule)
+                self.view.note(f"Saved for this folder: {spelled_out(request.rule)}")
+            except SettingsError as error:
+                self.view.warn(f"The rule was not saved. {error}")
+        return True
 
-    async def open(self, conversation: str) -> None:
-        """Make it the present conversation, and print how it ended."""
-        self.forget()
-        self.conversation = conversation
-        recent: deque[ev.Event] = deque(maxlen=REPLAYED_EVENTS)
-        async for page in self.store.read(conversation):
-            for event in page:
-                measure(self.controller.meter, event)
-                recent.append(event)
+    async def answer(self, question: str) -> str:
+        def body(width: int) -> list[Line]:
+            return hanging((CAUTION, "? "), render(printable(question), width - 2))
+
+        asked = Question("The model is waiting for your answer.", (), body, unprompted=True, notifies=True)
+        return str(await self.view.ask(asked) or "")
+
+    def compose(self, typed: str) -> tuple[str, list[Image]]:
+        """The message with its pastes and attachments. An @ inside a long paste attaches nothing."""
+        root, policy = self.session.workspace.root, self.session.workspace.policy
+        found = attachments(typed, root, policy.path_denials("read_file", root))
+        text = self.controller.expand(typed) + found.text
+        check_text(text, "message")
+        for remark in found.remarks:
+            self.view.note(remark)
+        return text, found.images
+
+    async def converse(self, prompt: str | None, images: Sequence[Image] = ()) -> bool:
+        """With no prompt, the last run is resumed. False if the run never began, so nothing was stored."""
+        session = self.session
+        self.transcript.begin(STARTING)
+        result = await (session.resume() if prompt is None else session.send(prompt, images))
+        began = result.run_id is not None
+        while True:
+            self.view.notify_if_away("Tenuto has finished" if result.ok else "Tenuto has stopped")
+            offer = continuation(result, session.settings.budget, session.meter.budget)
+            if not offer or not await self.agrees_to_go_on(offer[0]):
+                return began
+            self.transcript.begin(STARTING)
+            result = await session.resume(offer[1])
+
+    async def agrees_to_go_on(self, label: str) -> bool:
+        """The user isn't asked if another message is already queued."""
+        choices = [Choice(label, word="yes"), Choice("Stop here", word="no")]
+        question = Question("Go on?", choices, unprompted=True, optional=True)
+        return not self.controller.inbox and await self.view.ask(question) == 0
+
+    async def load(self, conversation: str) -> None:
+        """Switch to a stored conversation, and print its end."""
+        recent: deque[Event] = deque(maxlen=REPLAYED_EVENTS)
+        async for event in self.session.load(conversation):
+            recent.append(event)
         if recent and recent[0].seq > 1:
             self.view.note(f"Its start is left out here. To read it all: tenuto show {conversation}")
-        replay = Transcript(self.view)
+        replay, self.transcript = Transcript(self.view), Transcript(self.view)
         for event in recent:
             replay.apply(event)
         replay.end_reply()
         self.transcript.steering = replay.steering
-        self.controller.meter.model, self.controller.meter.began = self.settings.model or "", None
-
-    async def aclose(self) -> None:
-        if self.agent:
-            await self.agent.aclose()
-        await self.store.aclose()
-
-
-def _preload(model: str) -> None:
-    """Import what the first request needs, while the user is still typing."""
-    if known := PROVIDERS.get(provider(model)):
-        with suppress(Exception):  # The request will say what is wrong.
-            importlib.import_module(_SDKS.get(known.api, "httpx2"))

@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tenuto.config.settings import Settings
+from tenuto.session.meter import Meter
 from tenuto.terminal.help import as_command
 from tenuto.terminal.render.lines import Line, clipped
-from tenuto.terminal.render.status import Meter, status_lines
+from tenuto.terminal.render.status import status_lines
 from tenuto.terminal.render.theme import DIM
 from tenuto.terminal.screen.view import View
 from tenuto.util.text import one_line
@@ -28,11 +29,12 @@ _LEVELS = {
 
 class Controller:
     def __init__(self, settings: Settings, view: View, expand: Callable[[str], str]) -> None:
-        self.settings, self.view, self.expand = settings, view, expand
-        self.meter = Meter(settings.budget, settings.model or "")
+        self.view, self.expand = view, expand
+        self.settings = settings
+        """The settings at the start. Once the session has loaded, it holds the current ones."""
         self.inbox: deque[str] = deque()
-        """What was sent, and has not been taken up yet."""
-        self.news = asyncio.Event()
+        """What was sent, and has not been handled yet."""
+        self.wake = asyncio.Event()
         self.leaving = asyncio.Event()
         self.chat: Chat | None = None
         self.job: asyncio.Task[None] | None = None
@@ -42,32 +44,34 @@ class Controller:
         if (as_command(typed) or [""])[0] in ("/exit", "/quit"):
             return self.leaving.set()
         self.inbox.append(typed)
-        return self.news.set()
+        return self.wake.set()
 
     def busy(self) -> bool:
-        return bool(self.inbox or (self.chat and (self.chat.run or self.chat.transcript.waiting)))
+        return bool(self.inbox or (self.chat and (self.chat.session.run or self.chat.transcript.doing)))
 
     def interrupt(self) -> None:
         """What was waiting goes back to the prompt, so that nothing starts by itself after a stop."""
         self.view.hint("")
         self.view.draft += "\n".join(self.inbox)
         self.inbox.clear()
-        if self.chat and self.chat.run:
-            self.chat.run.interrupt()
-        elif self.view.question:
+        if self.chat and self.chat.session.interrupt():
+            return
+        if self.view.question:
             self.view.question.settle(None)
-        elif self.job and self.chat:
+        elif self.job:
             self.job.cancel()
 
     def next_permissions(self) -> None:
         level = _NEXT_LEVEL[self.settings.permissions]
         self.settings = replace(self.settings, permissions=level)  # type: ignore[arg-type]
         if self.chat:
-            self.chat.policy.level = self.settings.permissions
+            self.chat.session.set_permissions(self.settings.permissions)
         self.view.hint(_LEVELS[level])
 
     def _status(self) -> list[Line]:
-        return status_lines(self.meter, self.settings.permissions, self.view.width())
+        settings = self.settings
+        meter = self.chat.session.meter if self.chat else Meter(settings.budget, settings.model or "")
+        return status_lines(meter, settings.permissions, self.view.width())
 
     def _live(self) -> list[Line]:
         lines = self.chat.transcript.live() if self.chat else []

@@ -1,4 +1,4 @@
-"""Taking up what the user sends, in order: a command, steering for the live run, or a new message."""
+"""Handling what the user sends, in order: a command, steering for the live run, or a new message."""
 
 import asyncio
 from collections.abc import Coroutine, Iterator
@@ -6,18 +6,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from tenuto.config.values import suggestion
-from tenuto.terminal import commands, reports
+from tenuto.terminal import commands
 from tenuto.terminal.chat import Chat
 from tenuto.terminal.controller import Controller
 from tenuto.terminal.help import COMMANDS, as_command
 from tenuto.terminal.model_picker import settle_model
 from tenuto.terminal.render.lines import paragraphs
 from tenuto.terminal.render.theme import BOLD, STRONG
-from tenuto.terminal.turns import composed, converse, steer
 from tenuto.util.errors import TenutoError
 from tenuto.util.secrets import without_password
 
-_AT_ANY_TIME = {"/help": reports.show_help, "/cost": reports.show_cost, "/context": reports.show_context}
+_AT_ANY_TIME = {"/help": commands.show_help, "/cost": commands.show_cost, "/context": commands.show_context}
 _BETWEEN_RUNS = {
     "/model": commands.change_model,
     "/compact": commands.compact,
@@ -31,28 +30,29 @@ async def serve(controller: Controller, continue_last: bool) -> None:
     """Until it is cancelled. A run that is live then is interrupted, and its end recorded."""
     chat = controller.chat = Chat(controller)
     try:
-        await _attend(chat, _start(chat, continue_last))
+        await _run_job(chat, _start(chat, continue_last))
         while True:
             while controller.inbox:
-                await _attend(chat, _take_up(chat, controller.inbox.popleft()))
-            controller.news.clear()
-            await controller.news.wait()
+                await _run_job(chat, _handle(chat, controller.inbox.popleft()))
+            controller.wake.clear()
+            await controller.wake.wait()
     finally:
         if controller.job:
-            chat.run.interrupt() if chat.run else controller.job.cancel()
+            if not chat.session.interrupt():
+                controller.job.cancel()
             await asyncio.wait([controller.job])
-        await chat.aclose()
+        await chat.session.aclose()
 
 
-async def _attend(chat: Chat, work: Coroutine[Any, Any, None]) -> None:
-    """Do one job, and meanwhile pass on what needn't wait for it."""
+async def _run_job(chat: Chat, work: Coroutine[Any, Any, None]) -> None:
+    """Run one job. Meanwhile, steering and the commands that only show something still work."""
     controller = chat.controller
     job = controller.job = asyncio.create_task(work)
-    job.add_done_callback(lambda _: controller.news.set())
+    job.add_done_callback(lambda _: controller.wake.set())
     while not job.done():
-        controller.news.clear()
+        controller.wake.clear()
         await _during_run(chat)
-        await controller.news.wait()
+        await controller.wake.wait()
     controller.job = None
     chat.transcript.begin("")
     controller.view.changed()
@@ -65,7 +65,7 @@ async def _attend(chat: Chat, work: Coroutine[Any, Any, None]) -> None:
 async def _during_run(chat: Chat) -> None:
     inbox = chat.controller.inbox
     for typed in list(inbox):
-        if not chat.run or typed not in inbox:
+        if not chat.session.run or typed not in inbox:
             return
         name = (as_command(typed) or [""])[0]
         if name in _BETWEEN_RUNS:
@@ -74,25 +74,30 @@ async def _during_run(chat: Chat) -> None:
         del inbox[place]
         with _reported(chat, typed):
             if name:
-                await _take_up(chat, typed)
-            elif place or not steer(chat, typed):  # A message never overtakes what was sent before it.
+                await _handle(chat, typed)
+            elif place or not _steer(chat, typed):  # A message never overtakes what was sent before it.
                 inbox.insert(place, typed)
 
 
+def _steer(chat: Chat, typed: str) -> bool:
+    """False if it must wait for its own turn: steering carries no images, and a run may just end."""
+    text, images = chat.compose(typed)
+    return not images and chat.session.steer(text)
+
+
 async def _start(chat: Chat, continue_last: bool) -> None:
-    chat.conversation = chat.settings.conversation
     with _reported(chat):
         await settle_model(chat)
-    if name := chat.conversation:
-        if found := await chat.store.find(name):
+    if name := chat.session.conversation:
+        if found := await chat.session.store.find(name):
             await commands.reopen(chat, found)
-    elif continue_last and (known := await commands.of_this_folder(chat)):
+    elif continue_last and (known := await chat.session.conversations()):
         await commands.reopen(chat, known[0])
     elif continue_last:
         chat.view.note("This folder has no earlier conversation, so this is a new one.")
 
 
-async def _take_up(chat: Chat, typed: str) -> None:
+async def _handle(chat: Chat, typed: str) -> None:
     if command := as_command(typed):
         name, argument = command
         if not (handler := (_AT_ANY_TIME | _BETWEEN_RUNS).get(name)):
@@ -102,9 +107,9 @@ async def _take_up(chat: Chat, typed: str) -> None:
         chat.view.show(paragraphs((STRONG, "› "), BOLD, typed, chat.view.width()))
         return await handler(chat, argument)
     with _reported(chat, typed):
-        if not chat.agent and not await settle_model(chat):
+        if not chat.session.agent and not await settle_model(chat):
             raise TenutoError("No model is chosen, so nothing was sent. /model chooses one.")
-        if not await converse(chat, *composed(chat, typed)):
+        if not await chat.converse(*chat.compose(typed)):
             chat.view.draft += typed
     return None
 

@@ -18,12 +18,12 @@ _OTHER = Choice("Another model", detail="by its name")
 
 async def settle_model(chat: Chat) -> bool:
     """Use the named model, else that of a key that is set, else ask. False if there is still none."""
-    if chat.settings.model:
-        await chat.use_model(chat.settings.model)
+    if chat.session.settings.model:
+        await chat.session.switch_model(chat.session.settings.model)
         return True
     for provider in PROVIDERS.values():
         if provider.default_model and (variable := key_variable(provider, os.environ)):
-            await chat.use_model(name := f"{provider.name}:{provider.default_model}")
+            await chat.session.switch_model(name := f"{provider.name}:{provider.default_model}")
             chat.view.note(f"Using {name}, since {variable} is set. /model changes that.")
             return True
     return await choose_model(chat, "No model is set yet. Choose one:")
@@ -31,13 +31,13 @@ async def settle_model(chat: Chat) -> bool:
 
 async def choose_model(chat: Chat, title: str) -> bool:
     """The first model ever chosen is saved. A later choice lasts until the app ends."""
-    view, first, choices = chat.view, chat.settings.model is None, _choices()
-    while (index := await view.pick(title, choices, unbidden=first)) is not None:
+    view, first, choices = chat.view, chat.session.settings.model is None, _choices()
+    while (index := await view.pick(title, choices, unprompted=first)) is not None:
         try:
             name, url = await _details(chat, choices[index])
             if not name:
                 continue
-            await chat.use_model(name, url)
+            await chat.session.switch_model(name, url)
         except SettingsError as error:
             view.error(str(error))
             continue

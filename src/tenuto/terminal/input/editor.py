@@ -13,9 +13,9 @@ from tenuto.terminal.input.question import Question
 from tenuto.terminal.screen.view import View
 
 QUIET_SECONDS = 0.5
-"""Unbidden choices take keys only once they have been on screen this long, with no key pressed."""
-_NO_WORDS = ("y", "n")
-"""Left alone in the prompt, these begin no message. They are an answer that came a moment early."""
+"""Unprompted choices take keys only once they have been on screen this long, with no key pressed."""
+_EARLY_ANSWERS = ("y", "n")
+"""Alone in the prompt, these are an answer typed just before the question took keys."""
 
 
 class Editor:
@@ -46,17 +46,17 @@ class Editor:
             return
         now = time.monotonic()
         question.shown_at = question.shown_at or now
-        if question.rings and self.view.call_back("Tenuto is waiting for you"):
-            question.rings = False
+        if question.notifies and self.view.notify_if_away("Tenuto is waiting for you"):
+            question.notifies = False
         text, quiet = self.buffer.text, now - max(question.shown_at, self.view.last_key) >= QUIET_SECONDS
         question.fresh |= not text
         if not question.choices:
-            question.armed = question.fresh or not question.unbidden
+            question.armed = question.fresh or not question.unprompted
         elif not text:
-            question.armed |= quiet or not question.unbidden
+            question.armed |= quiet or not question.unprompted
         else:
             question.armed = False
-            early = quiet and question.fresh and text.lower() in _NO_WORDS
+            early = quiet and question.fresh and text.lower() in _EARLY_ANSWERS
             if early and (index := question.index_of(text)) is not None:
                 self.take(remember=False)
                 self.choose_by_key(question, index)

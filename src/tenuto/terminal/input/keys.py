@@ -1,14 +1,11 @@
 """What each key does."""
 
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
-
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
+from tenuto.terminal.controller import Controller
 from tenuto.terminal.input.editor import Editor
 
 AGAIN_TO_INTERRUPT = "Press Esc again to interrupt"
@@ -16,31 +13,18 @@ AGAIN_TO_LEAVE = "Press Ctrl+C again to leave"
 _SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")
 
 
-@dataclass(frozen=True, slots=True)
-class Actions:
-    send: Callable[[str], None]
-    busy: Callable[[], bool]
-    interrupt: Callable[[], None]
-    next_permissions: Callable[[], None]
-    leave: Callable[[], None]
-
-
-def key_bindings(editor: Editor, actions: Actions) -> KeyBindings:
+def key_bindings(editor: Editor, controller: Controller) -> KeyBindings:
     """Where two bindings fit a key, the later one wins."""
     ANSI_SEQUENCES.update(dict.fromkeys(_SHIFT_ENTER, Keys.ControlJ))
     keys = KeyBindings()
-    _writing(keys, editor, actions)
-    _completing(keys, editor, actions)
+    _writing(keys, editor, controller)
+    _completing(keys, editor, controller)
     _choosing(keys, editor)
-    _stopping(keys, editor, actions)
+    _stopping(keys, editor, controller)
     return keys
 
 
-def note_key(editor: Editor) -> None:
-    editor.view.last_key = time.monotonic()
-
-
-def _submit(editor: Editor, actions: Actions) -> None:
+def _submit(editor: Editor, controller: Controller) -> None:
     question = editor.open_question()
     editor.drop_rest_of_word()
     if question:
@@ -49,12 +33,11 @@ def _submit(editor: Editor, actions: Actions) -> None:
         editor.take(remember=False)
         editor.view.question.settle(index)
     elif editor.buffer.text.strip():
-        if editor.view.question and editor.view.question.passing:
-            editor.view.question.settle(None)
-        actions.send(editor.take(remember=True))
+        editor.view.dismiss_optional()
+        controller.send(editor.take(remember=True))
 
 
-def _writing(keys: KeyBindings, editor: Editor, actions: Actions) -> None:
+def _writing(keys: KeyBindings, editor: Editor, controller: Controller) -> None:
     buffer = editor.buffer
 
     @keys.add("enter", filter=~is_searching)
@@ -63,7 +46,7 @@ def _writing(keys: KeyBindings, editor: Editor, actions: Actions) -> None:
             buffer.delete_before_cursor()
             buffer.insert_text("\n")
         else:
-            _submit(editor, actions)
+            _submit(editor, controller)
 
     @keys.add("c-j", filter=~is_searching)
     @keys.add("escape", "enter", filter=~is_searching)
@@ -74,11 +57,11 @@ def _writing(keys: KeyBindings, editor: Editor, actions: Actions) -> None:
     def paste(event: KeyPressEvent) -> None:
         event.current_buffer.insert_text(editor.pastes.admit(event.data))
 
-    keys.add("s-tab")(lambda _: actions.next_permissions())
+    keys.add("s-tab")(lambda _: controller.next_permissions())
     keys.add("c-z")(lambda event: event.app.suspend_to_background())
 
 
-def _completing(keys: KeyBindings, editor: Editor, actions: Actions) -> None:
+def _completing(keys: KeyBindings, editor: Editor, controller: Controller) -> None:
     offering = Condition(lambda: bool(editor.completions()))
 
     def move(step: int) -> None:
@@ -89,7 +72,7 @@ def _completing(keys: KeyBindings, editor: Editor, actions: Actions) -> None:
         typed = editor.buffer.text
         editor.accept_completion()
         if editor.buffer.text.strip() == typed.strip() or "@" not in typed:
-            _submit(editor, actions)
+            _submit(editor, controller)
 
     @keys.add("up", filter=~offering & ~is_searching)
     @keys.add("down", filter=~offering & ~is_searching)
@@ -117,14 +100,14 @@ def _choosing(keys: KeyBindings, editor: Editor) -> None:
             question.settle(question.selected)
         elif (index := question.index_of(event.data)) is not None:
             editor.choose_by_key(question, index)
-        elif question.unbidden and event.data.isprintable():
+        elif question.unprompted and event.data.isprintable():
             editor.buffer.insert_text(event.data)
 
     for key in ("up", "down", "enter", Keys.Any):
         keys.add(key, filter=choosing & ~is_searching)(press)
 
 
-def _stopping(keys: KeyBindings, editor: Editor, actions: Actions) -> None:
+def _stopping(keys: KeyBindings, editor: Editor, controller: Controller) -> None:
     view, buffer = editor.view, editor.buffer
 
     @keys.add("escape", filter=~is_searching)
@@ -132,9 +115,9 @@ def _stopping(keys: KeyBindings, editor: Editor, actions: Actions) -> None:
         if editor.completions():
             buffer.cancel_completion()
         elif view.current_hint() == AGAIN_TO_INTERRUPT:
-            actions.interrupt()
+            controller.interrupt()
         else:
-            if actions.busy():
+            if controller.busy():
                 view.hint(AGAIN_TO_INTERRUPT)
             if question := editor.open_question():
                 editor.take(remember=False)
@@ -143,20 +126,18 @@ def _stopping(keys: KeyBindings, editor: Editor, actions: Actions) -> None:
     @keys.add("escape", "escape", eager=True)
     def escape_twice(_: KeyPressEvent) -> None:
         buffer.cancel_completion()
-        if view.question and view.question.passing:
-            view.question.settle(None)
-        actions.interrupt()
+        view.dismiss_optional()
+        controller.interrupt()
 
     @keys.add("c-c", filter=~is_searching)
     def cancel(_: KeyPressEvent) -> None:
         if buffer.text:
             editor.take(remember=False)
         elif view.current_hint() == AGAIN_TO_LEAVE:
-            actions.leave()
+            controller.leaving.set()
         else:
-            if view.question and view.question.passing:
-                view.question.settle(None)
-            actions.interrupt()
+            view.dismiss_optional()
+            controller.interrupt()
             view.hint(AGAIN_TO_LEAVE)
 
-    keys.add("c-d", filter=Condition(lambda: not buffer.text))(lambda _: actions.leave())
+    keys.add("c-d", filter=Condition(lambda: not buffer.text))(lambda _: controller.leaving.set())

@@ -28,12 +28,12 @@ class Question:
     """With none, the answer is typed."""
     body: Callable[[int], list[Line]] | None = None
     """What must be read first, at a given width. It is never cut short."""
-    unbidden: bool = False
-    """The user didn't call it up, so keys that are already on their way are not meant for it."""
-    passing: bool = False
+    unprompted: bool = False
+    """The user didn't ask for it, so keys that are already on their way are not meant for it."""
+    optional: bool = False
     """A new message dismisses it."""
-    rings: bool = False
-    """It is still to call back a user who is away."""
+    notifies: bool = False
+    """A user who is away is notified of it, once."""
     escape: str = "dismisses"
     selected: int = 0
     shown_at: float | None = None

@@ -7,9 +7,9 @@ from typing import Any
 
 from tenuto.core.events import Todo, ToolFinished
 from tenuto.session.describe import as_text, counted
+from tenuto.session.figures import clock
 from tenuto.terminal.render.diffs import diff_lines, diff_size
 from tenuto.terminal.render.lines import Line, Piece, clipped, hanging, paragraphs, width_of
-from tenuto.terminal.render.status import clock
 from tenuto.terminal.render.theme import (
     ACCENT,
     BAD,
@@ -26,8 +26,8 @@ from tenuto.util.text import one_line
 
 OUTPUT_ROWS, DIFF_ROWS = 4, 40
 _SUBJECTS = ("command", "pattern", "path", "url", "task", "question")
-_TELLING = ("shell", "wait", "ask_user", "spawn_subagent")
-"""Tools whose output is news to the person too."""
+_VERBOSE = ("shell", "wait", "ask_user", "spawn_subagent")
+"""Tools whose output the user wants to see too."""
 _TODO_LOOKS = {"done": (GOOD, "✓", DIM), "in_progress": (ACCENT, "▸", BOLD), "pending": (DIM, "○", PLAIN)}
 
 
@@ -67,7 +67,7 @@ def finished_lines(call: Call, end: ToolFinished, width: int) -> list[Line]:
         facts += diff_size(end.diff)
     elif end.collapsed_into:
         facts.append((DIM, " same as an earlier call"))
-    elif call.name not in _TELLING and "\n" in end.content.strip():
+    elif call.name not in _VERBOSE and "\n" in end.content.strip():
         facts.append((DIM, " " + counted(end.content.strip().count("\n") + 1, "line")))
     if end.seconds >= 1:
         facts.append((DIM, f" {clock(end.seconds)}"))
@@ -100,7 +100,7 @@ def _headline(mark: Piece, call: Call, facts: Line, width: int) -> Line:
 def _details(call: Call, end: ToolFinished, width: int) -> list[Line]:
     if end.diff:
         return diff_lines(end.diff, width, most=DIFF_ROWS)
-    if end.state in ("interrupted", "never_started") or (end.state == "ok" and call.name not in _TELLING):
+    if end.state in ("interrupted", "never_started") or (end.state == "ok" and call.name not in _VERBOSE):
         return []
     if end.state == "declined":
         reason = end.content.partition("not run. ")[2].partition(" Don't repeat")[0]

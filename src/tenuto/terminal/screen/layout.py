@@ -85,7 +85,7 @@ def _footer(editor: Editor, room: int) -> list[Line]:
         ]
     if view.question and (index := editor.typed_choice()) is not None:
         return [[(ACCENT, f"  Enter answers: {view.question.choices[index].label}")], *view.status()]
-    if view.question and not view.question.passing and editor.buffer.text and not editor.open_question():
+    if view.question and not view.question.optional and editor.buffer.text and not editor.open_question():
         return [[(CAUTION, "  To answer, first send this message or clear it (Ctrl+C)")], *view.status()]
     return [*view.status(), *([[(ACCENT, f"  {view.current_hint()}")]] if view.current_hint() else [])]
 
@@ -109,7 +109,7 @@ def build_layout(frame: Frame, editor: Editor) -> Layout:
         dont_extend_height=True,
     )
     parts: list[AnyContainer] = [_window(lambda: frame.above), prompt, search, _window(lambda: frame.below)]
-    return Layout(_Parked(parts, align=VerticalAlign.TOP), prompt)
+    return Layout(_CursorAtTop(parts, align=VerticalAlign.TOP), prompt)
 
 
 def _window(lines: Callable[[], list[Line]]) -> Window:
@@ -120,7 +120,7 @@ def _window(lines: Callable[[], list[Line]]) -> Window:
     return Window(FormattedTextControl(text), height=lambda: len(lines()))
 
 
-class _Parked(HSplit):
+class _CursorAtTop(HSplit):
     """Keeps the terminal's cursor at the top of the live area, and draws one in its place.
 
     A frame is erased by moving up from the cursor. When a narrower window wraps the rows above it, that

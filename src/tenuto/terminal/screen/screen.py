@@ -7,8 +7,9 @@ from typing import TextIO
 
 from prompt_toolkit.application import Application
 
+from tenuto.terminal.controller import Controller
 from tenuto.terminal.input.editor import Editor
-from tenuto.terminal.input.keys import Actions, key_bindings, note_key
+from tenuto.terminal.input.keys import key_bindings
 from tenuto.terminal.input.paste import PasteAwareInput
 from tenuto.terminal.render.theme import FRAME_SECONDS
 from tenuto.terminal.screen.layout import Frame, build_layout, compose
@@ -21,14 +22,14 @@ rewraps grows upwards, and what that pushes into the scrollback can't be erased.
 
 
 class Screen:
-    def __init__(self, editor: Editor, actions: Actions, stream: TextIO) -> None:
-        self._editor, self._view, self._busy = editor, editor.view, actions.busy
+    def __init__(self, editor: Editor, controller: Controller, stream: TextIO) -> None:
+        self._editor, self._view, self._busy = editor, editor.view, controller.busy
         self._frame, self._output = Frame(), FrameOutput(stream)
         self._width, self._steady_at = self._output.get_size().columns, 0.0
         self.drawn = asyncio.Event()
         self._app: Application[None] = Application(
             build_layout(self._frame, editor),
-            key_bindings=key_bindings(editor, actions),
+            key_bindings=key_bindings(editor, controller),
             input=PasteAwareInput(sys.stdin),
             output=self._output,
             color_depth=self._output.get_default_color_depth(),
@@ -40,7 +41,7 @@ class Screen:
         )
         # A lone Esc is told from Alt+key, and from an arrow key's code, by what follows within these.
         self._app.ttimeoutlen, self._app.timeoutlen = 0.05, 0.2
-        self._app.key_processor.after_key_press += lambda _: note_key(editor)
+        self._app.key_processor.after_key_press += lambda _: self._view.note_key()
         # A line that reaches the last column wraps early in some terminals.
         self._view.width = lambda: max(self._output.get_size().columns - 1, 8)
         self._view.changed = self._app.invalidate

@@ -4,11 +4,11 @@ import time
 
 from tenuto.core import events as ev
 from tenuto.core.messages import UserMessage
+from tenuto.session.figures import clock
 from tenuto.terminal.render.calls import spinner, todo_lines
 from tenuto.terminal.render.lines import Line, clipped, hanging
 from tenuto.terminal.render.notes import ending_lines, message_lines, note_lines
 from tenuto.terminal.render.open_calls import OpenCalls
-from tenuto.terminal.render.status import clock
 from tenuto.terminal.render.stream import MarkdownStream
 from tenuto.terminal.render.theme import BUSY, DIM, PLAIN
 from tenuto.terminal.screen.view import View
@@ -22,12 +22,12 @@ _THOUGHT_CHARS = 400
 class Transcript:
     def __init__(self, view: View) -> None:
         self._view = view
-        self._ledger = OpenCalls(view.width, self._show_work)
+        self._calls = OpenCalls(view.width, self._show_work)
         self._reply: MarkdownStream | None = None
         self._printed = False
         """Whether any of the open reply is in the scrollback."""
         self._streamed = self._answered = self._in_list = False
-        self._doing, self._since, self._thought = "", 0.0, ""
+        self.doing, self._since, self._thought = "", 0.0, ""
         self._todo = ""
         self._told: set[str] = set()
         self.steering: list[str] = []
@@ -38,24 +38,20 @@ class Transcript:
             self._follow_run(event)
         if isinstance(event, ev.TRANSIENT):
             return
-        if isinstance(event, ev.WarningRaised) and self._doing in (STARTING, COMPACTING):
+        if isinstance(event, ev.WarningRaised) and self.doing in (STARTING, COMPACTING):
             # Each run repeats what is amiss with the settings, and once is enough.
             if event.text in self._told:
                 return
             self._told.add(event.text)
-        self._ledger.apply(event)
+        self._calls.apply(event)
         owner = event.agent.rpartition("/")[2]
-        if lines := note_lines(event, self._ledger.room(owner)):
-            self._ledger.add(owner, lines)
+        if lines := note_lines(event, self._calls.room(owner)):
+            self._calls.add(owner, lines)
         self._view.changed()
-
-    @property
-    def waiting(self) -> bool:
-        return bool(self._doing)
 
     def begin(self, doing: str) -> None:
         """Name what the user is waiting for. An empty name ends the wait."""
-        self._doing, self._since, self._thought = doing, time.monotonic(), ""
+        self.doing, self._since, self._thought = doing, time.monotonic(), ""
 
     def live(self) -> list[Line]:
         """Called for each frame. Text is rendered only here, so a burst of deltas costs one rendering."""
@@ -64,11 +60,11 @@ class Transcript:
             self._print_reply(self._reply.finished())
             if tail := self._reply.tail():
                 lines += self._marked(tail) if self._printed else [[], *self._marked(tail)]
-        if calls := self._ledger.live():
+        if calls := self._calls.live():
             lines += calls if self._in_list and not lines else [[], *calls]
-        if self._doing and not self._view.question:
+        if self.doing and not self._view.question:
             facts = f" {clock(time.monotonic() - self._since)}{self._todo} · Esc Esc interrupts"
-            lines += [[], clipped([spinner(), (BUSY, f"{self._doing}…"), (DIM, facts)], width)]
+            lines += [[], clipped([spinner(), (BUSY, f"{self.doing}…"), (DIM, facts)], width)]
             if thought := one_line(self._thought.strip().rpartition("\n")[2], _THOUGHT_CHARS):
                 lines.append(clipped([(f"{DIM} italic", f"  {thought[-(width - 2) :]}")], width))
         return lines
@@ -85,7 +81,7 @@ class Transcript:
             case ev.TextDelta():
                 self._add_text(event.text)
                 self._streamed, self._thought = True, ""
-                self._doing = "Writing" if self._doing == _DOING["step"] else self._doing
+                self.doing = "Writing" if self.doing == _DOING["step"] else self.doing
             case ev.ReasoningDelta():
                 self._thought = (self._thought + event.text)[-_THOUGHT_CHARS:]
             case ev.TextDiscarded():

@@ -54,12 +54,18 @@ class View:
     def current_hint(self) -> str:
         return self._hint[0] if time.monotonic() < self._hint[1] else ""
 
-    def call_back(self, text: str) -> bool:
-        """Ring for a user who is away."""
+    def notify_if_away(self, text: str) -> bool:
         if away := time.monotonic() - self.last_key >= AWAY_SECONDS:
             self.alert = text
             self.changed()
         return away
+
+    def note_key(self) -> None:
+        self.last_key = time.monotonic()
+
+    def dismiss_optional(self) -> None:
+        if self.question and self.question.optional:
+            self.question.settle(None)
 
     async def ask(self, question: Question) -> int | str | None:
         """One at a time. `None` if it was dismissed."""
@@ -72,8 +78,8 @@ class View:
                 self.question = None
                 self.changed()
 
-    async def pick(self, title: str, choices: Sequence[Choice], *, unbidden: bool = False) -> int | None:
-        answer = await self.ask(Question(title, choices, unbidden=unbidden))
+    async def pick(self, title: str, choices: Sequence[Choice], *, unprompted: bool = False) -> int | None:
+        answer = await self.ask(Question(title, choices, unprompted=unprompted))
         return answer if isinstance(answer, int) else None
 
     async def read(self, title: str) -> str:

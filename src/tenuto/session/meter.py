@@ -1,0 +1,55 @@
+"""A conversation's spend, context and time, folded from its events."""
+
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from tenuto.core.budget import Budget
+from tenuto.core.usage import Spend
+
+if TYPE_CHECKING:
+    from tenuto.core.events import Event
+
+
+@dataclass(slots=True)
+class Meter:
+    """Budgets belong to a run, so all but `total` and the context start again with each message."""
+
+    budget: Budget
+    model: str = ""
+    context: int = 0
+    window: int = 0
+    iterations: int = 0
+    run: Spend = field(default_factory=Spend)
+    total: Spend = field(default_factory=Spend)
+    began: float | None = None
+    """On the monotonic clock, while a run is live."""
+    seconds: float = 0.0
+
+    def elapsed(self) -> float:
+        return self.seconds if self.began is None else time.monotonic() - self.began
+
+    def apply(self, event: "Event") -> None:
+        from tenuto.core import events as ev  # Slow to import, and the first prompt shows a meter.
+
+        if isinstance(event, ev.ReplyReceived | ev.RequestFailed):
+            self.run.add(event.usage, event.cost_usd)
+            self.total.add(event.usage, event.cost_usd)
+        if event.agent:
+            return
+        match event:
+            case ev.RunStarted() | ev.RunResumed():
+                self.model, self.budget, self.began = event.model, event.budget, time.monotonic()
+                if isinstance(event, ev.RunStarted):
+                    self.run, self.iterations = Spend(), 0
+            case ev.RequestStarted(purpose="step"):
+                self.context, self.window = event.estimated_tokens, event.context_window
+                self.iterations = event.iteration
+            case ev.ReplyReceived(purpose="step", estimated=False):
+                self.context = event.usage.total_tokens
+            case ev.ContextRewritten():
+                self.context = event.tokens_after
+            case ev.ModelSwitched():
+                self.model = event.model
+            case ev.RunFinished():
+                self.began, self.seconds, self.iterations = None, event.seconds, event.iterations
