@@ -108,7 +108,7 @@ class Agent:
             return None if name is None else _model(name, endpoint if same else {})
 
         self._assembly = assemble(
-            [each.plugin for each in given if each.plugin],
+            given,
             servers=[each for each in offered if not callable(each)],
             hooks=hooks,
             tracing=tracing,

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from tenuto.core.plugin import Plugin
+from tenuto.core.tool import Tool
+from tenuto.core.workspace import Workspace
 from tenuto.util.errors import SettingsError
 
 
 @dataclass(frozen=True, slots=True)
 class Assembly:
     plugins: list[Plugin]
-    workspaces: list[Path]
+    workspaces: list[Workspace]
     parse_output: Callable[[str], Any] | None
     from_tools: int
     """How many of the plugins, at the front, came with the tools."""
@@ -28,7 +30,7 @@ class Assembly:
             return self.plugins
         from tenuto.plugins.checkpoints import Checkpoints
 
-        return [*(Checkpoints(workspace, private) for workspace in self.workspaces), *self.plugins]
+        return [*(Checkpoints(workspace.root, private) for workspace in self.workspaces), *self.plugins]
 
     async def aclose(self) -> None:
         for plugin in self.plugins:
@@ -37,12 +39,11 @@ class Assembly:
 
 
 def assemble(
-    given: Iterable[Plugin], *, servers: list[Any], hooks: Any, tracing: Any, output_type: Any, check: Any
+    tools: Sequence[Tool], *, servers: list[Any], hooks: Any, tracing: Any, output_type: Any, check: Any
 ) -> Assembly:
-    plugins = list(dict.fromkeys(given))
+    plugins = list(dict.fromkeys(tool.plugin for tool in tools if tool.plugin))
     from_tools = len(plugins)
-    folders = (getattr(plugin, "workspace", None) for plugin in plugins)
-    workspaces = list(dict.fromkeys(folder for folder in folders if isinstance(folder, Path)))
+    workspaces = list(dict.fromkeys(tool.workspace for tool in tools if tool.workspace))
     for name, value in (("hooks", hooks), ("tracing", tracing)):
         if value is not None and not hasattr(value, "attach"):
             raise SettingsError(f"{name}= takes a tenuto.{name.title()}(...), not {type(value).__name__}.")
@@ -50,7 +51,7 @@ def assemble(
     if workspaces:
         from tenuto.plugins.project.instructions import Project
 
-        plugins.append(Project(workspaces[0]))
+        plugins.append(Project(workspaces[0].root))
     if servers:
         plugins.append(_mcp_tools(servers))
     parse_output = None
@@ -62,7 +63,7 @@ def assemble(
     if check is not None:
         from tenuto.plugins.check import Check
 
-        plugins.append(Check(check, workspaces[0] if workspaces else None))
+        plugins.append(Check(check, workspaces[0].root if workspaces else None))
     return Assembly(plugins, workspaces, parse_output, from_tools)
 
 
