@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tenuto.util.errors import SettingsError
 
-_BETWEEN = re.compile(r"[\s,:]*")
 _CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|Infinity)')
 
 
@@ -24,28 +24,16 @@ class JsonFile:
 
     def fault(self, keys: Sequence[str | int], problem: str) -> SettingsError:
         """The error for the value that these keys lead to."""
-        position = self._next(0)
-        for key in keys:
-            position = self._inside(position, key)
-        line = self._text.count("\n", 0, position) + 1
+        import yaml
+
+        line = 1
+        # JSON is YAML, apart from tabs, and PyYAML's nodes know their lines.
+        with suppress(yaml.YAMLError, RecursionError, LookupError, TypeError, ValueError):
+            node: Any = yaml.compose(self._text.replace("\t", " "), yaml.BaseLoader)
+            for key in keys:
+                node = node.value[key] if isinstance(key, int) else {k.value: v for k, v in node.value}[key]
+                line = node.start_mark.line + 1
         return SettingsError(f"{self._path}, line {line}: {problem.removesuffix('.')}.")
-
-    def _inside(self, start: int, wanted: str | int) -> int:
-        """Where a member's value starts. `start` again if there is no such member."""
-        decoder, text = json.JSONDecoder(), self._text
-        found, position, index = start, self._next(start + 1), 0
-        while text[start] in "[{" and text[position] not in "]}":
-            key: Any = index
-            if text[start] == "{":
-                key, end = decoder.raw_decode(text, position)
-                position = self._next(end)
-            found = position if key == wanted else found
-            position, index = self._next(decoder.raw_decode(text, position)[1]), index + 1
-        return found
-
-    def _next(self, position: int) -> int:
-        gap = _BETWEEN.match(self._text, position)
-        return gap.end() if gap else position
 
     def _refuse_constant(self, name: str) -> None:
         position = next(match.start() for match in _CONSTANT.finditer(self._text) if match[1])
@@ -58,8 +46,5 @@ def _cause(error: json.JSONDecodeError) -> str:
         return "the file is empty"
     if after.startswith(("//", "/*", "#", "```")):
         return "it can't have comments or code fences"
-    return (
-        "remove the comma before the bracket"
-        if before.endswith(",") and after[:1] in ("]", "}")
-        else error.msg
-    )
+    trailing_comma = before.endswith(",") and after[:1] in ("]", "}")
+    return "remove the comma before the bracket" if trailing_comma else error.msg

@@ -1,6 +1,7 @@
 """The MCP servers of `[mcp.NAME]` and `.mcp.json`. A broken one is skipped with a warning."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,12 +43,15 @@ def configured_servers(settings: Settings, warn: Warn) -> list[McpServer]:
     return servers
 
 
-def _server(name: str, table: Mapping[str, Any]) -> McpServer:
+def _server(
+    name: str, table: Mapping[str, Any], fault: Callable[[str], Exception] = SettingsError
+) -> McpServer:
     try:
-        table = expanded(table)
+        return McpServer(name, **expanded(table))
+    except SettingsError as error:
+        raise fault(str(error)) from None
     except ValueError as error:
-        raise SettingsError(f"The MCP server '{one_line(name, 80)}' can't be used. {error}") from None
-    return McpServer(name, **table)
+        raise fault(f"The MCP server '{one_line(name, 80)}' can't be used. {error}") from None
 
 
 def _from_json(path: Path, settings: Settings, warn: Warn) -> Iterator[McpServer]:
@@ -63,10 +67,7 @@ def _from_json(path: Path, settings: Settings, warn: Warn) -> Iterator[McpServer
     for name, entry in entries.items():
         try:
             if name not in settings.mcp and (table := _table(file, [section, name], entry)) is not None:
-                try:
-                    yield _server(name, table)
-                except SettingsError as error:
-                    raise file.fault([section, name], str(error)) from None
+                yield _server(name, table, partial(file.fault, [section, name]))
         except SettingsError as error:
             warn(f"{error} It is skipped.")
 

@@ -1,9 +1,11 @@
 """Making text from users, models and tools safe to store, send and show."""
 
-import codecs
 import re
 
 MB = 1024 * 1024
+SAMPLE_BYTES = 8192
+WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)}
+"""The character for each byte that `surrogateescape` has kept."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P^_X][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[ -/]*[0-~])")
@@ -11,13 +13,10 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _BIDI = re.compile("[\u202a-\u202e\u2066-\u2069]")
 _TAG = re.compile(r"<(\\*\s{0,8}/?\s{0,8}runtime-notice)", re.IGNORECASE)
 _ESCAPED_TAG = re.compile(r"<\\(\\*\s{0,8}/?\s{0,8}runtime-notice)", re.IGNORECASE)
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_BOMS = {
+    name: "\ufeff".encode(name) for name in ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")
+}
+_UNMARKED = {"utf_8": "utf-8", "cp1252": "utf-8", "utf_16_le": "utf-16-le", "utf_16_be": "utf-16-be"}
 
 
 def encodable(text: str) -> str:
@@ -46,30 +45,33 @@ def one_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def sniff_encoding(data: bytes) -> tuple[str, bytes]:
-    """The encoding of a file as people save it, and its byte order mark, if any."""
-    for bom, encoding in _BOMS:
-        if data.startswith(bom):
-            return encoding, bom
-    head = data[:4096]
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) * 0.3 and min(even, odd) <= len(head) * 0.02:
-        return ("utf-16-le" if odd > even else "utf-16-be"), b""
-    return "utf-8", b""
+def encoding_of(data: bytes) -> tuple[str, bytes] | None:
+    """The encoding of a file that starts with these bytes, and its byte order mark. `None` if binary."""
+    if marked := next((pair for pair in _BOMS.items() if data.startswith(pair[1])), None):
+        return marked
+    if data.count(0, 0, SAMPLE_BYTES) <= min(2, len(data) // 5):  # A log may hold a stray NUL.
+        return "utf-8", b""
+    from charset_normalizer import from_bytes
+
+    found = from_bytes(data[:SAMPLE_BYTES], cp_isolation=list(_UNMARKED), threshold=1, enable_fallback=False)
+    # A few letters in UTF-16 are also valid Chinese in the other byte order. The shorter reading is meant.
+    best = min(found, key=lambda match: (match.chaos, len(match.output())), default=None)
+    return (_UNMARKED[best.encoding], b"") if best else None
+
+
+def readable(raw: str) -> str:
+    """Text with LF line ends, and with the bytes that weren't UTF-8 read as Windows-1252."""
+    if not raw.isascii() and _SURROGATE.search(raw):
+        raw = raw.translate(WINDOWS_1252)
+    return raw.replace("\r\n", "\n").replace("\r", "\n") if "\r" in raw else raw
 
 
 def decode(data: bytes) -> str:
     """Read a text file's bytes, whatever saved it. Line ends become LF."""
-    encoding, bom = sniff_encoding(data)
-    body = data[len(bom) :]
-    try:
-        text = body.decode(encoding)
-    except UnicodeDecodeError:
-        text = body.decode(encoding, "replace")
-        # No valid multi-byte character at all means a legacy code page, not damaged UTF-8.
-        if encoding == "utf-8" and text.replace("\ufffd", "").isascii():
-            text = body.decode("cp1252", "replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    encoding, bom = encoding_of(data) or ("utf-8", b"")
+    return readable(
+        data[len(bom) :].decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
+    )
 
 
 def as_notice(text: str) -> str:

@@ -4,7 +4,6 @@ The model sees LF line ends, no byte order mark, and undecodable bytes as Window
 is `raw`: it has the real line ends, and those bytes as surrogates, so it encodes back to the same bytes.
 """
 
-import codecs
 import io
 import os
 import re
@@ -17,12 +16,11 @@ from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from tenuto.core.errors import ToolError
-from tenuto.util.text import MB, sniff_encoding
+from tenuto.util.text import MB, SAMPLE_BYTES, WINDOWS_1252, encoding_of, readable
 
 EDITABLE_BYTES = 32 * MB
-SNIFF_BYTES = 8192
-_FROM_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)}
-_TO_BYTES = {ord(char): code for code, char in _FROM_BYTES.items() if char != "\ufffd"}
+text_encoding = encoding_of
+_TO_BYTES = {ord(char): code for code, char in WINDOWS_1252.items() if char != "\ufffd"}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -37,22 +35,10 @@ def open_regular(path: Path | str) -> BinaryIO:
     return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb")
 
 
-def text_encoding(head: bytes) -> tuple[str, bytes] | None:
-    """The encoding and the byte order mark. `None` for a binary file."""
-    encoding, bom = sniff_encoding(head)
-    if encoding == "utf-8" or not bom:
-        sample = codecs.getincrementaldecoder(encoding)("replace").decode(head[:SNIFF_BYTES])
-        # A stray NUL in a log doesn't make it binary.
-        odd = len(re.findall("[\x00-\x06\x0e-\x1a\ufffd]", sample)) if "\0" in sample else 0
-        if odd > max(2, len(sample) // 100):
-            return None
-    return encoding, bom
-
-
 def text_stream(file: BinaryIO) -> TextIO | None:
     """Raw text, whose lines end at LF. `None` for a binary file."""
     file.seek(0)
-    if not (found := text_encoding(head := file.read(SNIFF_BYTES))):
+    if not (found := encoding_of(head := file.read(SAMPLE_BYTES))):
         return None
     encoding, bom = found
     file.seek(len(bom))
@@ -60,12 +46,6 @@ def text_stream(file: BinaryIO) -> TextIO | None:
     start = head.decode(encoding, "replace")
     newline = None if "\r" in start[:-1] and "\n" not in start else "\n"
     return io.TextIOWrapper(file, encoding, "surrogateescape" if encoding == "utf-8" else "replace", newline)
-
-
-def seen(raw: str) -> str:
-    if not raw.isascii() and _UNDECODED.search(raw):
-        raw = raw.translate(_FROM_BYTES)
-    return raw.replace("\r\n", "\n").replace("\r", "\n") if "\r" in raw else raw
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +62,7 @@ class TextFile:
             if os.fstat(file.fileno()).st_size > limit:
                 raise ToolError(f"The file is over {limit // MB} MB, too large to edit. Use the shell.")
             data = file.read()
-        if not (found := text_encoding(data[:SNIFF_BYTES])):
+        if not (found := encoding_of(data)):
             raise ToolError("This is a binary file, which can't be edited as text.")
         encoding, bom = found
         end = len(data) - len(data) % len("a".encode(encoding))
@@ -117,7 +97,7 @@ def restyle(new: str, old_raw: str, line_end: str | None, *, legacy: bool) -> st
     old_lines = _LINE.findall(old_raw)
     kept: defaultdict[str, deque[int]] = defaultdict(deque)
     for index, line in enumerate(old_lines):
-        kept[seen(line)].append(index)
+        kept[readable(line)].append(index)
     result, at = [], 0
     for line in re.findall(r"[^\n]*\n|[^\n]+", new.replace("\r\n", "\n")):
         if same := kept.get(line):
@@ -138,13 +118,13 @@ def restyle(new: str, old_raw: str, line_end: str | None, *, legacy: bool) -> st
 def _in_bytes_of(text: str, former: str, legacy: bool) -> str:
     if text.isascii() or not (legacy or _UNDECODED.search(former)):
         return text
-    before = seen(former)
+    before = readable(former)
     head = shared_start(text, before)
     tail = shared_start(text[head:][::-1], before[head:][::-1])
     middle = text[head : len(text) - tail]
     if legacy:
         middle.encode("cp1252")
-    damaged = {ord(_FROM_BYTES[ord(char)]): ord(char) for char in former if _UNDECODED.match(char)}
+    damaged = {ord(WINDOWS_1252[ord(char)]): ord(char) for char in former if _UNDECODED.match(char)}
     middle = middle.translate(_TO_BYTES | damaged if legacy else {})
     return former[:head] + middle + former[len(former) - tail :]
 

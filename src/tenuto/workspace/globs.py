@@ -1,54 +1,46 @@
-"""Globs and .gitignore files, matched a name at a time, so that no pattern can take exponential time."""
+"""Globs and .gitignore files. wcmatch, unlike pathspec, has no pattern that takes exponential time."""
 
 import re
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 
-_CLASSES = {"digit": "0-9", "alpha": "a-zA-Z", "alnum": "a-zA-Z0-9", "upper": "A-Z", "lower": "a-z"}
+from tenuto.core.errors import ToolError
+
+_LONGEST = 1000
 _SPECIAL = re.compile(r"\[.*\]|\\.?|[*?/!\s]")
 
 
-@dataclass(frozen=True, slots=True)
-class Glob:
-    """Without a slash it matches a name at any depth. `**` stands for any number of folders."""
+def glob_matcher(pattern: str) -> Callable[[str], bool]:
+    """A test of paths against a glob that a model wrote, in which `{a,b}` gives a choice."""
+    with suppress(Exception):  # wcmatch doesn't export its error for too many choices.
+        if len(pattern) <= _LONGEST:
+            return _matcher(pattern, braces=True)
+    raise ToolError("The pattern is too large. Give a short glob, as *.py or src/**/test_*.py.")
 
-    pieces: tuple[str, ...]
 
-    @classmethod
-    def parse(cls, text: str) -> "Glob":
-        text = re.sub(r"\[:(\w+):\]", lambda named: _CLASSES.get(named[1], named[0]), text.rstrip("/"))
-        text = re.sub(r"\\([*?[])|\\(.)", lambda char: char[2] or f"[{char[1]}]", text.replace("[^", "[!"))
-        pieces = text.removeprefix("/").split("/") if "/" in text else ["**", text]
-        return cls((*pieces, "*") if pieces[-1] == "**" else tuple(pieces))
+@lru_cache(1024)
+def _matcher(pattern: str, braces: bool = False) -> Callable[[str], bool]:
+    """Without a slash, a glob matches a name at any depth. `**` stands for any number of folders."""
+    from wcmatch import glob
 
-    def matches(self, path: str) -> bool:
-        parts = path.split("/")
-        if not fnmatchcase(parts[-1], self.pieces[-1]):
-            return False
-        reached = {0}
-        for piece in self.pieces:
-            if piece == "**":
-                reached = set(range(min(reached), len(parts) + 1))
-            else:
-                reached = {at + 1 for at in reached if at < len(parts) and fnmatchcase(parts[at], piece)}
-            if not reached:
-                return False
-        return len(parts) in reached
+    pattern = pattern.rstrip("/")
+    pattern = pattern.removeprefix("/") if "/" in pattern else f"**/{pattern}"
+    return glob.compile(pattern, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE * braces, limit=64).match
 
 
 class IgnoreFile:
     def __init__(self, text: str) -> None:
         lines = [re.sub(r"(?<![\\ ]) +$", "", line) for line in text.split("\n") if line[:1] != "#"]
-        lines = [line for line in reversed(lines) if line.strip("!/ ") and len(line) < 1000]
-        self._rules = [(Glob.parse(x.removeprefix("!")), x[0] != "!", x[-1] == "/") for x in lines]
-        # Most paths hold no piece of any pattern, and one search spares them the rest.
-        pieces = (max(_SPECIAL.split(line), key=len) for line in lines)
-        self._hint = re.compile("|".join(map(re.escape, pieces)))
+        lines = [line for line in reversed(lines) if line.strip("!/ ") and len(line) < _LONGEST]
+        # A rule is compiled only once a path holds its longest literal piece, and most paths hold none.
+        self._rules = [(max(_SPECIAL.split(line), key=len), line) for line in lines]
+        self._any_literal = re.compile("|".join(re.escape(literal) for literal, _ in self._rules))
 
     def ignores(self, path: str, is_folder: bool) -> bool | None:
         """What the last line that matches this very path says, if one does."""
-        if self._hint.search(path):
-            for glob, ignored, folders_only in self._rules:
-                if (is_folder or not folders_only) and glob.matches(path):
-                    return ignored
+        for literal, line in self._rules if self._any_literal.search(path) else ():
+            applies = literal in path and (is_folder or line[-1] != "/")
+            if applies and _matcher(line.removeprefix("!"))(path):
+                return line[0] != "!"
         return None

@@ -27,7 +27,7 @@ async def stoppable(work: Callable[[threading.Event], T]) -> T:
 
 
 def walk(
-    start: Path, workspace: Path, veiled: Callable[[str], bool], stop: threading.Event
+    start: Path, workspace: Path, excluded: Callable[[str], bool], stop: threading.Event
 ) -> Iterator[os.DirEntry[str]]:
     """Each file and folder below `start`, in the order of their paths."""
     stack = [_entries(str(start), _inherited(start, workspace))]
@@ -37,7 +37,7 @@ def walk(
             stack.pop()
             continue
         is_folder = entry.is_dir(follow_symlinks=False)
-        if entry.name == ".git" or veiled(entry.path) or _ignored(entry.path, is_folder, ignores):
+        if entry.name == ".git" or excluded(entry.path) or _ignored(entry.path, is_folder, ignores):
             continue
         yield entry
         if is_folder:

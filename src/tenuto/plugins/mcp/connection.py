@@ -19,41 +19,40 @@ from tenuto.util.secrets import without_password
 from tenuto.util.tasks import cancel, in_thread, race
 from tenuto.util.text import one_line
 
-TO_CLOSE = 3.0
-REST = 60.0
+CLOSE_SECONDS = 3.0
+COOLDOWN_SECONDS = 60.0
 """Seconds for which a server that timed out at its start isn't tried again, so that no run waits for it."""
 
 
-class Lost(Exception):
+class ConnectionLost(Exception):
     """The connection is gone. The message says why."""
 
 
-class Expired(Lost):
+class SessionExpired(ConnectionLost):
     """The server has forgotten our session, and did not run the call."""
 
 
 class Connection:
     def __init__(self, server: McpServer, folder: Path | None) -> None:
         self.server, self.listing = server, Listing()
-        self.complaints: list[str] = []
+        self.warnings: list[str] = []
         """What a run should tell the user. Each goes on from "The MCP server 'NAME'"."""
         self.failure = ""
         self.was_ready = False
-        self.told = False
-        """The user has heard of the failure."""
+        self.failure_reported = False
         self._folder, self._loop = folder, asyncio.get_running_loop()
         self._client: Any = None
         self._process: ServerProcess | None = None
         self._http_status = 0
-        self._rest_until = 0.0
-        self._settled, self._failed, self._leaving = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._retry_at = 0.0
+        self._settled, self._failed, self._closing = asyncio.Event(), asyncio.Event(), asyncio.Event()
         # It outlasts the run that opened it, so it must not keep that run's context variables.
-        self._task = self._loop.create_task(self._hold(), context=contextvars.Context())
+        self._task = self._loop.create_task(self._run(), context=contextvars.Context())
 
     @property
-    def spent(self) -> bool:
+    def replaceable(self) -> bool:
         """Whether a new connection should take its place."""
-        return bool(self.failure) and self._loop.time() >= self._rest_until
+        return bool(self.failure) and self._loop.time() >= self._retry_at
 
     @property
     def closed(self) -> bool:
@@ -62,10 +61,10 @@ class Connection:
     async def ready(self) -> None:
         await self._settled.wait()
         if self.failure:
-            raise Lost(self.failure)
+            raise ConnectionLost(self.failure)
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
-        """Raises Lost, or the SDK's MCPError for an error that the server sent."""
+        """Raises ConnectionLost, or the SDK's MCPError for an error that the server sent."""
         await self.ready()
         from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
@@ -73,28 +72,28 @@ class Connection:
             return await race(self._client.call_tool(name, arguments), self._until_lost(), grace=0.05)
         except SessionNotFoundError:
             self._fail("its session has expired")
-            self.told = True
-            self._leaving.set()
-            raise Expired(self.failure) from None
+            self.failure_reported = True
+            self._closing.set()
+            raise SessionExpired(self.failure) from None
         except ConnectionClosedError as error:
             if not self._process:  # Over HTTP each call has its own stream, and the others may be well.
-                raise Lost(self._described(error)) from None
-            self._leaving.set()
+                raise ConnectionLost(self._described(error)) from None
+            self._closing.set()
             return await self._until_lost()
 
     async def aclose(self) -> None:
         starting = not self._settled.is_set()
         self._fail("the agent was closed")
-        self._leaving.set()
+        self._closing.set()
         if not starting:
-            await asyncio.wait([self._task], timeout=TO_CLOSE)
-        await cancel([self._task], TO_CLOSE)
+            await asyncio.wait([self._task], timeout=CLOSE_SECONDS)
+        await cancel([self._task], CLOSE_SECONDS)
 
     async def _until_lost(self) -> None:
         await self._failed.wait()
-        raise Lost(self.failure)
+        raise ConnectionLost(self.failure)
 
-    async def _hold(self) -> None:
+    async def _run(self) -> None:
         try:
             # The older handshake comes first: some servers exit or stay silent when probed for the newer.
             if await self._connect("legacy"):
@@ -107,45 +106,45 @@ class Connection:
     async def _connect(self, mode: str) -> bool:
         """Hold the connection until it ends. True if the server wants the other handshake."""
         if self.server.command:
-            self._process = ServerProcess(self.server, self._folder, self.complaints.append)
+            self._process = ServerProcess(self.server, self._folder, self.warnings.append)
         try:
             await in_thread(importlib.import_module, "mcp.client.client")
-            return await self._converse(mode)
+            return await self._serve(mode)
         finally:
             if self._process:
                 await self._process.end()
 
-    async def _converse(self, mode: str) -> bool:
+    async def _serve(self, mode: str) -> bool:
         from mcp import Client
         from mcp.shared.exceptions import ConnectionClosedError, MCPError
         from mcp_types import Implementation
 
-        self._leaving.clear()
+        self._closing.clear()
         client = Client(
-            self._process.transport(self._leaving.set) if self._process else self._http(),
+            self._process.transport(self._closing.set) if self._process else self._http(),
             mode=mode,
             client_info=Implementation(name="tenuto", version="1"),
-            middleware=[self.listing.sift],
+            middleware=[self.listing.drop_bad_tools],
             validate_tool_results=False,
             cache=None,
         )
-        timer, greeted = self._loop.call_later(self.server.startup_timeout, self._time_out), False
+        timer, initialized = self._loop.call_later(self.server.startup_timeout, self._time_out), False
         try:
             async with client:
-                greeted = True
+                initialized = True
                 await self.listing.read(client)
                 timer.cancel()
                 self._client, self.was_ready = client, True
                 self._settled.set()
-                await self._leaving.wait()
+                await self._closing.wait()
                 if self._process and not self.failure:
-                    self._fail(await self._process.fate())
+                    self._fail(await self._process.exit_reason())
         except Exception as error:
             timer.cancel()
             cause = _first(error)
             if self._process and isinstance(cause, ConnectionClosedError):
-                self._fail(await self._process.fate())
-            elif isinstance(cause, MCPError) and mode == "legacy" and not greeted and not self.failure:
+                self._fail(await self._process.exit_reason())
+            elif isinstance(cause, MCPError) and mode == "legacy" and not initialized and not self.failure:
                 return True
             else:
                 self._fail(self._described(cause))
@@ -181,7 +180,7 @@ class Connection:
             yield streams
 
     def _time_out(self) -> None:
-        self._rest_until = self._loop.time() + REST
+        self._retry_at = self._loop.time() + COOLDOWN_SECONDS
         limit = self.server.startup_timeout
         self._fail(
             f"it didn't answer within {limit:g} seconds. If it needs longer, raise its startup_timeout"
@@ -190,7 +189,7 @@ class Connection:
 
     def _fail(self, why: str) -> None:
         if not self.failure:
-            words = self._process.last_words() if self._process else ""
+            words = self._process.stderr_tail() if self._process else ""
             self.failure = f"{why.rstrip('.')}." + (f" Its standard error ends: {words}" if words else "")
         self._settled.set()
         self._failed.set()

@@ -12,11 +12,12 @@ from tenuto.util.text import clean, one_line
 MOST_TOOLS = 5_000
 MOST_PAGES = 1_000
 DESCRIPTION_CHARS = 4_000
+_TEXTS = ("name", "title", "description")
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 
 
 @dataclass(frozen=True, eq=False)
-class Listed:
+class ListedTool:
     name: str
     description: str
     schema: dict[str, Any]
@@ -49,12 +50,12 @@ class Listed:
 
 @dataclass(slots=True)
 class Listing:
-    tools: list[Listed] = field(default_factory=list)
+    tools: list[ListedTool] = field(default_factory=list)
     """By name, so that the order doesn't change between runs."""
-    complaints: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     instructions: str = ""
 
-    async def sift(self, message: Any, call_next: Any) -> Any:
+    async def drop_bad_tools(self, message: Any, call_next: Any) -> Any:
         """Middleware for the SDK's client, which would refuse a whole page for one bad tool."""
         page = await call_next(message)
         if message.method != "tools/list" or not isinstance(page.get("tools"), list):
@@ -62,29 +63,32 @@ class Listing:
         return page | {"tools": [tool for each in page["tools"] if (tool := self._repaired(each))]}
 
     async def read(self, client: Any) -> None:
-        found: dict[str, Listed] = {}
+        found: dict[str, ListedTool] = {}
         cursors: list[str | None] = [None]
         for pages in count(1) if client.server_capabilities.tools is not None else ():
             page = await client.list_tools(cursor=cursors[-1])
             for tool in page.tools:
                 description = clean(tool.description or tool.title or "").strip()[:DESCRIPTION_CHARS]
                 read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-                found.setdefault(tool.name, Listed(tool.name, description, tool.input_schema, read_only))
+                found.setdefault(tool.name, ListedTool(tool.name, description, tool.input_schema, read_only))
             if not page.next_cursor:
                 break
             if page.next_cursor in cursors or pages >= MOST_PAGES or len(found) >= MOST_TOOLS:
-                self.complaints.append(
+                self.warnings.append(
                     f"has a list of tools that doesn't end. The first {len(found)} are used."
                 )
                 break
             cursors.append(page.next_cursor)
         if not found:
-            self.complaints.append("has no usable tools.")
+            self.warnings.append("has no usable tools.")
         self.tools = [found[name] for name in sorted(found)]
         self.instructions = clean(client.instructions or "").strip()[:DESCRIPTION_CHARS]
 
     def _repaired(self, tool: Any) -> dict[str, Any] | None:
         """Only the fields that we use, so that a fault in another costs nothing."""
+        from mcp_types.methods import validate_server_result
+        from pydantic import ValidationError
+
         name = tool.get("name") if isinstance(tool, dict) else None
         try:
             if not isinstance(name, str) or not name.strip():
@@ -92,39 +96,21 @@ class Listing:
             schema = tool.get("inputSchema") or {}
             if not isinstance(schema, dict) or schema.get("type", "object") != "object":
                 raise ValueError("its inputSchema is not that of an object")
-            schema = {"type": "object", "properties": {}} | _storable(schema)
+            kept = {key: tool[key] for key in _TEXTS if isinstance(tool.get(key), str)}
+            given = {key: value for key, value in storable(schema).items() if value is not None}
+            kept["inputSchema"] = {"type": "object", "properties": {}} | given
             hints = tool["annotations"] if isinstance(tool.get("annotations"), dict) else {}
-            kept = {
-                key: tool[key] for key in ("name", "title", "description") if isinstance(tool.get(key), str)
-            }
-            return _accepted(
-                kept
-                | {"inputSchema": schema, "annotations": {"readOnlyHint": hints.get("readOnlyHint") is True}}
-            )
+            kept["annotations"] = {"readOnlyHint": hints.get("readOnlyHint") is True}
+            validate_server_result("tools/list", "2025-11-25", {"tools": [kept]})
+            return kept
         except ValueError as error:
-            self.complaints.append(skipped(str(name), str(error)))
+            why = "its schema is not valid" if isinstance(error, ValidationError) else str(error).rstrip(".")
+            self.warnings.append(skipped(str(name), why))
             return None
 
 
 def skipped(tool: str, why: str) -> str:
     return f"has a tool, '{one_line(tool, 80)}', that is skipped: {why}."
-
-
-def _storable(schema: dict[str, Any]) -> dict[str, Any]:
-    try:
-        return {key: value for key, value in storable(schema).items() if value is not None}
-    except ValueError:
-        raise ValueError("its schema nests too deeply, or holds NaN") from None
-
-
-def _accepted(tool: dict[str, Any]) -> dict[str, Any]:
-    from mcp_types.methods import validate_server_result
-
-    try:
-        validate_server_result("tools/list", "2025-11-25", {"tools": [tool]})
-    except ValueError:
-        raise ValueError("its schema is not valid") from None
-    return tool
 
 
 def _with_items(node: Any) -> Any:

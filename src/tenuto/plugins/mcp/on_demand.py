@@ -21,10 +21,10 @@ MORE_NAMED = 40
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W_]+")
 
 
-def on_demand(servers: Mapping[str, Sequence[Tool]], room: int) -> list[Tool]:
-    """`room` is the characters that naming the tools may take."""
+def on_demand(servers: Mapping[str, Sequence[Tool]], max_chars: int) -> list[Tool]:
+    """`max_chars` is the characters that naming the tools may take."""
     tools = {tool.name: tool for each in servers.values() for tool in each}
-    overview = "\n".join(_overview(name, each, room // len(servers)) for name, each in servers.items())
+    overview = "\n".join(_overview(name, each, max_chars // len(servers)) for name, each in servers.items())
 
     async def find(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
         return ToolOutput(_found(tools, str(arguments.get("query") or ""), runtime_of(ctx).result_chars))
@@ -65,14 +65,14 @@ def _schema(**properties: Any) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 
-def _overview(server: str, tools: Sequence[Tool], room: int) -> str:
+def _overview(server: str, tools: Sequence[Tool], max_chars: int) -> str:
     names = ", ".join(tool.name for tool in tools)
-    if len(names) > room:
-        names = f"{names[:room].rpartition(', ')[0]} and more"
+    if len(names) > max_chars:
+        names = f"{names[:max_chars].rpartition(', ')[0]} and more"
     return f"{server} ({len(tools)} tools): {names}"
 
 
-def _found(tools: Mapping[str, Tool], query: str, room: int) -> str:
+def _found(tools: Mapping[str, Tool], query: str, max_chars: int) -> str:
     ranked = [tools[name] for name in dict.fromkeys(re.findall(r"[\w-]+", query)) if name in tools]
     if not (ranked := ranked or _ranked(list(tools.values()), query)):
         return "No tool matches. Try other words."
@@ -80,8 +80,8 @@ def _found(tools: Mapping[str, Tool], query: str, room: int) -> str:
     for tool in ranked[:SHOWN]:
         known = tool.definition
         entry = {"name": known.name, "description": known.description, "parameters": known.parameters}
-        room -= len(line := json.dumps(entry, ensure_ascii=False))
-        if lines and room < 0:
+        max_chars -= len(line := json.dumps(entry, ensure_ascii=False))
+        if lines and max_chars < 0:
             break
         lines.append(line)
     if rest := [tool.name for tool in ranked[len(lines) :]]:

@@ -25,14 +25,13 @@ from tenuto.core.tool import (
     ToolOutput,
     runtime_of,
 )
-from tenuto.permissions.policy import Policy
-from tenuto.plugins.mcp.connection import Connection, Expired, Lost
-from tenuto.plugins.mcp.listing import Listed, skipped
+from tenuto.core.workspace import Level, Permissions
+from tenuto.plugins.mcp.connection import Connection, ConnectionLost, SessionExpired
+from tenuto.plugins.mcp.listing import ListedTool, skipped
 from tenuto.plugins.mcp.names import CALL, FIND, tool_name
 from tenuto.plugins.mcp.on_demand import on_demand
 from tenuto.plugins.mcp.results import as_output
 from tenuto.plugins.mcp.server import McpServer
-from tenuto.plugins.places import policy_of, workspace_of
 from tenuto.util.errors import SettingsError, missing_extra
 from tenuto.util.secrets import without_password
 from tenuto.util.tasks import PerLoop, in_thread
@@ -44,7 +43,7 @@ CHARS_A_WINDOW_TOKEN = 0.4
 """Definitions may take about a tenth of the window."""
 STARTUP_SHARE = 0.5
 """Of a run's time limit."""
-MOST_COMPLAINTS = 10
+MOST_WARNINGS = 10
 _RESERVED = {FIND, CALL, "read_file", "read_saved", "read_skill", "spawn_subagent"}
 _UNSURE = "The call may or may not have taken effect."
 
@@ -61,30 +60,33 @@ class McpTools:
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        folder = workspace_of(wiring)
+        folder, policy = (
+            (wiring.workspace.root, wiring.workspace.policy) if wiring.workspace else (None, None)
+        )
         started = await asyncio.gather(*(self._start(runtime, server, folder) for server in self._servers))
         live = [connection for connection in started if connection]
-        room = min(DECLARED_CHARS, int(runtime.info.context_window * CHARS_A_WINDOW_TOKEN))
-        declared, deferred = _declarable(live, room), {}
+        max_chars = min(DECLARED_CHARS, int(runtime.info.context_window * CHARS_A_WINDOW_TOKEN))
+        declared, deferred = _declarable(live, max_chars), {}
         taken = _RESERVED | {tool.name for tool in wiring.tools}
         for connection in live:
             server, listing = connection.server, connection.listing
-            usable = await _sound(runtime, connection) if connection in declared else listing.tools
+            usable = await _valid_tools(runtime, connection) if connection in declared else listing.tools
             tools = []
             for listed in usable:
                 taken.add(name := tool_name(server.name, listed.name, taken))
                 schema = listed.parameters if connection in declared else listed.schema
                 definition = ToolDefinition(name, listed.description, schema)
-                tools.append(self._tool(definition, server, listed, folder, policy_of(wiring)))
+                run = partial(self._call, server, listed.name, folder)
+                tools.append(_tool(definition, run, f"{server.name}_{listed.name}", listed.read_only, policy))
             if connection in declared:
                 wiring.tools += tools
             else:
                 deferred[server.name] = tools
                 wiring.undeclared.update((tool.name, tool) for tool in tools)
             if listing.instructions:
-                told = escape_notice(listing.instructions[: room // 4])
+                told = escape_notice(listing.instructions[: max_chars // 4])
                 wiring.instructions.append(f"The MCP server {server.name} says of its tools:\n{told}")
-        wiring.tools += on_demand(deferred, room // 10) if deferred else []
+        wiring.tools += on_demand(deferred, max_chars // 10) if deferred else []
         yield
 
     async def aclose(self) -> None:
@@ -96,7 +98,7 @@ class McpTools:
         """The open one, else a new one. Those that it replaces stay listed until they have closed."""
         connections = self._open.get()
         last = next((each for each in reversed(connections) if each.server is server), None)
-        if last and not last.spent:
+        if last and not last.replaceable:
             return last
         if last:
             _report(runtime, last)
@@ -111,31 +113,18 @@ class McpTools:
         try:
             async with asyncio.timeout(min(limits, default=None)):
                 await connection.ready()
-        except (Lost, TimeoutError) as error:
-            why = error if isinstance(error, Lost) else "it wasn't ready within half of the run's time."
+        except (ConnectionLost, TimeoutError) as error:
+            why = (
+                error
+                if isinstance(error, ConnectionLost)
+                else "it wasn't ready within half of the run's time."
+            )
             _warn(runtime, server, f"is skipped: {why}")
             return None
         finally:
             _report(runtime, connection)
-        _warn(runtime, server, *connection.listing.complaints)
+        _warn(runtime, server, *connection.listing.warnings)
         return connection
-
-    def _tool(
-        self,
-        definition: ToolDefinition,
-        server: McpServer,
-        listed: Listed,
-        folder: Path | None,
-        policy: Policy | None,
-    ) -> Tool:
-        names = (definition.name, f"{server.name}_{listed.name}")
-        return Tool(
-            definition=definition,
-            run=partial(self._call, server, listed.name, folder),
-            effects=lambda _: Effects(read_only=listed.read_only),
-            permit=lambda _: _judged(policy, names, listed.read_only),
-            timeout=math.inf,
-        )
 
     async def _call(
         self, server: McpServer, name: str, folder: Path | None, ctx: ToolContext[Any], arguments: Arguments
@@ -149,14 +138,14 @@ class McpTools:
             async with asyncio.timeout(limit):
                 try:
                     return as_output(await connection.call(name, arguments))
-                except Expired:
+                except SessionExpired:
                     connection = self._connection(runtime, server, folder)
                     return as_output(await connection.call(name, arguments))
         except TimeoutError:
             text = _warn(runtime, server, f"timed out after {limit:g} seconds in a call to {name}.")
             return ToolOutput(f"{text} {_UNSURE}", is_error=True, timed_out=True)
-        except Lost as error:
-            connection.told = True
+        except ConnectionLost as error:
+            connection.failure_reported = True
             text = _warn(runtime, server, f"failed in a call to {name}: {error}")
             raise ToolError(f"{text}\n{_UNSURE} The next call connects again.") from None
         except MCPError as error:
@@ -167,44 +156,52 @@ class McpTools:
             _report(runtime, connection)
 
 
-def _declarable(live: list[Connection], room: int) -> list[Connection]:
+def _declarable(live: list[Connection], max_chars: int) -> list[Connection]:
     """The servers whose definitions go in every request: the smallest first, as many as fit."""
     sizes = {connection: sum(tool.size for tool in connection.listing.tools) for connection in live}
     fitting, places = [], MOST_DECLARED
     for connection in sorted(live, key=sizes.__getitem__):
-        if sizes[connection] <= room and len(connection.listing.tools) <= places:
+        if sizes[connection] <= max_chars and len(connection.listing.tools) <= places:
             fitting.append(connection)
-            room, places = room - sizes[connection], places - len(connection.listing.tools)
+            max_chars, places = max_chars - sizes[connection], places - len(connection.listing.tools)
     return fitting
 
 
-async def _sound(runtime: Runtime, connection: Connection) -> list[Listed]:
+async def _valid_tools(runtime: Runtime, connection: Connection) -> list[ListedTool]:
     tools = connection.listing.tools
     faults = await in_thread(lambda: [skipped(tool.name, tool.fault) for tool in tools if tool.fault])
     _warn(runtime, connection.server, *faults)
     return [tool for tool in tools if not tool.fault]
 
 
-def _judged(policy: Policy | None, names: Sequence[str], read_only: bool) -> Permission:
-    """A rule may use the name that the model sees, or the full one that had to be shortened."""
-    if not policy:
-        return ALLOWED
-    verdicts = [policy.judge(name, "read" if read_only else "all") for name in names]
-    return min(verdicts, key=lambda verdict: ("deny", "allow", "ask").index(verdict.decision))
+def _tool(
+    definition: ToolDefinition, run: Any, full_name: str, read_only: bool, policy: Permissions | None
+) -> Tool:
+    def permit(_: Arguments) -> Permission:
+        """A rule may use the name that the model sees, or the full one that had to be shortened."""
+        level: Level = "read" if read_only else "all"
+        verdicts = (
+            [policy.judge(name, level) for name in (definition.name, full_name)] if policy else [ALLOWED]
+        )
+        return min(verdicts, key=lambda verdict: ("deny", "allow", "ask").index(verdict.decision))
+
+    return Tool(
+        definition=definition, run=run, effects=lambda _: Effects(read_only), permit=permit, timeout=math.inf
+    )
 
 
 def _report(runtime: Runtime, connection: Connection) -> None:
-    _warn(runtime, connection.server, *connection.complaints)
-    connection.complaints.clear()
-    if connection.failure and connection.was_ready and not connection.told:
-        connection.told = True
+    _warn(runtime, connection.server, *connection.warnings)
+    connection.warnings.clear()
+    if connection.failure and connection.was_ready and not connection.failure_reported:
+        connection.failure_reported = True
         _warn(runtime, connection.server, f"has stopped: {connection.failure}")
 
 
-def _warn(runtime: Runtime, server: McpServer, *complaints: str) -> str:
+def _warn(runtime: Runtime, server: McpServer, *warnings: str) -> str:
     """Returns the last warning."""
-    text, left_out = "", len(complaints) - MOST_COMPLAINTS
-    for each in [*complaints[:MOST_COMPLAINTS], *([f"has {left_out} more such faults."] * (left_out > 0))]:
+    text, left_out = "", len(warnings) - MOST_WARNINGS
+    for each in [*warnings[:MOST_WARNINGS], *([f"has {left_out} more such faults."] * (left_out > 0))]:
         text = one_line(without_password(f"The MCP server '{server.name}' {each}"), 1_200)
         runtime.record(WarningRaised(text))
     return text

@@ -23,7 +23,7 @@ from tenuto.util.text import MB, one_line
 from tenuto.workspace import orphans as processes
 from tenuto.workspace.process import child_environment
 
-TO_EXIT = 0.5
+EXIT_SECONDS = 0.5
 """Seconds that a server has to exit by itself, once its input is closed."""
 NOISY_BYTES = MB
 TAIL_CHARS = 600
@@ -35,9 +35,9 @@ _WATCHER = 'read -r _; kill -TERM "-$1" || exit; sleep 1; kill -KILL "-$1"'
 class ServerProcess:
     """Starts at once, so that the server loads while we import the SDK. Call `end` when done with it."""
 
-    def __init__(self, server: McpServer, folder: Path | None, complain: Callable[[str], None]) -> None:
+    def __init__(self, server: McpServer, folder: Path | None, warn: Callable[[str], None]) -> None:
         assert server.command
-        self._complain, self._loop = complain, asyncio.get_running_loop()
+        self._warn, self._loop = warn, asyncio.get_running_loop()
         self._tail, self._logged, self._overflowed = b"", 0, False
         marker = processes.new_marker()
         try:
@@ -103,18 +103,18 @@ class ServerProcess:
             if not writing.is_closing():
                 writing.abort()
             reading.close()
-            await cancel(pumps, TO_EXIT)
+            await cancel(pumps, EXIT_SECONDS)
 
-    async def fate(self) -> str:
+    async def exit_reason(self) -> str:
         """Why the connection closed."""
         if self._overflowed:
             return f"it sent a message of over {REPLY_BYTES // MB} MB"
-        await asyncio.wait([self._exited], timeout=TO_EXIT)
+        await asyncio.wait([self._exited], timeout=EXIT_SECONDS)
         if (status := self._child.returncode) is None:
             return "it closed its output"
         return f"it exited with status {status}" if status >= 0 else f"signal {-status} ended it"
 
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         for _ in range(16):
             self._read_errors()
         text = " ".join(redact(self._tail.decode(errors="replace")).split())
@@ -124,7 +124,7 @@ class ServerProcess:
         assert self._child.stdin
         try:
             self._child.stdin.close()
-            await asyncio.wait([self._exited], timeout=TO_EXIT)
+            await asyncio.wait([self._exited], timeout=EXIT_SECONDS)
         finally:
             self._loop.remove_reader(self._errors)
             self._errors = -1
@@ -147,7 +147,7 @@ class ServerProcess:
             self._loop.remove_reader(self._errors)
         self._tail = (self._tail + data)[-_KEPT_BYTES:]
         if self._logged <= NOISY_BYTES < self._logged + len(data):
-            self._complain(f"has written over {NOISY_BYTES // MB} MB to its standard error. That is ignored.")
+            self._warn(f"has written over {NOISY_BYTES // MB} MB to its standard error. That is ignored.")
         self._logged += len(data)
 
     async def _messages(self, lines: asyncio.StreamReader) -> AsyncIterator[Any]:
@@ -161,7 +161,7 @@ class ServerProcess:
                 elif line.strip():
                     if not strays:
                         sample = one_line(redact(line[:_KEPT_BYTES].decode(errors="replace")), 120)
-                        self._complain(f"writes text that isn't MCP to its output. That is ignored: {sample}")
+                        self._warn(f"writes text that isn't MCP to its output. That is ignored: {sample}")
                     if (strays := strays + 1) % 100 == 0:
                         await asyncio.sleep(0)
         except ValueError:

@@ -11,7 +11,6 @@ from pathlib import Path
 from tenuto.core.events import WarningRaised
 from tenuto.core.plugin import Wiring
 from tenuto.core.tool import Runtime
-from tenuto.plugins.places import policy_of
 from tenuto.plugins.project.repository import Repository, entry
 from tenuto.plugins.project.skills import find_skills, listing, read_skill
 from tenuto.util.errors import TenutoError
@@ -27,37 +26,40 @@ HEADING = "The project's instructions, from {path}. Follow them. A later file wi
 
 
 class Project:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, _folder: object = None) -> None:
+        pass
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        room = min(MOST_CHARS, int(runtime.info.context_window * CHARS_A_WINDOW_TOKEN))
-        repository = Repository(self._folder, policy_of(wiring))
-        parts, skills = await in_thread(lambda: (instructions(repository, room), find_skills(repository)))
+        max_chars = min(MOST_CHARS, int(runtime.info.context_window * CHARS_A_WINDOW_TOKEN))
+        assert wiring.workspace
+        repository = Repository(wiring.workspace.root, wiring.workspace.policy)
+        parts, skills = await in_thread(
+            lambda: (instructions(repository, max_chars), find_skills(repository))
+        )
         wiring.instructions += parts
         if skills and not any(tool.name == "read_skill" for tool in wiring.tools):
-            wiring.instructions.append(listing(repository, skills, room // 2))
+            wiring.instructions.append(listing(repository, skills, max_chars // 2))
             wiring.tools.append(read_skill(repository, skills))
         for warning in repository.warnings:
             runtime.record(WarningRaised(one_line(warning, 1_000)))
         yield
 
 
-def instructions(repository: Repository, room: int) -> list[str]:
-    """The nearest file has the first claim on the room."""
+def instructions(repository: Repository, max_chars: int) -> list[str]:
+    """Where they don't all fit, the files furthest from the workspace are cut."""
     parts = []
     for folder in reversed(repository.folders):
         path, text = _instructions_in(repository, folder)
-        if len(text) > room:
+        if len(text) > max_chars:
             repository.warnings.append(
-                f"Only the first {room:,} of the {len(text):,} characters of {path} fit. Shorten it."
+                f"Only the first {max_chars:,} of the {len(text):,} characters of {path} fit. Shorten it."
             )
-            text = f"{text[:room]}\n[The file goes on.]"
+            text = f"{text[:max_chars]}\n[The file goes on.]"
         if text:
             name = one_line(os.path.relpath(path, repository.workspace), 500)
             parts.append(f"{HEADING.format(path=name)}\n\n{escape_notice(text)}")
-            room = max(room - len(text), 0)
+            max_chars = max(max_chars - len(text), 0)
     return parts[::-1]
 
 

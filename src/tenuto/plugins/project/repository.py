@@ -4,7 +4,7 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from tenuto.permissions.policy import Policy
+from tenuto.core.workspace import Permissions
 from tenuto.util.errors import TenutoError
 from tenuto.util.text_file import read_text
 from tenuto.workspace import protected as places
@@ -13,7 +13,7 @@ from tenuto.workspace import protected as places
 class Repository:
     """Its methods block."""
 
-    def __init__(self, workspace: Path, policy: Policy | None) -> None:
+    def __init__(self, workspace: Path, policy: Permissions) -> None:
         self.workspace, self._policy = workspace, policy
         self.warnings: list[str] = []
 
@@ -30,7 +30,7 @@ class Repository:
         secret = places.within(real, places.hidden(self.workspace), self.workspace)
         if secret or not real.is_relative_to(self.folders[0]):
             raise TenutoError(f"{path} leads outside the repository, or to credentials.")
-        if self._policy and (rule := self._policy.path_denials("read_file", self.workspace)(str(real))):
+        if rule := self._policy.path_denials("read_file", self.workspace)(str(real)):
             raise TenutoError(f"The rule --deny '{rule}' forbids reading {path}.")
         return read_text(path)
 

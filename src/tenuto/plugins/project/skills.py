@@ -55,10 +55,10 @@ def find_skills(repository: Repository) -> dict[str, Skill]:
     return dict(sorted(skills.items()))
 
 
-def listing(repository: Repository, skills: Mapping[str, Skill], room: int) -> str:
-    """Where they don't all fit, each description gives up the same."""
-    whole = sum(len(skill.description) for skill in skills.values()) <= room
-    width = DESCRIPTION_CHARS if whole else max(room // len(skills), 1)
+def listing(repository: Repository, skills: Mapping[str, Skill], max_chars: int) -> str:
+    """Where they don't all fit, each description is cut to the same length."""
+    whole = sum(len(skill.description) for skill in skills.values()) <= max_chars
+    width = DESCRIPTION_CHARS if whole else max(max_chars // len(skills), 1)
     if not whole:
         repository.warnings.append(f"The skills' descriptions are cut to {width} characters each, to fit.")
     lines = [f"- {skill.name}: {one_line(skill.description, width)}" for skill in skills.values()]

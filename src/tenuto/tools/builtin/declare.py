@@ -1,9 +1,10 @@
 """Declaring a built-in tool. The schemas are written by hand, so they stay short and need no pydantic."""
 
-import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from tenuto.core.errors import ToolError
 from tenuto.core.model import ToolDefinition
@@ -12,6 +13,13 @@ from tenuto.util.text import one_line
 
 Run = Callable[[ToolContext[Any], Arguments], Awaitable[ToolOutput]]
 _REQUIRED: Any = object()
+_TYPES: dict[str, Any] = {
+    "string": str,
+    "integer": int,
+    "number": int | float,
+    "boolean": bool,
+    "array": list,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,19 +66,11 @@ def builtin(name: str, description: str, params: dict[str, Param], run: Run, **o
 
 def _coerce(value: Any, kind: str) -> Any:
     """Small models put numbers, flags and lists in quotes. `None` if it can't be read as that type."""
-    if kind == "string":
-        return str(value) if type(value) in (str, int, float) else None
-    if isinstance(value, str):
-        import json
-
-        try:
-            value = json.loads(value.lower() if kind == "boolean" else value)
-        except (ValueError, RecursionError):
-            return None
-    if kind == "boolean":
-        return bool(value) if value in (True, False) else None
-    if kind == "array":
-        return value if isinstance(value, list) else None
-    if type(value) not in (int, float) or not abs(value) < 2**63 or not math.isfinite(value):
+    if kind == "string" and type(value) in (int, float):
+        return str(value)
+    try:
+        value = msgspec.json.decode(value) if kind == "array" and isinstance(value, str) else value
+        value = msgspec.convert(value, _TYPES[kind], strict=False)
+    except (msgspec.DecodeError, RecursionError):
         return None
-    return value if kind == "number" else int(value) if value == int(value) else None
+    return value if kind not in ("integer", "number") or abs(value) < 2**63 else None

@@ -1,28 +1,30 @@
-"""The paths that a model names: resolving them, judging them, and showing them."""
+"""The paths that a model names: resolving them, checking them against the rules, and showing them."""
 
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tenuto.core.errors import ToolError
-from tenuto.core.tool import SAVED, Arguments, Effects, Permission, Runtime
+from tenuto.core.tool import SAVED, Arguments, Effects, Permission, Runtime, Tool
 from tenuto.permissions.policy import Policy
 from tenuto.permissions.rules import WRITERS
+from tenuto.tools.builtin.declare import Param, Run, builtin
 from tenuto.util.text import one_line
 from tenuto.workspace import protected as places
 
-_ODD = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
 _ESCAPED = re.compile(rb"\\x([0-9a-f]{2})")
 _LONGEST_PATH = 4096
-_JUDGED = "judged path"
+_PERMITTED = "permitted path"
 
 
 def shown(path: str | Path) -> str:
     r"""A name on one line, with control characters and undecodable bytes as `\xNN`. `resolve` undoes it."""
-    return _ODD.sub(lambda odd: "".join(f"\\x{byte:02x}" for byte in os.fsencode(odd[0])), str(path))
+    return _UNPRINTABLE.sub(lambda odd: "".join(f"\\x{byte:02x}" for byte in os.fsencode(odd[0])), str(path))
 
 
 @contextmanager
@@ -59,8 +61,13 @@ class Paths:
     def effects(self, arguments: Arguments, *, read_only: bool = True) -> Effects:
         return Effects(read_only, (self.resolve(arguments["path"]),))
 
+    def reading_tool(self, name: str, description: str, params: dict[str, Param], run: Run) -> Tool:
+        return builtin(
+            name, description, params, run, effects=self.effects, permit=partial(self.permit, name)
+        )
+
     def permit(self, tool: str, arguments: Arguments) -> Permission:
-        path = arguments[_JUDGED] = self.resolve(arguments["path"])
+        path = arguments[_PERMITTED] = self.resolve(arguments["path"])
         if path.is_relative_to(SAVED):
             saved_is_fixed = Permission("deny", f"{SAVED} is read-only")
             return saved_is_fixed if tool in WRITERS else self.policy.judge(tool)
@@ -77,24 +84,24 @@ class Paths:
             off_limits = f"{self.name(path)} may hold credentials"
         return self.policy.judge_path(tool, path, self.workspace, off_limits=off_limits)
 
-    def judged(self, arguments: Arguments) -> Path:
+    def permitted(self, arguments: Arguments) -> Path:
         """The path that was permitted, unless a link has been moved since."""
         path = self.resolve(arguments["path"])
-        if path != arguments.get(_JUDGED, path):
+        if path != arguments.get(_PERMITTED, path):
             raise ToolError(f"{shown(arguments['path'])} now leads somewhere else. Call the tool again.")
         return path
 
     async def to_read(self, runtime: Runtime, arguments: Arguments) -> tuple[Path, str]:
         """The real file or folder, and the name that the model knows it by."""
-        path = self.judged(arguments)
+        path = self.permitted(arguments)
         if not path.is_relative_to(SAVED):
             return path, self.name(path)
         if (copy := await runtime.saved(str(path))) is None:
             raise ToolError(f"{shown(path)} does not exist. Use list_files on {SAVED} to see what does.")
         return copy, shown(path)
 
-    def veil(self, start: Path) -> Callable[[str], bool]:
-        """Tells what a search from `start` must pass over: hidden places, and paths that a rule denies."""
+    def exclusions(self, start: Path) -> Callable[[str], bool]:
+        """A test for what a search from `start` must skip: hidden places, and paths that a rule denies."""
         hidden = {str(place) for place in places.hidden(self.workspace) if start in place.parents}
         denial = self.policy.path_denials("grep", self.workspace)
         return lambda path: path in hidden or denial(path) is not None

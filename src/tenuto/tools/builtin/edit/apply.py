@@ -43,7 +43,7 @@ def changing_tool(
         permission = paths.permit(name, arguments)
         if permission.decision != "ask":
             return permission
-        path = paths.judged(arguments)
+        path = paths.permitted(arguments)
         before, after = arguments.get("old", ""), arguments["new" if "new" in arguments else "content"]
         # This runs on the event loop, so a large file gets the arguments' own diff.
         with suppress(OSError, ToolError):
@@ -53,7 +53,7 @@ def changing_tool(
         return replace(permission, preview=diff(paths.name(path), before, after))
 
     async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
-        path = paths.judged(arguments)
+        path = paths.permitted(arguments)
         label, written = paths.name(path), False
 
         def apply() -> ToolOutput:

@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -12,8 +11,8 @@ from tenuto.tools.builtin.declare import Param
 from tenuto.tools.builtin.edit.apply import Change, changing_tool
 from tenuto.tools.builtin.paths import Paths
 from tenuto.util.secrets import redact
-from tenuto.util.text import clean, one_line, unescape_notice
-from tenuto.workspace.files import TextFile, restyle, seen
+from tenuto.util.text import clean, one_line, readable, unescape_notice
+from tenuto.workspace.files import TextFile, restyle
 
 _SHOWN_MATCHES = 5
 _SHOWN_CHARS = 4000
@@ -32,9 +31,9 @@ def edit_file(paths: Paths) -> Tool:
 
 
 def _plan(path: Path, name: str, arguments: Arguments) -> Change:
-    old, new = seen(unescape_notice(arguments["old"])), unescape_notice(arguments["new"])
+    old, new = readable(unescape_notice(arguments["old"])), unescape_notice(arguments["new"])
     file = TextFile.load(path)
-    text = seen(file.raw)
+    text = readable(file.raw)
     if not old and text:
         raise ToolError("`old` is empty. Give the text to replace, or use write_file for the whole file.")
     first = text.find(old)
@@ -47,7 +46,9 @@ def _plan(path: Path, name: str, arguments: Arguments) -> Change:
     raw = _replaced(file, starts, len(old), new)
     line = text.count("\n", 0, first) + 1
     where = f"at line {line}" if len(starts) == 1 else f"in {len(starts):,} places"
-    return Change(text, seen(raw), None if raw == file.raw else file.encode(raw), f"Edited {name} {where}.")
+    return Change(
+        text, readable(raw), None if raw == file.raw else file.encode(raw), f"Edited {name} {where}."
+    )
 
 
 def _replaced(file: TextFile, starts: list[int], length: int, new: str) -> str:
@@ -75,13 +76,9 @@ def _replaced(file: TextFile, starts: list[int], length: int, new: str) -> str:
 
 
 def _ambiguous(text: str, old: str, name: str) -> str:
-    def overlapping() -> Iterator[int]:
-        at = -1
-        while (at := text.find(old, at + 1)) >= 0:
-            yield at
-
     places = []
-    for at in islice(overlapping(), _SHOWN_MATCHES):
+    for match in islice(re.finditer(f"(?={re.escape(old)})", text), _SHOWN_MATCHES):
+        at = match.start()
         number = text.count("\n", 0, at) + 1
         start = max(text.rfind("\n", 0, at) + 1, at - 80)
         line = text[start : start + 200].strip("\n").partition("\n")[0]

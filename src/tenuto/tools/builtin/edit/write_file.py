@@ -7,8 +7,8 @@ from tenuto.core.tool import Arguments, Tool
 from tenuto.tools.builtin.declare import Param
 from tenuto.tools.builtin.edit.apply import Change, changing_tool
 from tenuto.tools.builtin.paths import Paths
-from tenuto.util.text import unescape_notice
-from tenuto.workspace.files import TextFile, restyle, seen
+from tenuto.util.text import readable, unescape_notice
+from tenuto.workspace.files import TextFile, restyle
 
 
 def write_file(paths: Paths) -> Tool:
@@ -39,4 +39,6 @@ def _plan(path: Path, name: str, arguments: Arguments) -> Change:
     except UnicodeEncodeError:
         raw = restyle(content, "", file.line_end, legacy=False)
         size += " It is now UTF-8, since its old encoding can't hold this text."
-    return Change(seen(file.raw), seen(raw), None if raw == file.raw else file.encode(raw), f"Wrote {size}")
+    return Change(
+        readable(file.raw), readable(raw), None if raw == file.raw else file.encode(raw), f"Wrote {size}"
+    )

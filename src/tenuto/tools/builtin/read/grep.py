@@ -12,16 +12,15 @@ import subprocess
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TextIO
 
 from tenuto.core.errors import ToolError
 from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput, runtime_of
-from tenuto.tools.builtin.declare import Param, builtin
+from tenuto.tools.builtin.declare import Param
 from tenuto.tools.builtin.paths import Paths, os_errors, shown
-from tenuto.util.text import unescape_notice
-from tenuto.workspace.files import open_regular, seen, text_stream
+from tenuto.util.text import readable, unescape_notice
+from tenuto.workspace.files import open_regular, text_stream
 from tenuto.workspace.walk import stoppable, walk
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ def grep(paths: Paths) -> Tool:
             if not start.is_dir():
                 yield from (f"{name}:{line}" for line in _search(str(start), pattern, stop))
                 return
-            entries = walk(start, paths.workspace, paths.veil(start), stop)
+            entries = walk(start, paths.workspace, paths.exclusions(start), stop)
             files = (entry.path for entry in entries if entry.is_file(follow_symlinks=False))
             for file in _candidates(files, pattern.pattern):
                 with suppress(OSError):
@@ -68,14 +67,7 @@ def grep(paths: Paths) -> Tool:
         return ToolOutput("\n".join(lines) or "No matches.")
 
     params = {"pattern": Param("string", "Regex; (?i) ignores case"), "path": Param("string", default=".")}
-    return builtin(
-        "grep",
-        "Search file contents. Respects .gitignore.",
-        params,
-        run,
-        effects=paths.effects,
-        permit=partial(paths.permit, "grep"),
-    )
+    return paths.reading_tool("grep", "Search file contents. Respects .gitignore.", params, run)
 
 
 def _compile(pattern: str) -> "Pattern[str]":
@@ -132,7 +124,7 @@ def _matching_lines(stream: TextIO, pattern: "Pattern[str]", stop: threading.Eve
     while not stop.is_set() and (block := stream.read(_BLOCK)):
         block += stream.readline(_LONGEST_LINE)
         # A stray CR doesn't start a line for read_file, so it doesn't here.
-        block = seen(block.replace("\r\n", "\n").replace("\r", " "))
+        block = readable(block.replace("\r\n", "\n").replace("\r", " "))
         if _may_match(block, pattern):
             for number, line in enumerate(block.removesuffix("\n").split("\n"), first):
                 if stop.is_set():

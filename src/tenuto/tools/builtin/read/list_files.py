@@ -1,27 +1,21 @@
 """`list_files`: the files below a folder, or those that match a glob."""
 
 import os
-import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
 from typing import Any
 
-from tenuto.core.errors import ToolError
 from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput, runtime_of
-from tenuto.tools.builtin.declare import Param, builtin
+from tenuto.tools.builtin.declare import Param
 from tenuto.tools.builtin.paths import Paths, os_errors, shown
-from tenuto.workspace.globs import Glob
+from tenuto.workspace.globs import glob_matcher
 from tenuto.workspace.walk import stoppable, walk
 
 MOST_ENTRIES = 200_000
 OVERVIEW_CHARS = 8000
 """A listing without a pattern folds its deeper folders to stay within this."""
 _LEAN_CHARS = 1000
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
-_MOST_GLOBS = 64
 
 
 def list_files(paths: Paths) -> Tool:
@@ -30,19 +24,19 @@ def list_files(paths: Paths) -> Tool:
         start, name = await paths.to_read(runtime, arguments)
         prefix = "" if name == "." else os.path.join(name, "")
         pattern = arguments["pattern"].removeprefix(f"{paths.workspace}/").removeprefix("./")
-        matches = _matcher(pattern or "*")
-        room = min(_LEAN_CHARS if runtime.info.lean else OVERVIEW_CHARS, runtime.result_chars)
+        matches = glob_matcher(pattern or "*")
+        max_chars = min(_LEAN_CHARS if runtime.info.lean else OVERVIEW_CHARS, runtime.result_chars)
 
         def work(stop: threading.Event) -> str:
             if start.is_file():
                 return name
             skip = len(os.path.join(start, ""))
-            entries = walk(start, paths.workspace, paths.veil(start), stop)
+            entries = walk(start, paths.workspace, paths.exclusions(start), stop)
             names = (shown(e.path[skip:]) + "/" * e.is_dir(follow_symlinks=False) for e in entries)
             if pattern:
-                names = (n for n in names if matches(n) or (prefix and matches(prefix + n)))
+                names = (n for n in names if matches(n.rstrip("/")) or matches((prefix + n).rstrip("/")))
             found = list(islice(names, MOST_ENTRIES))
-            lines = found if pattern else _overview(found, room)
+            lines = found if pattern else _overview(found, max_chars)
             text = "\n".join(prefix + line for line in lines)
             if len(found) == MOST_ENTRIES:
                 text += f"\n[Stopped at {MOST_ENTRIES:,} entries. Narrow the path or the pattern.]"
@@ -52,17 +46,10 @@ def list_files(paths: Paths) -> Tool:
             return ToolOutput(await stoppable(work))
 
     params = {"path": Param("string", default="."), "pattern": Param("string", "Glob, as *.py", default="")}
-    return builtin(
-        "list_files",
-        "List files under a folder, recursively. Respects .gitignore.",
-        params,
-        run,
-        effects=paths.effects,
-        permit=partial(paths.permit, "list_files"),
-    )
+    return paths.reading_tool("list_files", "List files, recursively. Respects .gitignore.", params, run)
 
 
-def _overview(names: list[str], room: int) -> list[str]:
+def _overview(names: list[str], max_chars: int) -> list[str]:
     """The deepest listing that fits, with a count for each folder that is folded."""
 
     def to_depth(depth: int) -> list[str]:
@@ -78,22 +65,7 @@ def _overview(names: list[str], room: int) -> list[str]:
     lines = to_depth(1)
     for depth in range(2, max((name.count("/") for name in names), default=0) + 2):
         deeper = to_depth(depth)
-        if sum(map(len, deeper)) + len(deeper) > room:
+        if sum(map(len, deeper)) + len(deeper) > max_chars:
             break
         lines = deeper
     return lines
-
-
-def _matcher(pattern: str) -> Callable[[str], bool]:
-    if len(pattern) > 1000:
-        raise ToolError("The pattern is too long. Give a short glob, as *.py or src/**/test_*.py.")
-    globs = [Glob.parse(glob) for glob in islice(_expand(pattern), _MOST_GLOBS)]
-    return lambda name: any(glob.matches(name.rstrip("/")) for glob in globs)
-
-
-def _expand(pattern: str) -> Iterator[str]:
-    if not (braces := _BRACES.search(pattern)):
-        yield pattern
-        return
-    for option in braces[1].split(","):
-        yield from _expand(pattern[: braces.start()] + option + pattern[braces.end() :])

@@ -10,11 +10,12 @@ from tenuto.context.tokens import text_tokens
 from tenuto.core import images
 from tenuto.core.errors import ToolError
 from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput, runtime_of
-from tenuto.tools.builtin.declare import Param, builtin
+from tenuto.tools.builtin.declare import Param
 from tenuto.tools.builtin.paths import Paths, os_errors
 from tenuto.tools.builtin.web import documents
 from tenuto.util.tasks import in_thread
-from tenuto.workspace.files import SNIFF_BYTES, open_regular, seen, text_stream
+from tenuto.util.text import SAMPLE_BYTES, readable
+from tenuto.workspace.files import open_regular, text_stream
 
 BY_CHARACTER = 10**9
 """An offset from here up counts characters, not lines. That is how a page can start inside a long line."""
@@ -31,8 +32,8 @@ def read_file(paths: Paths) -> Tool:
         if offset < 0 or limit < 0:
             raise ToolError("`offset` and `limit` can't be negative. The first line is offset=1.")
         path, name = await paths.to_read(runtime, arguments)
-        room = max(_FOOTER_CHARS, runtime.result_chars - _FOOTER_CHARS)
-        paged = partial(page, offset=max(1, offset), limit=limit, room=room)
+        max_chars = max(_FOOTER_CHARS, runtime.result_chars - _FOOTER_CHARS)
+        paged = partial(page, offset=max(1, offset), limit=limit, max_chars=max_chars)
         with os_errors("read", name):
             found = await in_thread(_read, path, name, paged)
         if isinstance(found, ToolOutput):
@@ -44,13 +45,8 @@ def read_file(paths: Paths) -> Tool:
         "offset": Param("integer", "First line, from 1", default=1),
         "limit": Param("integer", "Number of lines", default=0),
     }
-    return builtin(
-        "read_file",
-        "Read a text file, PDF or image. A long file comes in pages.",
-        params,
-        run,
-        effects=paths.effects,
-        permit=partial(paths.permit, "read_file"),
+    return paths.reading_tool(
+        "read_file", "Read a text file, PDF or image. Long ones come in pages.", params, run
     )
 
 
@@ -59,7 +55,7 @@ def _read(path: Path, name: str, paged: "partial[str]") -> ToolOutput | bytes:
     if path.is_dir():
         raise ToolError(f"{name} is a folder. Use list_files to see what is in it.")
     with open_regular(path) as file:
-        head, size = file.read(SNIFF_BYTES), os.fstat(file.fileno()).st_size
+        head, size = file.read(SAMPLE_BYTES), os.fstat(file.fileno()).st_size
         if media_type := images.image_type(head):
             return images.image(head + file.read(images.IMAGE_BYTES), media_type, name)
         if documents.is_pdf(head):
@@ -70,21 +66,21 @@ def _read(path: Path, name: str, paged: "partial[str]") -> ToolOutput | bytes:
             return ToolOutput(paged(stream))
 
 
-def page(stream: TextIO, *, offset: int, limit: int, room: int) -> str:
+def page(stream: TextIO, *, offset: int, limit: int, max_chars: int) -> str:
     first, position, text = _seek(stream, offset)
-    text += stream.read(max(0, room + 1 - len(text)))
+    text += stream.read(max(0, max_chars + 1 - len(text)))
     if not text:
         if not position:
             return "[The file is empty.]"
         raise ToolError(f"offset={offset} is past the end of the file, whose last line is {first:,}.")
     # Dense text reaches the limit in tokens first, and the page must not be clipped.
-    most_tokens = room // _CHARS_A_TOKEN
-    while (tokens := text_tokens(text[:room])) > most_tokens:
-        room = min(room, len(text)) * most_tokens // tokens
-    end = len(text) if len(text) <= room else text.rfind("\n", 0, room) + 1 or room
+    most_tokens = max_chars // _CHARS_A_TOKEN
+    while (tokens := text_tokens(text[:max_chars])) > most_tokens:
+        max_chars = min(max_chars, len(text)) * most_tokens // tokens
+    end = len(text) if len(text) <= max_chars else text.rfind("\n", 0, max_chars) + 1 or max_chars
     if limit and len(lines := text[:end].split("\n", limit)) > limit:
         end -= len(lines[-1])
-    body = seen(text[:end])
+    body = readable(text[:end])
     if end == len(text):
         return body
     if text[end - 1] != "\n":

@@ -1,6 +1,6 @@
 """`read_saved`: paging and searching saved text, for an agent that has no file tools."""
 
-from collections.abc import Iterator
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,6 @@ from tenuto.core.errors import ToolError
 from tenuto.core.tool import HISTORY, SAVED, Tool, ToolContext, runtime_of
 from tenuto.tools.decorator import tool
 from tenuto.util.tasks import in_thread
-from tenuto.util.text import MB
 
 AROUND = 120
 """Bytes shown on each side of a match."""
@@ -49,21 +48,13 @@ def _page(path: Path, offset: int, chars: int) -> str:
 
 def _search(root: Path, text: str, offset: int, chars: int) -> str:
     lines: list[str] = []
+    pattern = re.compile(re.escape(text.encode()) + b"(?s:.{0,%d})" % AROUND, re.IGNORECASE)
     for path in sorted(root.iterdir()) if root.is_dir() else [root]:
-        for position, excerpt in _matches(path, text.encode().lower(), 0 if root.is_dir() else offset):
-            lines.append(f"{SAVED}/{path.name} offset={position}: {excerpt}")
+        data = path.read_bytes()
+        for match in pattern.finditer(data, 0 if root.is_dir() else offset):
+            excerpt = data[max(match.start() - AROUND, 0) : match.end()].decode(errors="ignore")
+            lines.append(f"{SAVED}/{path.name} offset={match.start()}: {' '.join(excerpt.split())}")
             chars -= len(lines[-1])
             if chars < 2 * AROUND + 80:
                 return "\n".join([*lines, "[There may be more. Search one file, from a later offset.]"])
     return "\n".join(lines) or "No match."
-
-
-def _matches(path: Path, needle: bytes, offset: int) -> Iterator[tuple[int, str]]:
-    with path.open("rb") as file:
-        for start in range(offset, path.stat().st_size, MB):
-            file.seek(start)
-            block = file.read(MB + len(needle) + AROUND)
-            lowered, at = block.lower(), -AROUND
-            while 0 <= (at := lowered.find(needle, at + AROUND)) < MB:
-                excerpt = block[max(at - AROUND, 0) : at + len(needle) + AROUND].decode(errors="ignore")
-                yield start + at, " ".join(excerpt.split())

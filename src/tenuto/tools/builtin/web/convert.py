@@ -5,24 +5,10 @@ import re
 import resource
 import sys
 from contextlib import suppress
-from itertools import takewhile
-from typing import Any
 from urllib.parse import urljoin
 
 _MEMORY_BYTES = 2 << 30
 _CPU_SECONDS = 120
-_CELLS, _TERMS = {"td", "th"}, {"dt", "dd"}
-_ENDS = {
-    "p": ({"p"}, {"table", "button", "li", "div"}),
-    "li": ({"li"}, {"ul", "ol", "menu"}),
-    "option": ({"option"}, {"select"}),
-    "tr": ({"tr"}, {"table"}),
-    **dict.fromkeys(_CELLS, (_CELLS, {"table"})),
-    **dict.fromkeys(_TERMS, (_TERMS, {"dl"})),
-    **dict.fromkeys(("tbody", "tfoot"), ({"thead", "tbody", "tr"}, {"table"})),
-}
-"""HTML may leave end tags out. For a start tag: the open tags that it ends, and those that it looks no
-further out than. Python's parser would nest each cell or item in the one before."""
 
 
 def pdf_text(data: bytes) -> str:
@@ -41,18 +27,10 @@ def html_text(data: bytes, url: str, charset: str) -> str:
     import bs4
     import markdownify
 
-    class Page(bs4.BeautifulSoup):
-        def handle_starttag(self, name: str, *others: Any, **named: Any) -> Any:
-            ended, bounds = _ENDS.get(name, ((), ()))
-            around = takewhile(lambda tag: tag.name not in bounds, reversed(self.tagStack)) if ended else ()
-            for tag in [tag for tag in around if tag.name in ended]:
-                self.handle_endtag(tag.name)
-            return super().handle_starttag(name, *others, **named)
-
     if not charset and not re.search(rb"(?i)<meta[^>]+charset", data[:4096]):
         with suppress(UnicodeDecodeError):
             charset = "utf-8" if data.decode() else ""
-    soup = Page(data, "html.parser", from_encoding=charset or None)
+    soup = bs4.BeautifulSoup(data, "lxml", from_encoding=charset or None)
     title = soup.title.get_text(" ", strip=True) if soup.title else ""
     for tag in soup(["script", "style", "noscript", "template", "svg", "title", "iframe"]):
         tag.extract()

@@ -2,7 +2,6 @@
 
 import socket
 import ssl
-import zlib
 from dataclasses import dataclass
 from functools import cache
 from urllib.request import getproxies, proxy_bypass
@@ -72,7 +71,7 @@ async def download(target: Target, *, private: bool) -> Page:
             return await _get(target, address, proxy)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             failure = error
-        except (httpx2.HTTPError, httpx2.InvalidURL, zlib.error) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             failure = error
             break
     raise ToolError(f"Can't fetch {target.url}: {one_line(str(failure)) or type(failure).__name__}.")
@@ -121,22 +120,12 @@ async def _get(target: Target, address: str, proxy: str | None) -> Page:
 
 
 async def _body(response: httpx2.Response) -> bytes:
-    too_large = ToolError(f"The page is larger than {MOST_BYTES // MB} MB, which is too large to fetch.")
-    length = response.headers.get("content-length", "")
-    if length.isdecimal() and int(length) > MOST_BYTES:
-        raise too_large
     body = bytearray()
-    async for chunk in response.aiter_raw():
+    async for chunk in response.aiter_bytes():  # It unpacks a piece at a time, so the limit bounds memory.
         body += chunk
         if len(body) > MOST_BYTES:
-            raise too_large
-    if response.headers.get("content-encoding", "").lower() not in ("gzip", "x-gzip", "deflate"):
-        return bytes(body)
-    # Unpacked here, with a bound, since a small download can unpack to gigabytes.
-    unpacked = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MOST_BYTES + 1)
-    if len(unpacked) > MOST_BYTES:
-        raise too_large
-    return unpacked
+            raise ToolError(f"The page is larger than {MOST_BYTES // MB} MB, which is too large to fetch.")
+    return bytes(body)
 
 
 @cache

@@ -10,8 +10,7 @@ from tenuto.core.tool import Arguments, Effects, Permission, Tool, ToolContext, 
 from tenuto.permissions.policy import Policy, host_rule
 from tenuto.tools.builtin.declare import Param, builtin
 from tenuto.tools.builtin.web import documents
-from tenuto.util.text import decode
-from tenuto.workspace.files import SNIFF_BYTES, text_encoding
+from tenuto.util.text import SAMPLE_BYTES, decode, encoding_of
 
 if TYPE_CHECKING:
     from tenuto.tools.builtin.web.download import Page, Target
@@ -81,7 +80,7 @@ async def _follow(policy: Policy, first: "Target") -> "Page":
 
 
 async def _present(page: "Page") -> ToolOutput:
-    head = page.body[:SNIFF_BYTES]
+    head = page.body[:SAMPLE_BYTES]
     looks_like_html = head.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype html", b"<html"))
     if page.status < 400 and (media_type := images.image_type(head)):
         return images.image(page.body, media_type, page.url)
@@ -89,7 +88,7 @@ async def _present(page: "Page") -> ToolOutput:
         text = await documents.pdf_text(page.body)
     elif "html" in page.media_type or (looks_like_html and not page.media_type.startswith("text/")):
         text = await documents.html_text(page.body, page.url, page.charset)
-    elif text_encoding(head):
+    elif encoding_of(head):
         text = _decode(page.body, page.charset)
     else:
         raise ToolError(f"{page.url} is not text, a PDF or an image, but {page.media_type or 'binary data'}.")
