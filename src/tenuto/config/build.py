@@ -1,7 +1,7 @@
 """From settings to an agent, for the headless commands, the terminal app and workers alike."""
 
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,14 +18,11 @@ from tenuto.permissions.policy import Policy
 from tenuto.tools.builtin.toolset import tools_for
 from tenuto.workspace.local import LocalWorkspace, open_workspace
 
-Ask = Callable[[str], Awaitable[str]]
-
 
 def build_agent(
     settings: Settings,
     *,
     approver: Approver | None = None,
-    ask: Ask | None = None,
     tools: Sequence[Tool] | None = None,
     journal: Journal | None = None,
 ) -> Agent:
@@ -37,7 +34,7 @@ def build_agent(
 
     agent = Agent(
         build_model(settings),
-        tools=build_tools(settings, ask=ask) if tools is None else tools,
+        tools=tools_for(build_workspace(settings), None) if tools is None else tools,
         budget=settings.budget,
         reasoning=settings.reasoning,
         stream=settings.stream,
@@ -89,7 +86,3 @@ def build_workspace(settings: Settings) -> LocalWorkspace:
         network=settings.network,
         writable=settings.sandbox_writable,
     )
-
-
-def build_tools(settings: Settings, *, ask: Ask | None = None) -> list[Tool]:
-    return tools_for(build_workspace(settings), ask)

@@ -11,7 +11,7 @@ from tenuto.cli.options import json_option, pass_settings
 from tenuto.config.settings import Settings
 from tenuto.journal.store import Conversation
 from tenuto.session.conversations import opened
-from tenuto.session.describe import dollars
+from tenuto.session.figures import dollars
 from tenuto.util.text import one_line
 
 _HEADINGS = ("ID", "STATUS", "UPDATED", "ITERATIONS", "COST", "PROMPT")

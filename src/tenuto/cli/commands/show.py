@@ -14,7 +14,8 @@ from tenuto.core.messages import AssistantMessage, Message, ToolResult
 from tenuto.core.state import State
 from tenuto.journal.store import Conversation
 from tenuto.session.conversations import opened, read_state, resolve
-from tenuto.session.describe import counted, dollars
+from tenuto.session.describe import counted
+from tenuto.session.figures import dollars
 from tenuto.util.text import one_line, printable
 
 _RESULT_LINES = 6

@@ -10,7 +10,8 @@ from tenuto.cli import STARTED
 from tenuto.cli.headless.stderr import Outlet
 from tenuto.core import events as ev
 from tenuto.core.result import Result
-from tenuto.session.describe import call_line, closing_line, dollars, event_line
+from tenuto.session.describe import call_line, closing_line, event_line
+from tenuto.session.figures import dollars
 from tenuto.util.secrets import without_password
 from tenuto.util.text import one_line, printable
 
