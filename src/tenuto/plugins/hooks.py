@@ -18,7 +18,6 @@ from tenuto.core.result import Result
 from tenuto.core.tool import Runtime, ToolContext, ToolOutput, runtime_of
 from tenuto.permissions.rules import wildcard_match
 from tenuto.plugins.mcp.names import real_call
-from tenuto.plugins.places import workspace_of
 from tenuto.plugins.user_code import call_back, command_fault, fault, objection
 from tenuto.util.errors import SettingsError, TenutoError
 from tenuto.util.secrets import redact, redact_json
@@ -77,7 +76,7 @@ class Hooks:
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        folder = workspace_of(wiring)
+        folder = wiring.workspace.root if wiring.workspace else None
         ctx = ToolContext(runtime.context, conversation=runtime.conversation)
         wiring.before_call += (partial(_before, hook, folder) for hook in self._before)
         wiring.after_call += (partial(_after, hook, folder) for hook in self._after)

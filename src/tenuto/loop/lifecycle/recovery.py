@@ -15,12 +15,7 @@ from tenuto.loop.lifecycle.unfinished import (
 from tenuto.loop.options import AgentOptions
 from tenuto.loop.recorder import Recorder
 from tenuto.loop.route import ModelRoute
-from tenuto.loop.runtime import AgentRuntime
 from tenuto.util.tasks import in_thread
-
-
-async def recover(agent: AgentRuntime) -> None:
-    await recover_crashed_run(agent.shared.recorder, agent.options, resuming=True)
 
 
 async def recover_crashed_run(recorder: Recorder, options: AgentOptions, *, resuming: bool) -> None:

@@ -14,7 +14,7 @@ from tenuto.core.state import State
 from tenuto.core.tool import Tool
 from tenuto.loop.compaction.window import require_fit
 from tenuto.loop.options import AgentOptions, RunRequest
-from tenuto.loop.runtime import AgentRuntime, SharedRuntime
+from tenuto.loop.runtime import AgentRuntime
 from tenuto.loop.step.reasoning import reasoning_dropped
 from tenuto.util.errors import SettingsError
 from tenuto.util.secrets import redact
@@ -25,10 +25,6 @@ _CAP_OF: dict[StopReason, tuple[str, str]] = {
     "cost_capped": ("cost_usd", "--max-cost"),
     "token_capped": ("tokens", "--max-total-tokens"),
 }
-
-
-async def open_conversation(shared: SharedRuntime) -> None:
-    await shared.recorder.open(shared.request.journal, shared.request.conversation)
 
 
 def budget_for(request: RunRequest, agent_budget: Budget | None, last: RunState) -> Budget:

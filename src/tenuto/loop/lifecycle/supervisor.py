@@ -133,7 +133,7 @@ class Supervisor:
         finally:
             shared.recorder.listeners.remove(self._early.append)
             shared.recorder.add_listeners(wiring.listeners, self._early)
-        if wiring.tools and not any(tool.name == "read_file" and tool.plugin for tool in wiring.tools):
+        if wiring.tools and not any(tool.name == "read_file" and tool.workspace for tool in wiring.tools):
             wiring.tools.append(shared.options.saved_output_tool())
         declare(agent, wiring.tools, [*wiring.instructions, *wiring.main_instructions])
 
