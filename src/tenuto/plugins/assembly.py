@@ -51,7 +51,7 @@ def assemble(
     if workspaces:
         from tenuto.plugins.project.instructions import Project
 
-        plugins.append(Project(workspaces[0].root))
+        plugins.append(Project())
     if servers:
         plugins.append(_mcp_tools(servers))
     parse_output = None
