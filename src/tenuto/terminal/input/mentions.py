@@ -10,8 +10,8 @@ from tenuto.core.images import IMAGE_BYTES, image, image_type
 from tenuto.core.messages import Image
 from tenuto.tools.builtin.web.documents import is_pdf
 from tenuto.util.errors import TenutoError
-from tenuto.util.text import clean, decode, escape_notice
-from tenuto.workspace.files import open_regular, text_encoding
+from tenuto.util.text import clean, decode, encoding_of, escape_notice
+from tenuto.workspace.files import open_regular
 
 INLINE_BYTES = 50_000
 """A larger file is only named, since the model can page through it and a prompt is never clipped."""
@@ -56,7 +56,7 @@ def _existing(word: str, workspace: Path) -> str | None:
 def _attach(found: Attachments, name: str, data: bytes) -> None:
     if media_type := image_type(data[:64]):
         found.images += image(data, media_type, name).images
-    elif len(data) > INLINE_BYTES or is_pdf(data[:64]) or not text_encoding(data[:4096]):
+    elif len(data) > INLINE_BYTES or is_pdf(data[:64]) or not encoding_of(data[:4096]):
         found.remarks.append(f"{name} is large, or not plain text. The model gets its path, to read it.")
     else:
         found.text += f'{_OPENING}{name}">\n{escape_notice(clean(decode(data)))}\n</attached-file>'
