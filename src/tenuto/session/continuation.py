@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tenuto.core.budget import Budget
 from tenuto.core.result import Result
-from tenuto.session.figures import clock, dollars, short
+from tenuto.session.figures import amount, cents, clock
 
 _CAPS = {"iteration_limited": "iterations", "cost_capped": "cost_usd", "token_capped": "tokens"}
 
@@ -16,7 +16,7 @@ def continuation(result: Result, first: Budget, budget: Budget) -> tuple[str, Bu
         step = getattr(first, field) or getattr(budget, field)
         budget = replace(budget, **{field: getattr(budget, field) + step})
         unit = field.removesuffix("s") if step == 1 else field
-        more.append(dollars(step) if field == "cost_usd" else f"{short(step)} {unit}")
+        more.append(cents(step) if field == "cost_usd" else f"{amount(step)} {unit}")
     if result.stop_reason == "duration_capped" and (seconds := budget.duration or budget.timeout):
         more.append(clock(seconds))
     if more and result.stop_reason != "interrupted":

@@ -4,7 +4,7 @@ import math
 
 
 def dollars(cost: float | None) -> str:
-    return "" if cost is None else f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+    return "" if cost is None else f"${cost:.2f}" if cost >= 0.1 else f"${cost:.4f}"
 
 
 def money(cost_usd: float | None, complete: bool = True) -> str:
@@ -26,6 +26,18 @@ def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     text = f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
     return text.removesuffix(" 0 s").removesuffix(" 0 min")
+
+
+def cents(cost: float) -> str:
+    """For a status line: whole cents, unless that would read as nothing."""
+    return f"${cost:.4f}" if 0 < cost < 0.01 else f"${cost:,.2f}"
+
+
+def amount(count: int) -> str:
+    for size, unit in ((1_000_000, "M"), (1000, "k")):
+        if count >= size:
+            return f"{count / size:.1f}".removesuffix(".0") + unit
+    return str(count)
 
 
 def clock(seconds: float) -> str:

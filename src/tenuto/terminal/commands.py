@@ -8,7 +8,7 @@ from tenuto.context.tokens import message_tokens, text_tokens
 from tenuto.core.usage import Spend
 from tenuto.journal.store import Conversation
 from tenuto.session.conversations import read_state, resolve
-from tenuto.session.figures import dollars
+from tenuto.session.figures import cents
 from tenuto.terminal.chat import Chat
 from tenuto.terminal.help import COMMANDS, KEYS
 from tenuto.terminal.input.question import YES, Choice, Question
@@ -57,7 +57,7 @@ async def show_context(chat: Chat, _: str) -> None:
 
 
 def _spend_rows(spend: Spend) -> list[tuple[str, str]]:
-    usage, cost = spend.usage, dollars(spend.cost_usd or 0.0)
+    usage, cost = spend.usage, cents(spend.cost_usd or 0.0)
     if spend.unpriced:
         cost = "unknown: the model has no price" if spend.cost_usd is None else f"{cost}, and unpriced spend"
     return [

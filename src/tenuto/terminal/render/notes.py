@@ -3,7 +3,7 @@
 from tenuto.core import events as ev
 from tenuto.core.messages import UserMessage
 from tenuto.session.describe import counted, event_line
-from tenuto.session.figures import clock, dollars
+from tenuto.session.figures import cents, clock
 from tenuto.terminal.input.mentions import as_typed
 from tenuto.terminal.render.lines import Line, paragraphs
 from tenuto.terminal.render.theme import BAD, BOLD, CAUTION, DIM, PLAIN, STRONG
@@ -52,7 +52,7 @@ def ending_lines(end: ev.RunFinished, width: int) -> list[Line]:
     if end.error:
         return paragraphs((BAD, "✗ "), BAD, end.error, width)
     facts = [STOPS[end.stop_reason], counted(end.iterations, "step"), clock(end.seconds)]
-    facts += [dollars(end.cost_usd)] if end.cost_usd else []
+    facts += [cents(end.cost_usd)] if end.cost_usd else []
     if end.stop_reason == "completed":
         return paragraphs((DIM, "  "), DIM, " · ".join(facts), width)
     return paragraphs((CAUTION, "■ "), PLAIN, " · ".join(facts), width)

@@ -1,6 +1,6 @@
 """The status line: the model, the permissions, and how much of each budget is gone."""
 
-from tenuto.session.figures import clock, dollars, short
+from tenuto.session.figures import amount, cents, clock
 from tenuto.session.meter import Meter
 from tenuto.terminal.render.lines import Line, Piece, width_of
 from tenuto.terminal.render.theme import ACCENT, BAD, CAUTION, DIM, GOOD
@@ -32,12 +32,12 @@ def _gauges(meter: Meter) -> list[Piece]:
     gauges = [(_style(fill, 1), f"context {fill:.0%}"), (_style(meter.iterations, budget.iterations), steps)]
     if spend.cost_usd is not None or budget.cost_usd:
         unknown = spend.unpriced and spend.cost_usd is None
-        cost = "$?" if unknown else dollars(spend.cost_usd or 0.0) + "+" * spend.unpriced
-        cap = f"/{dollars(budget.cost_usd)}" if budget.cost_usd else ""
+        cost = "$?" if unknown else cents(spend.cost_usd or 0.0) + "+" * spend.unpriced
+        cap = f"/{cents(budget.cost_usd)}" if budget.cost_usd else ""
         gauges.append((_style(spend.cost_usd or 0.0, budget.cost_usd), cost + cap))
     if budget.tokens or (spend.unpriced and spend.cost_usd is None):
-        used, cap = spend.usage.total_tokens, f"/{short(budget.tokens)}" if budget.tokens else ""
-        gauges.append((_style(used, budget.tokens), f"{short(used)}{cap} tokens"))
+        used, cap = spend.usage.total_tokens, f"/{amount(budget.tokens)}" if budget.tokens else ""
+        gauges.append((_style(used, budget.tokens), f"{amount(used)}{cap} tokens"))
     elapsed = meter.elapsed()
     return [*gauges, (_style(elapsed, seconds), clock(elapsed) + (f"/{clock(seconds)}" if seconds else ""))]
 
