@@ -19,23 +19,23 @@ TOO_SLOW = "The check timed out. If it needs longer, raise --tool-timeout (tool_
 
 
 class Check:
-    def __init__(self, check: str | Callable[..., Any], workspace: Path | None = None) -> None:
+    def __init__(self, check: str | Callable[..., Any], _: object = None) -> None:
         if not (callable(check) or (isinstance(check, str) and check.strip() and "\0" not in check)):
             raise SettingsError(f"The check must be a command or a function, not {check!r:.80}.")
-        self._check, self._folder = check, workspace
+        self._check = check
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        wiring.reviews.append(partial(self._review, runtime))
+        wiring.reviews.append(partial(self._review, runtime, wiring.workspace and wiring.workspace.root))
         yield
 
-    async def _review(self, runtime: Runtime, answer: str) -> str | None:
+    async def _review(self, runtime: Runtime, folder: Path | None, answer: str) -> str | None:
         check = self._check
         name = f"the check `{one_line(check, 500)}`" if isinstance(check, str) else "the check"
         try:
             if isinstance(check, str):
                 runtime.record(Progress(f"Running {name}"))
-                problem = await self._run(runtime, check, answer)
+                problem = await self._run(runtime, folder, check, answer)
             else:
                 ctx = ToolContext(runtime.context, conversation=runtime.conversation)
                 problem = objection(await call_back(check, ctx, answer, limit=runtime.tool_timeout))
@@ -45,10 +45,10 @@ class Check:
             problem = fault(error)
         return problem and FAILED.format(check=name, problem=problem)
 
-    async def _run(self, runtime: Runtime, command: str, answer: str) -> str | None:
+    async def _run(self, runtime: Runtime, folder: Path | None, command: str, answer: str) -> str | None:
         done = await run_command(
             command,
-            cwd=self._folder,
+            cwd=folder,
             timeout=runtime.tool_timeout,
             stdin=answer.encode(errors="replace"),
             runtime=runtime,

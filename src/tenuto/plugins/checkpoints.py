@@ -1,7 +1,6 @@
 """Saving the workspace around each step with effects, for `tenuto undo` and `files_changed`."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from tenuto.core.events import CheckpointSaved, FilesChanged, WarningRaised
 from tenuto.core.plugin import Wiring
 from tenuto.core.state import State
 from tenuto.core.tool import Runtime
+from tenuto.core.workspace import Workspace
 from tenuto.util.tasks import in_thread
 from tenuto.util.text import encodable
 from tenuto.workspace.checkpoints.changes import changes
@@ -22,13 +22,13 @@ from tenuto.workspace.checkpoints.snapshot import snapshot
 class Checkpoints:
     """`private` paths, such as a journal inside the workspace, are never saved or put back."""
 
-    def __init__(self, workspace: Path, private: Collection[Path] = ()) -> None:
-        self._workspace = Path(os.path.realpath(workspace))
+    def __init__(self, workspace: Workspace | Path, private: Collection[Path] = ()) -> None:
+        self._root = workspace if isinstance(workspace, Path) else workspace.root
         self._private = private
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        run = _RunCheckpoints(runtime, self._workspace, self._private)
+        run = _RunCheckpoints(runtime, self._root, self._private)
         wiring.before_effects.append(run.before_effects)
         wiring.after_effects.append(run.after_effects)
         if run.span_open:
