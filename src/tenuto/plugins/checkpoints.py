@@ -60,7 +60,7 @@ class _RunCheckpoints:
         saved = self._runtime.root.run.checkpoints.get(str(self._workspace))
         return saved is not None and saved[1].phase == "before"
 
-    async def before_effects(self, runtime: Runtime) -> None:
+    async def before_effects(self, runtime: Runtime, _: object = None) -> None:
         self._busy.add(runtime.state)
         await self.save("before")
 
