@@ -26,7 +26,9 @@ class Check:
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        wiring.reviews.append(partial(self._review, runtime, wiring.workspace and wiring.workspace.root))
+        wiring.reviews.append(
+            partial(self._review, runtime, wiring.workspace.root if wiring.workspace else None)
+        )
         yield
 
     async def _review(self, runtime: Runtime, folder: Path | None, answer: str) -> str | None:
