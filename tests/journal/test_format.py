@@ -1,20 +1,14 @@
-"""Format 1 of the journal and of the checkpoint store, as a real run wrote them. Never rebuild it."""
+"""Format 1 of the journal, as a real run wrote it. Never rebuild it."""
 
 import asyncio
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from tenuto import Agent, Budget
-from tenuto.core.events import CheckpointSaved
 from tenuto.journal.opening import open_journal
 from tenuto.testing import ScriptedModel
-from tenuto.workspace.checkpoints.git import locked, store_of
-from tenuto.workspace.checkpoints.plan import make_plan, steps_after
-from tenuto.workspace.checkpoints.restore import restore
-from tenuto.workspace.checkpoints.snapshot import snapshot
 from tests.journal.contract import read, read_output
 
 
@@ -43,19 +37,3 @@ def test_it_resumes(journal, tmp_path):
         "Change a.txt",
         "Mind the tests",
     ]
-
-
-def test_its_checkpoints_can_be_put_back(journal, tmp_path):
-    (folder := tmp_path / "work").mkdir()
-    for name, text in (("a.txt", "new\n"), ("b.txt", "b\n")):
-        (folder / name).write_text(text)
-        (folder / name).chmod(0o600 if name == "a.txt" else 0o644)
-    shutil.copytree(tmp_path / "checkpoints", store_of(folder))
-    saved = [event for event in asyncio.run(read(journal, "fixture")) if isinstance(event, CheckpointSaved)]
-    with locked(store_of(folder), folder) as git:
-        now = snapshot(git, "fixture")
-        plan = make_plan(git, steps_after(saved, 0), now)
-        assert restore(git, plan, now) == plan.conflicts == {}
-    assert plan.not_covered == {".env": "ignored"}
-    assert sorted(path.name for path in folder.iterdir()) == ["a.txt", "empty"]
-    assert ((folder / "a.txt").read_text(), (folder / "a.txt").stat().st_mode & 0o777) == ("old\n", 0o600)

@@ -30,7 +30,7 @@ class Assembly:
             return self.plugins
         from tenuto.plugins.checkpoints import Checkpoints
 
-        return [*(Checkpoints(workspace.root, private) for workspace in self.workspaces), *self.plugins]
+        return [*(Checkpoints(workspace, private) for workspace in self.workspaces), *self.plugins]
 
     async def aclose(self) -> None:
         for plugin in self.plugins:
@@ -63,7 +63,7 @@ def assemble(
     if check is not None:
         from tenuto.plugins.check import Check
 
-        plugins.append(Check(check, workspaces[0].root if workspaces else None))
+        plugins.append(Check(check))
     return Assembly(plugins, workspaces, parse_output, from_tools)
 
 
