@@ -19,7 +19,6 @@ from tenuto.core.errors import ToolError
 from tenuto.util.text import MB, SAMPLE_BYTES, WINDOWS_1252, encoding_of, readable
 
 EDITABLE_BYTES = 32 * MB
-text_encoding = encoding_of
 _TO_BYTES = {ord(char): code for code, char in WINDOWS_1252.items() if char != "\ufffd"}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")

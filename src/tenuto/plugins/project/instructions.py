@@ -26,9 +26,6 @@ HEADING = "The project's instructions, from {path}. Follow them. A later file wi
 
 
 class Project:
-    def __init__(self, _folder: object = None) -> None:
-        pass
-
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
         max_chars = min(MOST_CHARS, int(runtime.info.context_window * CHARS_A_WINDOW_TOKEN))
