@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from tenuto.core.events import WarningRaised
@@ -67,22 +66,14 @@ def tools_for(workspace: LocalWorkspace, ask_user: Asker | None = None) -> list[
 
 @dataclass(frozen=True, slots=True, eq=False)
 class WorkspacePlugin:
-    local: LocalWorkspace
+    workspace: LocalWorkspace
     ask_user: Asker | None
-
-    @property
-    def workspace(self) -> Path:
-        return self.local.root
-
-    @property
-    def policy(self) -> Policy:
-        return self.local.policy
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        workspace = self.local.in_run(wiring.workspace)
+        workspace = self.workspace.in_run(wiring.workspace)
         wiring.workspace = wiring.workspace or workspace
-        if workspace is not self.local:
+        if workspace is not self.workspace:
             wiring.tools[:] = self._moved(wiring.tools, workspace)
         if runtime.info.lean:
             wiring.tools[:] = self._lean(wiring.tools)
@@ -90,11 +81,11 @@ class WorkspacePlugin:
         if text not in wiring.instructions:
             wiring.instructions.insert(0, text)
         self._apply_rules(wiring)
-        for rule in self.policy.misspelt({tool.name for tool in wiring.tools}):
+        for rule in self.workspace.policy.misspelt({tool.name for tool in wiring.tools}):
             names = ", ".join(tool.name for tool in wiring.tools)
             runtime.record(WarningRaised(f"The rule {rule} names no tool. The tools are {names}."))
         async with workspace.processes(runtime) as jobs:
-            if self.policy.may_run("shell") and "shell" in self._own(wiring.tools):
+            if self.workspace.policy.may_run("shell") and "shell" in self._own(wiring.tools):
                 await jobs.sandboxed(runtime)
             yield
 
@@ -110,11 +101,11 @@ class WorkspacePlugin:
         """Rules name other tools too. The built-in tools of another workspace keep their own."""
         built_in = {tool.name for tool in wiring.tools if tool.workspace}
         wiring.tools[:] = [
-            tool if tool.name in built_in else self.policy.govern(tool) for tool in wiring.tools
+            tool if tool.name in built_in else self.workspace.policy.govern(tool) for tool in wiring.tools
         ]
 
         async def refuse_undeclared(_: ToolContext[Any], call: ToolCall) -> str | None:
-            verdict = self.policy.judge(call.name)
+            verdict = self.workspace.policy.judge(call.name)
             return verdict.reason if verdict.decision == "deny" and call.name not in built_in else None
 
         wiring.before_call.append(refuse_undeclared)
@@ -126,7 +117,7 @@ class WorkspacePlugin:
         kept = []
         for tool in tools:
             short = prompt.lean(tool) if tool.plugin is self else tool
-            usable = tool.plugin is not self or "ask_user" in own or self.policy.may_run(tool.name)
+            usable = tool.plugin is not self or "ask_user" in own or self.workspace.policy.may_run(tool.name)
             if picked or (short and usable):
                 kept.append(short or tool)
         return kept
