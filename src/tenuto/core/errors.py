@@ -34,6 +34,13 @@ class ModelError(TenutoError):
         retry_after: float | None = None,
         window: int | None = None,
         billed: bool = False,
+        max_output: int | None = None,
+        token_limit: int | None = None,
+        no_credit: bool = False,
+        use_fallback: bool = False,
+        unknown: bool = False,
+        bad_call: bool = False,
+        changed: bool = False,
     ) -> None:
         super().__init__(message)
         self.kind = kind
@@ -43,3 +50,17 @@ class ModelError(TenutoError):
         """The window that an overflow error named."""
         self.billed = billed
         """The provider had begun to answer, so the attempt is charged by estimate."""
+        self.max_output = max_output
+        """The largest output cap that the provider says it would take."""
+        self.token_limit = token_limit
+        """The most that one request's input and output cap may add up to, under a rate limit."""
+        self.no_credit = no_credit
+        """The account's credit or quota is spent."""
+        self.use_fallback = use_fallback or no_credit
+        """Permanent for this model, but another may serve."""
+        self.unknown = unknown
+        """Taken as passing only because nothing says otherwise. If it repeats unchanged, it is not."""
+        self.bad_call = bad_call
+        """The server couldn't parse the call that the model wrote."""
+        self.changed = changed
+        """The adapter has changed the request to meet this refusal, so it can be sent again at once."""

@@ -1,5 +1,8 @@
 """What the loop asks of a model."""
 
+import json
+import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, get_args
@@ -9,7 +12,8 @@ from msgspec import Struct
 from tenuto.core.limits import DEFAULT_WINDOW
 from tenuto.core.messages import AssistantMessage, Message
 from tenuto.core.usage import Prices, Usage
-from tenuto.util.validate import require_choice
+from tenuto.util.errors import SettingsError
+from tenuto.util.validate import require_choice, require_type
 
 Finish = Literal["stop", "length", "refusal"]
 DeltaKind = Literal["text", "reasoning", "call", "ping"]
@@ -24,19 +28,76 @@ class ToolDefinition(Struct, frozen=True):
     parameters: dict[str, Any]
 
 
+@dataclass(frozen=True, slots=True)
+class ModelSettings:
+    """How the model samples its replies. A setting that the provider doesn't take gives a warning."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    stop: Sequence[str] | None = None
+    """Texts that end a reply."""
+    parallel_tool_calls: bool | None = None
+    """False asks for at most one call in a reply."""
+    extra_body: Mapping[str, Any] | None = None
+    """Merged into each request's body. It can't replace the messages, the tools or the output cap."""
+    extra_headers: Mapping[str, str] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        for name, most, allowed in (("temperature", math.inf, "0 or more"), ("top_p", 1, "from 0 to 1")):
+            value = getattr(self, name)
+            is_number = isinstance(value, int | float) and not isinstance(value, bool)
+            if value is not None and not (is_number and math.isfinite(value) and 0 <= value <= most):
+                raise SettingsError(f"{name} must be a number, {allowed}, not {value!r:.80}.")
+        if self.seed is not None and (type(self.seed) is not int or abs(self.seed) >= 2**63):
+            raise SettingsError(f"seed must be a whole number that fits 64 bits, not {self.seed!r:.80}.")
+        require_type("parallel_tool_calls", self.parallel_tool_calls, bool)
+        if self.stop is not None:
+            stop = [self.stop] if isinstance(self.stop, str) else self.stop
+            if not isinstance(stop, Sequence) or not all(isinstance(text, str) and text for text in stop):
+                raise SettingsError(f"stop must be a list of texts, none empty, not {self.stop!r:.80}.")
+            object.__setattr__(self, "stop", tuple(stop))
+        require_type("extra_body", self.extra_body, Mapping)
+        require_type("extra_headers", self.extra_headers, Mapping)
+        if self.extra_body is not None:
+            try:
+                text = json.dumps(dict(self.extra_body), allow_nan=False, ensure_ascii=False).encode()
+            except (TypeError, ValueError, RecursionError) as error:
+                raise SettingsError(f"extra_body must hold only JSON values: {error}.") from None
+            object.__setattr__(self, "extra_body", json.loads(text))
+        for name, value in (self.extra_headers or {}).items():
+            require_header("extra_headers", name, value)
+
+
+def require_header(source: str, name: object, value: object) -> None:
+    """The message leaves the value out, since it is often a key."""
+    if not isinstance(name, str) or not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        raise SettingsError(f"{source} has {name!r:.40}, which is not a valid name for a header.")
+    if not isinstance(value, str) or not (value.isascii() and value.isprintable()):
+        raise SettingsError(f"The header {name} in {source} must be one line of ASCII text.")
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelInfo:
     context_window: int = DEFAULT_WINDOW
     """The window that the server really honours."""
     max_output_tokens: int = 16_000
     """The output cap to ask for. The loop lowers it to a quarter of the window, and to fit a budget."""
+    output_limit: int | None = None
+    """How far the output cap may be raised: the model's maximum, or the cap that the user set."""
     prices: Prices | None = None
+    image_tokens: Callable[[int, int], int] | None = None
+    """What an image of this width and height counts as."""
+    search_fee_usd: float = 0.0
+    """What to set aside for the searches of one request, the tokens of their results included."""
+    is_openai: bool = False
+    """One of OpenAI's models that are trained to edit files with patches, on any provider."""
     binds_reasoning: bool = False
     """Stored reasoning is refused once anything before it changes, so the server masks old results."""
     lean: bool = False
     """A small, slow model, which does better with fewer tools."""
     endpoint: str = ""
-    """Runs on one endpoint share their backoff."""
+    """Runs on one endpoint share their backoff. It differs for each key, without holding the key."""
     first_event_timeout: float = 120.0
     gap_timeout: float = 60.0
     """Seconds of silence that count as a fault. Both double with each silent attempt."""
@@ -65,6 +126,11 @@ class Request:
     """Stable for one history, so it can serve as a cache key."""
     memo: dict[Any, Any] = field(default_factory=dict)
     """For the adapter's encoded messages. The same dict returns while the history only grows at its end."""
+    settings: ModelSettings | None = None
+    web_search: bool = False
+    """Offer the provider's own web search."""
+    output_schema: Mapping[str, Any] | None = None
+    """The JSON Schema of the final answer, for providers that can hold a reply to it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +144,16 @@ class Reply:
     """The provider's own bill, which is used in place of the prices."""
     cleared_tokens: int = 0
     """How much the server masked from this request."""
+    refusal: str = ""
+    """The provider's reason, if `finish` is `refusal`."""
+    paused: bool = False
+    """The provider broke off its searches. It goes on when this reply is the last message of a request."""
+    searches: int = 0
+    """With any, the input count adds up the server's own rounds, and is not the size of the history."""
+    fee_usd: float = 0.0
+    """What the searches cost, on top of the tokens."""
+    warnings: tuple[str, ...] = ()
+    """What the adapter left out of the request or changed. The user is told each once in a run."""
 
     def __post_init__(self) -> None:
         # A journal that held any other value couldn't be read back.
