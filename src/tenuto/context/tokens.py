@@ -7,7 +7,8 @@ from math import ceil
 from msgspec.json import encode
 
 from tenuto.core.events import RequestStarted, SetupChanged
-from tenuto.core.messages import AssistantMessage, Message, Notice, ToolResult, UserMessage
+from tenuto.core.messages import AssistantMessage, Image, Message, Notice, ToolResult, UserMessage
+from tenuto.core.model import ModelInfo
 from tenuto.core.state import State
 from tenuto.core.usage import Usage
 from tenuto.util.text import as_notice
@@ -65,9 +66,11 @@ def is_pinned(message: Message, summary: str) -> bool:
 class TokenMeter:
     """The size of one agent's history. It measures each message once."""
 
-    def __init__(self, state: State, model: Callable[[], str]) -> None:
+    def __init__(
+        self, state: State, model: Callable[[], str], info: Callable[[], ModelInfo] = ModelInfo
+    ) -> None:
         """`model` names the model that will be asked. Counts by other models are ignored."""
-        self._state, self.model = state, model
+        self._state, self.model, self._info = state, model, info
         self._ratio = 1.0
         """The provider's count over our guess. Never below 1, since new text may be unlike the old."""
         self._setup: SetupChanged | None = None
@@ -130,6 +133,9 @@ class TokenMeter:
     def span(self, start: int, end: int | None = None) -> int:
         self._update()
         return self.scaled(self._ends[-1 if end is None else end] - self._ends[start])
+
+    def image_tokens(self, image: Image) -> int:
+        return IMAGE_TOKENS
 
     def scaled(self, guess: int) -> int:
         return ceil(guess * self._ratio)

@@ -34,6 +34,12 @@ class Spend:
     usage: Usage = field(default_factory=Usage)
     cost_usd: float | None = None
     unpriced: bool = False
+    """Part of the cost is unknown: a model has no price, or its server reported no usage."""
+    unmeasured_cuts: int = 0
+    """Attempts that were cut before any reply had shown how much output one takes."""
+    uncharged_output: int = 0
+    """Output that cut attempts were probably billed, and that `usage` lacks. The caps count it."""
+    _last_output: int | None = None
 
     def add(self, usage: Usage, cost_usd: float | None) -> None:
         self.usage += usage
@@ -41,6 +47,19 @@ class Spend:
             self.cost_usd = (self.cost_usd or 0.0) + cost_usd
         elif usage.total_tokens:
             self.unpriced = True
+
+    def add_reply(self, usage: Usage, cost_usd: float | None, estimated: bool) -> None:
+        self.add(usage, cost_usd)
+        self.unpriced |= estimated and bool(cost_usd)
+        self.uncharged_output += self.unmeasured_cuts * usage.output_tokens
+        self.unmeasured_cuts, self._last_output = 0, usage.output_tokens
+
+    def add_failure(self, usage: Usage, cost_usd: float | None, estimated: bool) -> None:
+        self.add(usage, cost_usd)
+        if estimated and self._last_output is None:
+            self.unmeasured_cuts += 1
+        elif estimated and self._last_output and not usage.output_tokens:  # A crash cut it.
+            self.uncharged_output += self._last_output
 
     @property
     def cache_hit_rate(self) -> float | None:
