@@ -15,7 +15,7 @@ from tenuto.core.usage import Prices, Usage
 from tenuto.util.errors import SettingsError
 from tenuto.util.validate import require_choice, require_type
 
-Finish = Literal["stop", "length", "refusal"]
+Finish = Literal["stop", "length", "refusal", "paused"]
 DeltaKind = Literal["text", "reasoning", "call", "ping"]
 OnDelta = Callable[[DeltaKind, str], None]
 
@@ -94,6 +94,8 @@ class ModelInfo:
     """One of OpenAI's models that are trained to edit files with patches, on any provider."""
     binds_reasoning: bool = False
     """Stored reasoning is refused once anything before it changes, so the server masks old results."""
+    tool_choice_voids_cache: bool = False
+    """Forbidding calls makes the provider read the whole history again at the full price."""
     lean: bool = False
     """A small, slow model, which does better with fewer tools."""
     endpoint: str = ""
@@ -118,6 +120,8 @@ class Request:
     """The notice that came just before the reply at each index, for providers that bind reasoning."""
     text_only: bool = False
     """Keep the tools declared, and forbid calls."""
+    keep_cache: bool = False
+    """With `text_only`, leave it to the prompt to forbid calls, so that the cache still serves."""
     reasoning: str | None = None
     """The reasoning effort."""
     clear_results: bool = False
@@ -139,15 +143,14 @@ class Reply:
     usage: Usage | None = None
     """`None` if the provider gave no count. The loop then charges its estimate."""
     finish: Finish = "stop"
-    """`length` if the output cap cut it off. A reply with calls also ends with `stop`."""
+    """`length` if the output cap cut it off. A reply with calls also ends with `stop`.
+    `paused` if the provider broke off its searches: it goes on when this reply ends the next request."""
     cost_usd: float | None = None
     """The provider's own bill, which is used in place of the prices."""
     cleared_tokens: int = 0
     """How much the server masked from this request."""
     refusal: str = ""
     """The provider's reason, if `finish` is `refusal`."""
-    paused: bool = False
-    """The provider broke off its searches. It goes on when this reply is the last message of a request."""
     searches: int = 0
     """With any, the input count adds up the server's own rounds, and is not the size of the history."""
     fee_usd: float = 0.0

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from tenuto.core.model import ModelSettings
 from tenuto.util import secrets
 from tenuto.util.errors import SettingsError
 
@@ -22,6 +23,8 @@ class ModelConfig:
     cache_read_price: float | None = None
     cache_write_price: float | None = None
     """Prices are US dollars for a million tokens."""
+    settings: ModelSettings | None = None
+    for_command: bool = False
 
     def __post_init__(self) -> None:
         secrets.remember(self.api_key)

@@ -87,7 +87,7 @@ class _Checks:
             else:
                 yield Finding("model", "ok", self.model.name)
                 yield Finding("key", "ok", _key_source(self.model))
-                yield Finding("endpoint", "ok", info.endpoint)
+                yield Finding("endpoint", "ok", info.endpoint.partition("#")[0])
             yield _window(info)
             yield _price(self.model, info, reply)
             if reply:
@@ -104,7 +104,7 @@ class _Checks:
                 return await self.model.complete(request)
         except TimeoutError:
             raise ModelError(
-                f"{info.endpoint} gave no reply in {seconds:g} s. Check its server's log."
+                f"{self.model.name} gave no reply in {seconds:g} s. Check its server's log."
             ) from None
 
     async def _round_trip(self, request: Request, reply: Reply, info: ModelInfo) -> Finding:

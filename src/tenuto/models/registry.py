@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tenuto.core.model import Model
+from tenuto.core.model import Model, ModelSettings
+from tenuto.core.usage import Prices
+from tenuto.models.catalog import look_up
 from tenuto.models.config import ModelConfig, is_loopback
 from tenuto.models.providers import PROVIDERS, Provider
 from tenuto.util.errors import SettingsError
@@ -38,8 +40,11 @@ def make_model(
     output_price: float | None = None,
     cache_read_price: float | None = None,
     cache_write_price: float | None = None,
+    settings: ModelSettings | None = None,
+    for_command: bool = False,
 ) -> Model:
-    settings = ModelConfig(
+    """With `for_command`, messages name flags and config keys in place of `Agent`'s arguments."""
+    config = ModelConfig(
         base_url=base_url,
         api_key=(api_key or "").strip() or None,
         client=client,
@@ -49,18 +54,39 @@ def make_model(
         output_price=output_price,
         cache_read_price=cache_read_price,
         cache_write_price=cache_write_price,
+        settings=settings,
+        for_command=for_command,
     )
     name = name.strip()
     if name.partition(":")[0] == "local":
         from tenuto.models.local.model import LocalModel
 
-        return LocalModel(name, settings)
+        return LocalModel(name, config)
     provider, model = _split(name)
     if client is None:
-        settings = _with_environment(provider, settings, os.environ)
+        config = _with_environment(provider, config, os.environ)
     adapter = pkgutil.resolve_name(_ADAPTERS[provider.api])
-    made: Model = adapter(provider, model, settings)
+    made: Model = adapter(provider, model, config)
     return made
+
+
+def known_prices(name: str, base_url: str | None) -> Prices | None:
+    """The catalog's prices for a model. It needs no key, and gives `None` for a name that is wrong."""
+    try:
+        provider, model = _split(name.strip())
+        url = base_url or os.environ.get(provider.url_variable or "", "").strip() or provider.base_url
+        return look_up(provider, model, url, ModelConfig()).prices
+    except ValueError:
+        return None
+
+
+def require_web_search(model: Model) -> None:
+    """Refuse a model that can't search. A `Model` of the user's own decides for itself."""
+    if not getattr(model, "can_search", True):
+        raise SettingsError(
+            f"{model.name} has no web search of its own. Only anthropic, openai and gemini (from Gemini 3) "
+            "have one. For other models, add an MCP server that searches."
+        )
 
 
 def default_model(environ: Mapping[str, str]) -> str:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -48,6 +50,7 @@ class Adapter(ABC):
 
     builder: type[ReplyBuilder]
     binds_reasoning = False
+    can_search = False
     streams_json_lines = False
 
     def __init__(self, provider: Provider, model: str, settings: ModelConfig) -> None:
@@ -139,6 +142,7 @@ class Adapter(ABC):
             f"The context window of {self.name} is unknown, so {DEFAULT_WINDOW:,} tokens are assumed. "
             "Set it with --context-window."
         )
+        account = hashlib.sha256(str(settings.api_key or id(settings.client)).encode()).hexdigest()[:8]
         usual_cap = provider.max_output_tokens
         return ModelInfo(
             context_window=window or DEFAULT_WINDOW,
@@ -146,7 +150,8 @@ class Adapter(ABC):
             or min(served.max_output_tokens or usual_cap, usual_cap),
             prices=prices,
             binds_reasoning=self.binds_reasoning,
-            endpoint=shown_url(self.url),
+            endpoint=f"{shown_url(self.url)}#{account}",
+            is_openai=bool(re.search(r"(?:^|[/.])(?:gpt-(?:[5-9]|4\.1)|codex|o[34]\b)", self.model)),
             first_event_timeout=provider.first_event_timeout,
             gap_timeout=provider.gap_timeout,
             warnings=() if window else (unknown,),

@@ -25,6 +25,8 @@ _NO_IMAGES = "\n[An image was attached here, but this model can't see images.]"
 
 
 class LocalModel:
+    can_search = False
+
     def __init__(self, name: str, settings: ModelConfig) -> None:
         if not all(map(find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
             raise missing_extra("local")
