@@ -6,6 +6,8 @@ from typing import Literal, Protocol
 
 from tenuto.core.events import Event
 
+MailKind = Literal["steer", "stop", "answer"]
+
 
 @dataclass(frozen=True, slots=True)
 class Mail:
@@ -13,7 +15,7 @@ class Mail:
 
     id: int
     """Rises within a conversation, and is never reused."""
-    kind: Literal["steer", "stop"]
+    kind: MailKind
     text: str = ""
 
 

@@ -12,6 +12,14 @@ class Image(Struct, frozen=True):
     media_type: str = "image/png"
 
 
+class File(Struct, frozen=True):
+    """A document in a prompt: a PDF, or text."""
+
+    data: bytes
+    media_type: str
+    name: str = ""
+
+
 class Artifact(Struct, frozen=True):
     """A file that the model generated."""
 
@@ -49,6 +57,7 @@ class UserMessage(_Message, frozen=True, tag="user"):
     """What the user said: a prompt, or steering."""
 
     images: tuple[Image, ...] = ()
+    files: tuple[File, ...] = ()
 
 
 class AssistantMessage(_Message, frozen=True, tag="assistant"):

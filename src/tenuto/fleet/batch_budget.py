@@ -7,6 +7,7 @@ that. The holds never add up to more than the cap, and what a run didn't spend c
 import asyncio
 import random
 from collections.abc import Iterable
+from typing import Any
 
 from tenuto.context.tokens import text_tokens
 from tenuto.core.events import RequestStarted
@@ -41,7 +42,7 @@ _HOLD = f"""
 class BatchFunds:
     def __init__(self, writer: PostgresWriter, unrecorded: float) -> None:
         self._writer, self._unrecorded = writer, unrecorded
-        self.allowance = 0.0
+        self.allowance, self.limit, self.name = 0.0, float("inf"), "its batch's cost cap"
 
     async def enter(self, total: float) -> bool:
         """Take a first hold. False if the batch's other runs leave no room for now."""
@@ -52,7 +53,8 @@ class BatchFunds:
             await asyncio.sleep(random.uniform(0.05, 0.3))
         return True
 
-    async def ask(self, total: float) -> None:
+    async def ask(self, *amounts: Any, **named: Any) -> None:
+        total = max(amounts)
         if total > self.allowance:
             await self._hold(total * HEADROOM)
 

@@ -30,6 +30,12 @@ class MemoryJournal:
         for chunk in self.outputs.get((conversation, name), ()):
             yield chunk
 
+    async def prune(self, conversations: Iterable[str]) -> list[str]:
+        gone = [name for name in conversations if name in self.events and name not in self.writers]
+        self.events = {name: events for name, events in self.events.items() if name not in gone}
+        self.outputs = {key: chunks for key, chunks in self.outputs.items() if key[0] not in gone}
+        return gone
+
     async def aclose(self) -> None:
         """There is nothing to close."""
 

@@ -1,19 +1,19 @@
 """A journal that outlives its process, with what the commands need of it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import json
 
 from tenuto.core import events as ev
 from tenuto.core.errors import ConversationBusy, JournalError
-from tenuto.core.journal import Journal
+from tenuto.core.journal import Journal, MailKind
 from tenuto.core.result import StopReason
 from tenuto.util.text import one_line
 
 PART_BYTES = 256 * 1024
-Status = Literal["live", "crashed", "finished"]
+Status = Literal["live", "crashed", "waiting", "finished"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +40,21 @@ class Conversation(Summary):
     events: int
 
 
+@runtime_checkable
 class Store(Journal, Protocol):
+    def read(self, conversation: str, after: int = 0) -> AsyncIterator[Sequence[ev.Event]]:
+        """Its events with a higher `seq` than `after`."""
+
+    async def is_live(self, conversation: str) -> bool:
+        """Whether it has a writer, or is queued for a fleet's worker."""
+
     async def conversations(self, limit: int | None = None) -> list[Conversation]:
         """The most recently updated first."""
 
     async def find(self, conversation: str) -> Conversation | None:
         """The conversation with exactly this id."""
 
-    async def send(self, conversation: str, kind: Literal["steer", "stop"], text: str = "") -> bool:
+    async def send(self, conversation: str, kind: MailKind, text: str = "") -> bool:
         """Give mail to a live run. `False`, with nothing stored, if the conversation has no writer."""
 
     async def prune(self, conversations: Iterable[str]) -> list[str]:

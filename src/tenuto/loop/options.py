@@ -1,15 +1,15 @@
 """What an Agent hands to each of its runs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tenuto.context.settings import Compaction
 from tenuto.core.budget import Budget
 from tenuto.core.guard import Guard
 from tenuto.core.journal import Journal
-from tenuto.core.messages import Image
-from tenuto.core.model import Model
+from tenuto.core.messages import File, Image, Message
+from tenuto.core.model import Model, ModelSettings
 from tenuto.core.plugin import Plugin
 from tenuto.core.tool import Approver, Tool
 from tenuto.guards.stall import StallGuard
@@ -21,6 +21,7 @@ from tenuto.loop.step.timeouts import Delivery
 class AgentOptions:
     """The same for every run of one Agent."""
 
+    name: str = ""
     model: Model
     fallback_model: Model | None
     subagent_model: Model | None
@@ -31,8 +32,12 @@ class AgentOptions:
     """Makes the reader of saved output, for an agent with no file tools."""
     budget: Budget | None
     reasoning: str | None
+    settings: ModelSettings | None = None
+    web_search: bool = False
     delivery: Delivery
     approver: Approver | None
+    park: bool = False
+    """A provider's long wait ends the run as `waiting`, and not as `failed`."""
     tool_timeout: float
     guards: Sequence[Guard]
     stall: StallGuard | None
@@ -54,7 +59,14 @@ class RunRequest:
     conversation: str
     journal: Journal
     plugins: Sequence[Plugin] = ()
+    kept: bool = True
+    """False if the journal goes with the run, so that nobody could resume it."""
     images: Sequence[Image] = ()
+    files: Sequence[File] = ()
+    history: Sequence[Message] = ()
+    """Valid messages that a new conversation starts from."""
+    answers: Mapping[str, Any] = field(default_factory=dict)
+    """For a waiting run, by call id."""
     budget: Budget | None = None
     context: Any = None
     elapsed: float = 0.0

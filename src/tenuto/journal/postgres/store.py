@@ -1,10 +1,11 @@
 """Opening, reading, listing and pruning the conversations in PostgreSQL."""
 
 from collections.abc import AsyncIterator, Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from tenuto.core.errors import JournalError
 from tenuto.core.events import Event, decode_event
+from tenuto.core.journal import MailKind
 from tenuto.journal.postgres.listener import Listener
 from tenuto.journal.postgres.server import Rows, Server, new_key
 from tenuto.journal.postgres.writer import PostgresWriter
@@ -34,6 +35,7 @@ _IN_USE = """(
     tenuto.is_live(c.owner, c.claimed)
     OR EXISTS (SELECT FROM tenuto.submissions WHERE conversation = c.id AND result IS NULL)
 )"""
+_IS_LIVE = f"SELECT 1 FROM tenuto.conversations AS c WHERE name = %(name)s AND {_IN_USE}"
 # The row's lock makes mail commit in the order of its ids.
 _SEND = f"""
     WITH live AS (
@@ -67,8 +69,8 @@ class PostgresJournal:
         await writer.claim(rank)
         return writer
 
-    async def read(self, conversation: str) -> AsyncIterator[Sequence[Event]]:
-        after, more = 0, True
+    async def read(self, conversation: str, after: int = 0) -> AsyncIterator[Sequence[Event]]:
+        more = True
         while more and (rows := await self._query(_EVENTS, name=encodable(conversation), after=after)):
             page = [decode_event(body) for (body,) in rows]
             after, more = after + len(page), len(page) == PAGE
@@ -84,6 +86,9 @@ class PostgresJournal:
                     raise self._damaged("Part of a saved output", conversation)
                 yield rows[0][0]
 
+    async def is_live(self, conversation: str) -> bool:
+        return bool(await self._query(_IS_LIVE, name=encodable(conversation)))
+
     async def conversations(self, limit: int | None = None) -> list[Conversation]:
         rows = await self._query(f"{_LIST} ORDER BY updated DESC, id DESC LIMIT %(limit)s", limit=limit)
         return [conversation_of(*row) for row in rows]
@@ -92,7 +97,7 @@ class PostgresJournal:
         rows = await self._query(f"{_LIST} AND name = %(name)s", name=encodable(conversation))
         return conversation_of(*rows[0]) if rows else None
 
-    async def send(self, conversation: str, kind: Literal["steer", "stop"], text: str = "") -> bool:
+    async def send(self, conversation: str, kind: MailKind, text: str = "") -> bool:
         mail = {"nonce": new_key(), "kind": kind, "text": redact(encodable(text))}
         return bool(await self._query(_SEND, name=encodable(conversation), **mail))
 

@@ -67,3 +67,10 @@ def conversations(path: Path, only: str | None, limit: int | None) -> list[Conve
             conversation_of(name.decode("utf-8", "surrogatepass"), heading, time, seq, is_alive(owner))
             for name, owner, heading, time, seq in (db.execute(query, values) if db else ())
         ]
+
+
+def is_live(path: Path, conversation: str) -> bool:
+    query = "SELECT owner FROM conversations WHERE name = ?"
+    with reading(path) as db:
+        row = db.execute(query, (as_key(conversation),)).fetchone() if db else None
+        return row is not None and locks.is_alive(beside(path, "owners"), row[0])

@@ -7,10 +7,9 @@ from contextlib import asynccontextmanager, closing
 from functools import cached_property, partial
 from pathlib import Path
 from sqlite3 import Connection as Db
-from typing import Literal
 
 from tenuto.core.events import Event
-from tenuto.core.journal import JournalWriter
+from tenuto.core.journal import JournalWriter, MailKind
 from tenuto.journal.sqlite import queries, schema
 from tenuto.journal.sqlite.group_commit import SharedCall
 from tenuto.journal.sqlite.schema import as_key
@@ -52,11 +51,11 @@ class SqliteJournal:
             self._count(1)
             return writer
 
-    async def read(self, conversation: str) -> AsyncIterator[Sequence[Event]]:
+    async def read(self, conversation: str, after: int = 0) -> AsyncIterator[Sequence[Event]]:
         shared = self._shared
         if shared and (writer := shared.writers.get(conversation)) and not writer.last:
             return
-        after, more = 0, True
+        more = True
         while more:
             page, more = await in_thread(queries.events, self.path, conversation, after)
             if page:
@@ -68,13 +67,16 @@ class SqliteJournal:
         for part in range(parts):
             yield await in_thread(queries.output_part, self.path, output, part)
 
+    async def is_live(self, conversation: str) -> bool:
+        return await in_thread(queries.is_live, self.path, conversation)
+
     async def conversations(self, limit: int | None = None) -> list[Conversation]:
         return await in_thread(queries.conversations, self.path, None, limit)
 
     async def find(self, conversation: str) -> Conversation | None:
         return next(iter(await in_thread(queries.conversations, self.path, conversation, 1)), None)
 
-    async def send(self, conversation: str, kind: Literal["steer", "stop"], text: str = "") -> bool:
+    async def send(self, conversation: str, kind: MailKind, text: str = "") -> bool:
         def post(db: Db) -> int | None:
             key, owner = _row(db, conversation)
             if not shared.is_live(key, owner):
