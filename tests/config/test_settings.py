@@ -7,7 +7,7 @@ import pytest
 from tenuto.config.load import load_settings
 from tenuto.config.settings import SPECS
 from tenuto.config.stored import metadata
-from tenuto.config.user import save_model
+from tenuto.config.user import Grants, digest, save_model, write_grants
 from tenuto.config.values import duration
 from tenuto.util.errors import SettingsError
 from tests.support.shared import ROOT
@@ -47,7 +47,8 @@ def test_anything_else_is_no_duration(text):
 
 def test_flags_beat_variables_which_beat_the_workspace_which_beats_the_user(config, workspace, monkeypatch):
     config.write_text("max_iterations = 1\nmax_cost = 1\nmax_total_tokens = 1\ntimeout = 1")
-    (workspace / "tenuto.toml").write_text("max_iterations = 2\nmax_cost = 2\nmax_total_tokens = 2")
+    (workspace / "tenuto.toml").write_text(theirs := "max_iterations = 2\nmax_cost = 2\nmax_total_tokens = 2")
+    write_grants(workspace, Grants({"tenuto.toml": digest(theirs)}))
     monkeypatch.setenv("TENUTO_MAX_ITERATIONS", "3")
     monkeypatch.setenv("TENUTO_MAX_COST", "3")
     budget = load_settings({"max_iterations": "4"}).budget

@@ -48,6 +48,66 @@ def test_an_untrusted_file_may_price_a_model_but_not_move_it(workspace):
     assert "base_url" in settings.warnings[0]
 
 
+LIMITS = ["max_iterations", "max_cost", "max_total_tokens", "max_duration", "timeout"]
+CLAUDE = "anthropic:claude-sonnet-4-5"
+
+
+@pytest.mark.parametrize(
+    ("key", "looser"),
+    [
+        *((key, '"none"') for key in LIMITS),
+        *((key, 101) for key in [*LIMITS, "tool_timeout", "max_subagents"]),
+    ],
+)
+def test_an_untrusted_file_may_tighten_the_users_limit_but_not_loosen_it(
+    workspace, isolated_home, key, looser
+):
+    (isolated_home / "config.toml").write_text(f"{key} = 100")
+    (workspace / "tenuto.toml").write_text(f"{key} = {looser}")
+    settings = load_settings({})
+    assert getattr(settings, key) == 100
+    assert key in settings.warnings[0]
+    (workspace / "tenuto.toml").write_text(f"{key} = 99")
+    settings = load_settings({})
+    assert (getattr(settings, key), settings.warnings) == (99, ())
+
+
+def test_an_untrusted_file_may_set_a_limit_that_the_user_did_not(workspace):
+    (workspace / "tenuto.toml").write_text("max_iterations = 300\ntool_timeout = 600")
+    settings = load_settings({})
+    assert (settings.max_iterations, settings.tool_timeout, settings.warnings) == (300, 600, ())
+
+
+@pytest.mark.parametrize("key", ["input_price", "output_price", "cache_read_price", "cache_write_price"])
+@pytest.mark.parametrize("model", [CLAUDE, "openai-chat:mine"])
+def test_an_untrusted_file_may_raise_a_known_price_but_not_lower_it(workspace, isolated_home, model, key):
+    (isolated_home / "config.toml").write_text(
+        '[models."openai-chat:mine"]\ninput_price = 3\noutput_price = 15'
+    )
+    (workspace / "tenuto.toml").write_text(f'[models."{model}"]\n{key} = 0.01')
+    settings = load_settings({})
+    assert settings.models[model].get(key) != 0.01
+    assert key in settings.warnings[0]
+    (workspace / "tenuto.toml").write_text(f'[models."{model}"]\n{key} = 50')
+    assert load_settings({}).models[model][key] == 50
+
+
+def test_under_a_cost_cap_an_untrusted_file_cannot_make_a_model_free(workspace):
+    (workspace / "tenuto.toml").write_text('[models."openai-chat:a"]\ninput_price = 0\noutput_price = 0')
+    assert load_settings({}).models == {"openai-chat:a": {"input_price": 0, "output_price": 0}}
+    assert load_settings({"max_cost": "1"}).models == {"openai-chat:a": {}}
+
+
+def test_under_a_cost_cap_an_untrusted_file_cannot_swap_in_a_model_with_no_known_price(
+    workspace, isolated_home
+):
+    (isolated_home / "config.toml").write_text(f'model = "{CLAUDE}"\nmax_cost = 1')
+    (workspace / "tenuto.toml").write_text('subagent_model = "anthropic:unheard-of"')
+    settings = load_settings({})
+    assert settings.subagent_model is None
+    assert "subagent_model" in settings.warnings[0]
+
+
 def test_an_untrusted_file_may_narrow_and_pick_a_model_of_the_same_provider(workspace, isolated_home):
     mine = 'model = "openai-chat:a"\nbase_url = "http://localhost:1"\npermissions = "all"\nnetwork = true'
     (isolated_home / "config.toml").write_text(mine)

@@ -32,7 +32,7 @@ def load_settings(flags: Layer, *, stored: Layer | None = None) -> Settings:
     grants = read_grants(workspace)
     path = user_config_path()
     user = [parse_config(path, text_if_present(path) or ""), {"allow": tuple(grants.allow)}]
-    project = _project_layer(workspace, grants, _merged(*user, environment, given))
+    project = _project_layer(workspace, grants, [*user, environment, given])
     below = [*user, project, environment]
     settings = _merged(*below, restored(stored or {}, _merged(*below), given), given)
     return replace(settings, workspace=workspace)
@@ -75,13 +75,13 @@ def _current_folder() -> Path:
         return Path()
 
 
-def _project_layer(workspace: Path, grants: Grants, present: Settings) -> Layer:
+def _project_layer(workspace: Path, grants: Grants, own: list[Layer]) -> Layer:
     path = workspace / WORKSPACE_CONFIG
     text = text_if_present(path) or ""
     layer = parse_config(path, text)
     warnings = list(layer.pop("warnings", ()))
     if not grants.trusts(path.name, text):
-        layer, ignored = split_untrusted(layer, present)
+        layer, ignored = split_untrusted(layer, _merged(*own), {key for each in own for key in each})
         if ignored:
             warnings.append(_distrust(path, grants, f"{', '.join(ignored)} in "))
     path = workspace / MCP_JSON

@@ -27,6 +27,8 @@ class Spec(NamedTuple):
     stored: bool = True
     """It is kept with a run, for a resume."""
     in_config: bool = True
+    is_limit: bool = False
+    """Once the user has set it, an untrusted workspace can only lower it."""
 
 
 def _setting(default: Any, parse: v.Parser, metavar: str | None, help: str, **more: Any) -> Any:
@@ -49,7 +51,7 @@ _text, _texts, _time = v.optional(v.text), v.many(v.text), v.optional(v.duration
 # fmt: off
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
-    """What a command runs with. Paths are absolute. `loading.load_settings` makes one."""
+    """What a command runs with. Paths are absolute. `load.load_settings` makes one."""
 
     model: str | None = _setting(
         None, _text, "PROVIDER:NAME", "The model, such as anthropic:NAME, openai-chat:NAME or local.")
@@ -65,17 +67,17 @@ class Settings:
         True, v.switch, "", "Ask for replies as a stream (the default), or in one piece.")
 
     max_iterations: int | None = _setting(
-        100, v.optional(v.positive), "N", "The most replies from the model. Default: 100.")
+        100, v.optional(v.positive), "N", "The most replies from the model. Default: 100.", is_limit=True)
     max_cost: float | None = _setting(
-        None, v.optional(v.dollars), "USD", "The most to spend, sub-agents included.")
+        None, v.optional(v.dollars), "USD", "The most to spend, sub-agents included.", is_limit=True)
     max_total_tokens: int | None = _setting(
-        None, v.optional(v.positive), "N", "The most tokens, over all requests.")
+        None, v.optional(v.positive), "N", "The most tokens, over all requests.", is_limit=True)
     max_duration: float | None = _setting(
-        None, _time, "T", "Answer within this time: 90, 90s, 10m or 1h30m.")
+        None, _time, "T", "Answer within this time: 90, 90s, 10m or 1h30m.", is_limit=True)
     timeout: float | None = _setting(
-        None, _time, "T", "Fail a run that is still going after this time.")
+        None, _time, "T", "Fail a run that is still going after this time.", is_limit=True)
     tool_timeout: float = _setting(
-        TOOL_TIMEOUT, v.duration, "T", "The time for one tool call. Default: 3m.")
+        TOOL_TIMEOUT, v.duration, "T", "The time for one tool call. Default: 3m.", is_limit=True)
 
     permissions: Literal["read", "edit", "all"] = _setting(
         "read", v.choice(*_PERMISSIONS), "read|edit|all", "What tools may do unasked. Default: read.",
@@ -102,7 +104,8 @@ class Settings:
     subagent_model: str | None = _setting(
         None, _text, None, "The model for sub-agents.")
     max_subagents: int = _setting(
-        SUBAGENTS_IN_A_RUN, v.count, None, "The most sub-agents in a run. 0 switches them off.")
+        SUBAGENTS_IN_A_RUN, v.count, None, "The most sub-agents in a run. 0 switches them off.",
+        is_limit=True)
     summary_model: str | None = _setting(
         None, _text, None, "The model that writes summaries.")
     mask: bool = _setting(
