@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -59,18 +60,21 @@ class _LazyGroup(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.option("--continue", "continue_last", is_flag=True, help="Open this folder's last conversation.")
+@click.option("--plan", is_flag=True, help="Open the app in plan mode, where the model only reads.")
 @setting_options()
 @click.version_option(package_name="tenuto", message="tenuto %(version)s")
 @click.pass_context
-def tenuto(context: click.Context, /, continue_last: bool) -> None:
+def tenuto(context: click.Context, /, continue_last: bool, plan: bool) -> None:
     """An agent runtime for long, unattended runs. With no command, it opens the terminal app."""
     if context.invoked_subcommand:
         if continue_last:
             raise click.UsageError("--continue opens the terminal app. Elsewhere, use --conversation ID.")
+        if plan:
+            raise click.UsageError("--plan opens the terminal app. Elsewhere, use --permissions read.")
         return
     from tenuto.config.load import load_settings
 
-    settings = load_settings(given_flags())
+    settings = replace(load_settings(given_flags()), plan=plan)
     if not (os.isatty(0) and os.isatty(1)):
         raise click.UsageError('The terminal app needs a terminal. In a script, use: tenuto run "PROMPT".')
     from tenuto.terminal import app

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from tenuto import Agent, Compaction, StallGuard, home, hosting
@@ -10,12 +10,14 @@ from tenuto.config.plugins import configured_plugins, read_schema
 from tenuto.config.settings import Settings, provider
 from tenuto.config.stored import metadata
 from tenuto.core.journal import Journal
-from tenuto.core.model import Model
+from tenuto.core.model import Model, ModelSettings
 from tenuto.core.tool import Approver, Tool
 from tenuto.journal.sqlite.schema import FILE_NAME
 from tenuto.models.registry import default_model, make_model
 from tenuto.permissions.policy import Policy
 from tenuto.tools.builtin.toolset import tools_for
+from tenuto.util.credentials import expanded, remember_named
+from tenuto.util.errors import SettingsError
 from tenuto.workspace.local import LocalWorkspace, open_workspace
 
 
@@ -74,7 +76,19 @@ def build_model(settings: Settings, name: str | None = None) -> Model:
         facts.setdefault("base_url", settings.base_url)
     if settings.context_window and name == main:
         facts["context_window"] = settings.context_window
-    return make_model(name, **facts)
+    sampling = _model_settings(name, facts)
+    return make_model(name, **facts, settings=sampling, for_command=True)
+
+
+def _model_settings(name: str, table: dict[str, Any]) -> ModelSettings | None:
+    """Take the keys of ModelSettings out of a model's table."""
+    given = {each.name: table.pop(each.name) for each in fields(ModelSettings) if each.name in table}
+    try:
+        given |= {"extra_headers": expanded(given["extra_headers"])} if "extra_headers" in given else {}
+        remember_named(given.get("extra_headers", {}).items())
+        return ModelSettings(**given) if given else None
+    except ValueError as error:
+        raise SettingsError(f'[models."{name}"]: {error}') from None
 
 
 def build_workspace(settings: Settings) -> LocalWorkspace:

@@ -132,13 +132,15 @@ class Settings:
         None, v.choice(*_LEVELS), "LEVEL", "Log to standard error: debug, info, warning or error.",
         stored=False)
 
-    models: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    models: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     """The tables of SECTIONS follow, validated, with only the keys that were set."""
     mcp: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     hooks: Mapping[str, list[Mapping[str, Any]]] = field(default_factory=dict)
     otel: Mapping[str, Any] = field(default_factory=dict, repr=False)
     mcp_json: Path | None = None
     """The workspace's .mcp.json, if it has one and that is trusted."""
+    plan: bool = False
+    """An interactive front end starts in plan mode."""
     warnings: tuple[str, ...] = ()
     """What was ignored, for the front end to show."""
 
@@ -153,6 +155,13 @@ SPECS: dict[str, Spec] = {line.name: line.metadata["spec"] for line in fields(Se
 MODEL_SETTINGS = ("model", "fallback_model", "subagent_model", "summary_model")
 
 ANY_NAME = "*"
+SAMPLING_KEYS: dict[str, v.Parser] = {
+    "temperature": v.at_least_zero,
+    "top_p": v.fraction,
+    "seed": v.count,
+    "stop": v.exact_texts,
+    "parallel_tool_calls": v.switch,
+}
 _HOOKS = [{"command": v.text, "tools": _texts, "timeout": v.duration}]
 SECTIONS: dict[str, Any] = {
     "models": {
@@ -161,7 +170,10 @@ SECTIONS: dict[str, Any] = {
                 ("input_price", "output_price", "cache_read_price", "cache_write_price"), v.price
             ),
             **dict.fromkeys(("context_window", "max_output_tokens"), v.positive),
+            **SAMPLING_KEYS,
             "base_url": v.url,
+            "extra_body": v.json_table,
+            "extra_headers": v.pairs,
         }
     },
     "mcp": {

@@ -8,10 +8,10 @@ import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from tenuto.config.settings import MODEL_SETTINGS, SPECS, Settings, provider
+from tenuto.config.settings import MODEL_SETTINGS, SAMPLING_KEYS, SPECS, Settings, provider
 from tenuto.util.errors import SettingsError
 
-_HARMLESS_MODEL_KEYS = ("context_window", "max_output_tokens")
+_HARMLESS_MODEL_KEYS = ("context_window", "max_output_tokens", *SAMPLING_KEYS)
 _PRICE_KINDS = ("input", "output", "cache_read", "cache_write")
 
 
@@ -63,7 +63,7 @@ def _harmless_table(name: str, table: Mapping[str, Any], present: Settings) -> d
 
 
 def _highest_prices(name: str, present: Settings) -> dict[str, float]:
-    """From the user's own table, or else from the catalog's dearest tier. Empty if neither knows the model."""
+    """From the user's own table, or else the catalog's dearest tier. Empty if neither has the model."""
     from tenuto.models.registry import known_prices
 
     own = present.models.get(name, {})

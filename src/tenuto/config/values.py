@@ -5,6 +5,7 @@ sentence "NAME must be ...".
 """
 
 import contextlib
+import json
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -76,6 +77,18 @@ def share(value: object) -> float:
     return number
 
 
+def at_least_zero(value: object) -> float:
+    if not (number := _number(value)) >= 0:
+        raise ValueError("a number, zero or more")
+    return number
+
+
+def fraction(value: object) -> float:
+    if not 0 <= (number := _number(value)) <= 1:
+        raise ValueError("a number from 0 to 1")
+    return number
+
+
 def switch(value: object) -> bool:
     if (state := _SWITCH.get(str(value).strip().lower())) is None:
         raise ValueError("true or false")
@@ -113,6 +126,21 @@ def words(value: object) -> list[str]:
     if not isinstance(value, list) or not all(type(item) in (str, int, float) for item in value):
         raise ValueError('a list of text, such as ["a", "b"]')
     return [str(item) for item in value]
+
+
+def exact_texts(value: object) -> list[str]:
+    """One text or several, with their spaces and line breaks kept."""
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list) or not all(isinstance(item, str) and item for item in items):
+        raise ValueError('a list of text, none of it empty, such as ["END"]')
+    return items
+
+
+def json_table(value: object) -> dict[str, Any]:
+    with contextlib.suppress(TypeError, ValueError):
+        if isinstance(value, dict) and json.dumps(value, allow_nan=False):
+            return value
+    raise ValueError("a table of JSON values, such as { top_k = 20 }")
 
 
 def pairs(value: object) -> dict[str, str]:
