@@ -3,20 +3,21 @@
 import logging
 
 from tenuto.core import events as ev
+from tenuto.util.secrets import redact
 from tenuto.util.text import one_line
 
 logger = logging.getLogger("tenuto")
 _FREQUENT = (ev.RequestStarted, ev.ReplyReceived, ev.ToolStarted, *ev.TRANSIENT)
 
 
-def log_event(event: ev.Event) -> None:
-    """Each record has its event as the attribute `event`."""
+def log_event(event: ev.Event, name: str | None = None) -> None:
+    """Each record has the attributes `event`, and `agent_name`, which is the Agent's name."""
     if isinstance(event, _FREQUENT) and not logger.isEnabledFor(logging.INFO):
         return
     if line := _line(event):
         level, text = line
-        prefix = f"sub-agent {event.agent}: " if event.agent else ""
-        logger.log(level, "%s%s", prefix, one_line(text, 1_000), extra={"event": event})
+        prefix = (f"{name}: " if name else "") + (f"sub-agent {event.agent}: " if event.agent else "")
+        logger.log(level, "%s%s", prefix, one_line(text, 1_000), extra={"event": event, "agent_name": name})
 
 
 def _line(event: ev.Event) -> tuple[int, str] | None:
@@ -46,7 +47,14 @@ def _line(event: ev.Event) -> tuple[int, str] | None:
             return logging.INFO, f"fallback: {event.model} {event.error}"
         case ev.WarningRaised():
             return logging.WARNING, event.text
+        case ev.WaitStarted():
+            return logging.INFO, f"waiting: kind={event.kind} id={event.id}"
         case ev.RunFinished():
             counts = f"iterations={event.iterations} characters={len(event.answer)}"
-            return logging.INFO, f"answer: stop_reason={event.stop_reason} {counts}"
+            line = f"answer: stop_reason={event.stop_reason} {counts}"
+            return (
+                (logging.ERROR, f"{line} error={redact(event.error)}")
+                if event.error
+                else (logging.INFO, line)
+            )
     return None

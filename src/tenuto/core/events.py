@@ -1,6 +1,6 @@
 """Everything that happens in a conversation. State is the fold of these, and front ends read nothing else.
 
-A stored event keeps its meaning for ever: new fields get defaults, and anything more needs a new VERSION.
+A stored event keeps its meaning for ever: new fields get defaults, and anything more needs a new version.
 """
 
 import operator
@@ -11,15 +11,16 @@ from msgspec import Struct, json
 
 from tenuto.core.budget import Budget
 from tenuto.core.errors import JournalError
-from tenuto.core.messages import AssistantMessage, Image, UserMessage
+from tenuto.core.messages import AssistantMessage, Image, Message, UserMessage
 from tenuto.core.model import Finish, ToolDefinition
-from tenuto.core.result import CallState, ErrorKind, StopReason
+from tenuto.core.result import CallState, ErrorKind, StopReason, WaitKind
 from tenuto.core.usage import Usage
 from tenuto.util.secrets import redact_json
 
 _NEWER = "A newer version of Tenuto wrote this conversation. Upgrade Tenuto to open it."
 
-VERSION = 1
+VERSION = 2
+"""The newest that can be read. Each event is stored with the oldest version that can express it."""
 Purpose = Literal["step", "summary", "closing"]
 RewriteKind = Literal["mask", "summary", "trim", "reasoning"]
 
@@ -33,7 +34,7 @@ class Event(Struct, frozen=True, kw_only=True, tag_field="type"):
     """Seconds since the Unix epoch."""
     agent: str = ""
     """Empty for the main agent. For a sub-agent, the ids of the calls that led to it, joined by `/`."""
-    version: int = VERSION
+    version: int = 1
 
     @property
     def type(self) -> str:
@@ -59,6 +60,12 @@ class RunStarted(Event, frozen=True, tag="run_started"):
     """What the program that started the run wanted to keep with it."""
     background: bool = False
     """A sub-agent that reports when it is ready."""
+    own_budget: bool | None = None
+    """The budget was given to the run, not to its Agent. Version 0.1 kept this in `metadata`."""
+    name: str | None = None
+    """The Agent's name."""
+    history: tuple[Message, ...] = ()
+    """Earlier messages that the program kept. They come before the prompt."""
 
 
 class RunResumed(Event, frozen=True, tag="run_resumed"):
@@ -67,6 +74,23 @@ class RunResumed(Event, frozen=True, tag="run_resumed"):
     model: str
     budget: Budget
     metadata: dict[str, Any] = {}
+    own_budget: bool | None = None
+    name: str | None = None
+
+
+class PromptRefused(Event, frozen=True, tag="prompt_refused"):
+    """A guard stopped the run before its first reply. The prompt leaves the history."""
+
+    text: str
+
+
+class AttemptStarted(Event, frozen=True, tag="attempt_started"):
+    """The last attempt failed. This one has a fresh context and its own iterations."""
+
+    number: int
+    """From 2."""
+    note: str
+    """What the model is told of the failure."""
 
 
 class SetupChanged(Event, frozen=True, tag="setup_changed"):
@@ -89,6 +113,8 @@ class RequestStarted(Event, frozen=True, tag="request_started"):
     notice: str | None = None
     left_out: int = 0
     """To fit, it holds only the user's messages and the summary from before this index."""
+    input_cost_usd: float | None = None
+    """What it is charged if a crash cuts it."""
 
 
 class ReplyReceived(Event, frozen=True, tag="reply_received"):
@@ -109,6 +135,8 @@ class RequestFailed(Event, frozen=True, tag="request_failed"):
     cost_usd: float | None = None
     kept_text: str = ""
     """What had come when the run was stopped. It joins the history."""
+    estimated: bool = False
+    """It was cut, so `usage` is an estimate."""
 
 
 class RetryScheduled(Event, frozen=True, tag="retry_scheduled"):
@@ -128,11 +156,35 @@ class ApprovalRequested(Event, frozen=True, tag="approval_requested"):
     call_id: str
     name: str
     reason: str
+    preview_hash: str = ""
+    """Of the preview that was shown. An approval holds only while the preview is the same."""
 
 
 class ApprovalAnswered(Event, frozen=True, tag="approval_answered"):
     call_id: str
     approved: bool
+    reason: str = ""
+    """Why the person refused."""
+
+
+class WaitStarted(Event, frozen=True, tag="wait_started"):
+    """The run needs something from outside. It does what else it can, and then ends as `waiting`."""
+
+    id: str
+    """The call that waits, unless the kind is `time`."""
+    kind: WaitKind
+    preview: str = ""
+    rule: str = ""
+    until: float | None = None
+
+
+class ResultSupplied(Event, frozen=True, tag="result_supplied"):
+    """The answer to a wait for a result or to a question. Hooks and clipping are still to come."""
+
+    call_id: str
+    content: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
 
 
 class ToolStarted(Event, frozen=True, tag="tool_started"):
@@ -140,6 +192,8 @@ class ToolStarted(Event, frozen=True, tag="tool_started"):
     name: str
     arguments: dict[str, Any]
     read_only: bool
+    delegates: bool = False
+    """It only waits for a sub-agent, so a resume can call it again."""
 
 
 class ToolFinished(Event, frozen=True, tag="tool_finished"):
@@ -158,6 +212,12 @@ class ToolFinished(Event, frozen=True, tag="tool_finished"):
     """The identical call whose result this one shares."""
     diff: str | None = None
     """What a file tool changed, for people. The model doesn't see it."""
+    answer: str | None = None
+    """The whole result, if it is to be the run's answer."""
+    blocked: bool = False
+    """That answer says why the task can't be done."""
+    files_seen: dict[str, str] = {}
+    """The version of each file that the call showed to the model or wrote, by path."""
 
 
 class ProcessStarted(Event, frozen=True, tag="process_started"):
@@ -179,6 +239,57 @@ class CheckpointSaved(Event, frozen=True, tag="checkpoint_saved"):
     tree: str
     iteration: int
     phase: Literal["before", "after"]
+
+
+class CheckpointFailed(Event, frozen=True, tag="checkpoint_failed"):
+    """A step ran with no checkpoint before it."""
+
+    workspace: str
+    iteration: int
+    error: str
+
+
+class FilesRestored(Event, frozen=True, tag="files_restored"):
+    """Files are put back. `checkpoint` holds what that replaces."""
+
+    workspace: str
+    checkpoint: str
+    cause: Literal["undo", "redo", "attempt", "protect", "review"]
+    paths: tuple[str, ...] = ()
+    group: str = ""
+
+
+class ProtectionChanged(Event, frozen=True, tag="protection_changed"):
+    workspace: str
+    checkpoint: str
+    """The protected files as the user left them. Empty once the run no longer protects them."""
+
+
+class CheckFinished(Event, frozen=True, tag="check_finished"):
+    passed: bool
+    command: str | None = None
+    """`None` for a function."""
+    status: int | None = None
+    output: str = ""
+    seconds: float = 0.0
+    timed_out: bool = False
+    sandboxed: bool = False
+
+
+class ReviewFinished(Event, frozen=True, tag="review_finished"):
+    passed: bool
+    findings: str
+    model: str = ""
+    has_verdict: bool = True
+
+
+class WorktreeOpened(Event, frozen=True, tag="worktree_opened"):
+    repository: str
+    path: str
+    branch: str
+    base: str
+    ready: bool = False
+    """Its setup has finished."""
 
 
 class FilesChanged(Event, frozen=True, tag="files_changed"):
@@ -209,8 +320,10 @@ class SteeringDelivered(Event, frozen=True, tag="steering_delivered"):
 class NoticeAdded(Event, frozen=True, tag="notice_added"):
     """The runtime stored a notice for the model."""
 
-    cause: Literal["continue", "subagent", "check", "undo"]
+    cause: Literal["continue", "subagent", "check", "undo", "info", "reminder"]
     text: str
+    key: str = ""
+    """The subject of an `info` or a `reminder`, so that it isn't given twice."""
 
 
 class GuardNudged(Event, frozen=True, tag="guard_nudged"):
@@ -259,6 +372,8 @@ class RunFinished(Event, frozen=True, tag="run_finished"):
     seconds: float
     error: str | None = None
     error_kind: ErrorKind | None = None
+    paused: bool = False
+    """A sub-agent that will go on if the run is resumed."""
 
 
 class TextDelta(Event, frozen=True, tag="text_delta"):
@@ -283,7 +398,18 @@ class Progress(Event, frozen=True, tag="progress"):
     text: str
 
 
-TRANSIENT = (TextDelta, ReasoningDelta, TextDiscarded, Progress)
+class ToolProgress(Event, frozen=True, tag="tool_progress"):
+    """Not stored. New output of a command that is still running."""
+
+    call_id: str
+    text: str
+
+
+TRANSIENT = (TextDelta, ReasoningDelta, TextDiscarded, Progress, ToolProgress)
+_ADDED_IN_2 = {
+    *(PromptRefused, AttemptStarted, WaitStarted, ResultSupplied, CheckpointFailed, FilesRestored),
+    *(ProtectionChanged, CheckFinished, ReviewFinished, WorktreeOpened),
+}
 STORED = tuple(kind for kind in Event.__subclasses__() if kind not in TRANSIENT)
 
 
@@ -294,6 +420,20 @@ class _Header(Struct):
 @cache
 def _decoder() -> json.Decoder[Event]:
     return json.Decoder(reduce(operator.or_, STORED))
+
+
+def version_of(event: Event) -> int:
+    """2 for what version 1 would misread, so that an older Tenuto says that it must be upgraded."""
+    match event:
+        case RunStarted():
+            return 2 if event.history else 1
+        case RunFinished():
+            return 2 if event.paused or event.stop_reason in ("blocked", "waiting") else 1
+        case NoticeAdded():
+            return 2 if event.cause in ("info", "reminder") else 1
+        case ToolFinished():
+            return 1 if event.answer is None else 2
+    return 2 if type(event) in _ADDED_IN_2 else 1
 
 
 def encode_event(event: Event) -> bytes:

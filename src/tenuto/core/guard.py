@@ -9,6 +9,7 @@ from tenuto.util.errors import SettingsError
 from tenuto.util.validate import require_choice
 
 Action = Literal["notice", "nudge", "stop"]
+_REASONS = tuple(reason for reason in get_args(StopReason) if reason != "waiting")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +25,7 @@ class Decision:
     def __post_init__(self) -> None:
         # A journal that held any other value couldn't be read back.
         require_choice("action of a Decision", self.action, get_args(Action))
-        require_choice("reason of a Decision", self.reason, get_args(StopReason))
+        require_choice("reason of a Decision", self.reason, _REASONS)
         text: object = self.text
         if not isinstance(text, str):
             raise SettingsError(f"The text of a Decision must be a str, not {text!r:.80}.")

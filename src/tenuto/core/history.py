@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tenuto.core import events as ev
-from tenuto.core.batch import FinishedCalls
+from tenuto.core.batch import FinishedCalls, result_message
 from tenuto.core.messages import AssistantMessage, Message, Notice, ToolResult, UserMessage
 from tenuto.core.usage import Usage
 from tenuto.util.text import as_notice
@@ -27,6 +27,12 @@ class History:
         self.cleared_tokens = 0
         """How much of this epoch's history the provider masks on its side."""
         self.call_ids: set[str] = set()
+        self.notices: dict[str, str] = {}
+        """The last `info` notice on each subject, since the history was last cut."""
+        self._before_prompt: list[Message] = []
+        self._from_user: list[Message] = []
+        """The run's prompt and steering, which a new attempt starts from."""
+        self._summary_before = ""
         self._held: list[Notice] = []
         """Notices that came during a batch. Nothing may come between a call and its result."""
 
@@ -41,11 +47,22 @@ class History:
                 if event.kept_text:
                     self.messages.append(AssistantMessage(event.kept_text))
             case ev.RunStarted():
+                self.messages += event.history
+                self.call_ids.update(each.call_id for each in event.history if isinstance(each, ToolResult))
+                self._before_prompt, self._summary_before = list(self.messages), self.summary
+                self._from_user = [event.prompt]
                 self.messages.append(event.prompt)
+            case ev.PromptRefused():
+                self._restart([])
+            case ev.AttemptStarted():
+                self._restart([*self._from_user, Notice(as_notice(event.note))])
             case ev.SteeringDelivered():
                 self.messages.append(UserMessage(event.text))
+                self._from_user.append(self.messages[-1])
             case ev.NoticeAdded() | ev.GuardNudged():
                 (self._held if in_batch else self.messages).append(Notice(as_notice(event.text)))
+                if isinstance(event, ev.NoticeAdded) and event.cause == "info" and event.key:
+                    self.notices[event.key] = event.text
             case ev.SetupChanged():
                 self.setup = event
                 self._new_epoch()
@@ -55,11 +72,11 @@ class History:
                 self.messages, self.past_notices = rewritten(self.messages, event), {}
                 self.summary = event.note or self.summary
                 self.just_summarised |= event.kind == "summary"
+                self.notices = {} if event.cut else self.notices
                 self._new_epoch()
 
     def add_results(self, finished: FinishedCalls) -> None:
-        for call, end in finished:
-            self.messages.append(ToolResult(end.content, call.id, call.name, end.state != "ok", end.images))
+        self.messages += (result_message(call, end) for call, end in finished)
         self.messages += self._held
         self._held = []
 
@@ -74,6 +91,12 @@ class History:
         self.just_summarised = False
         self.messages.append(event.message)
         self.call_ids.update(call.id for call in event.message.tool_calls)
+
+    def _restart(self, kept: list[Message]) -> None:
+        """Go back to before the run's prompt, and add `kept`."""
+        self.messages, self.summary = [*self._before_prompt, *kept], self._summary_before
+        self.past_notices, self.notices, self.just_summarised = {}, {}, False
+        self._new_epoch()
 
     def _new_epoch(self) -> None:
         self.epoch += 1

@@ -20,14 +20,17 @@ StopReason = Literal[
     "interrupted",
     "timed_out",
     "failed",
+    "blocked",
+    "waiting",
 ]
 CallState = Literal["ok", "error", "timed_out", "declined", "interrupted", "never_started", "outcome_unknown"]
+WaitKind = Literal["approval", "question", "result", "time"]
 ErrorKind = Literal["settings", "provider", "outage", "journal", "busy", "internal"]
 
 _JSON_FIELDS = (
     *("ok", "answer", "stop_reason", "partial", "limits_hit", "error", "conversation", "run_id"),
     *("iterations", "cost_usd", "cost_complete", "usage", "stopped_tool_calls", "declined_tool_calls"),
-    *("files_changed", "output"),
+    *("files_changed", "output", "attempts", "branch", "verified", "pending"),
 )
 
 
@@ -38,6 +41,25 @@ class UnfinishedCall:
     id: str
     name: str
     state: CallState
+    arguments: dict[str, Any] | None = field(default=None, compare=False)
+    """Those of a declined call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """Something that a waiting run waits for."""
+
+    id: str
+    """The key of its answer in `resume(answers=...)`. Except for a `time`, it is the call's id."""
+    kind: WaitKind
+    name: str
+    arguments: dict[str, Any]
+    preview: str
+    """The diff or the command to approve, the question, or the provider's error."""
+    until: float | None = None
+    """For a `time`: when the provider should be back, in seconds since the Unix epoch."""
+    rule: str = ""
+    """For an approval: the narrowest rule that would allow the call from now on."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,7 +85,14 @@ class Result:
     declined_tool_calls: list[UnfinishedCall] = field(default_factory=list)
     files_changed: list[str] = field(default_factory=list)
     output: Any = None
-    """The validated value, when the agent has an output type."""
+    """The validated value, when the agent has an output type and gave a valid answer."""
+    attempts: int = 1
+    branch: str | None = None
+    """The git branch that holds the work of a run in a worktree."""
+    verified: bool = False
+    """The run completed, and a check or a review passed on its final state."""
+    pending: list[Pending] = field(default_factory=list)
+    """What a `waiting` run waits for."""
     messages: list[Message] = field(default_factory=list, repr=False)
     """The history as the next request would send it. The journal also has what was rewritten."""
     artifacts: list[Artifact] = field(default_factory=list, repr=False)
@@ -78,7 +107,12 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of `tenuto run --json`, as plain JSON values."""
-        return {name: msgspec.to_builtins(getattr(self, name), enc_hook=_plain) for name in _JSON_FIELDS}
+        fields = {name: msgspec.to_builtins(getattr(self, name), enc_hook=_plain) for name in _JSON_FIELDS}
+        for call in fields["stopped_tool_calls"]:
+            del call["arguments"]
+        for pending in fields["pending"]:
+            del pending["rule"]
+        return fields
 
 
 def _plain(value: object) -> object:

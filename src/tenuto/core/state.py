@@ -1,10 +1,11 @@
 """A conversation's state: the fold of its events. A live run and a resume use the same `apply`."""
 
 from tenuto.core import events as ev
-from tenuto.core.batch import Batch
+from tenuto.core.batch import Batch, result_message
 from tenuto.core.budget import Budget
 from tenuto.core.history import History
 from tenuto.core.messages import Message
+from tenuto.core.result import Pending
 from tenuto.core.run_state import RunState
 from tenuto.core.usage import Usage
 
@@ -24,6 +25,8 @@ class State:
         self.steering: list[str] = []
         self.mail_id = 0
         self.todos: tuple[ev.Todo, ...] = ()
+        self.files_seen: dict[str, str] = {}
+        self.worktree: ev.WorktreeOpened | None = None
         self.processes: dict[int, str] = {}
 
     @property
@@ -64,18 +67,33 @@ class State:
 
     def reports(self) -> list[str]:
         """The background sub-agents that have finished and are still to be reported."""
-        return [key for key, child in self.children.items() if child.run.finished and child.in_background]
+        done = {key: child for key, child in self.children.items() if child.run.finished}
+        return [key for key, child in done.items() if child.in_background and not child.run.paused]
+
+    def pending(self) -> list[Pending]:
+        """What this agent and its sub-agents wait for."""
+        own = self.batch.pending()
+        if wait := self.run.wait:
+            own.append(Pending(wait.id, "time", "", {}, wait.preview, wait.until))
+        return own + [each for child in self.children.values() for each in child.pending()]
+
+    def transcript(self) -> list[Message]:
+        """The messages, valid for a request: calls that are still open are given the results of a stop."""
+        calls = self.batch.calls.values()
+        return self.messages + [result_message(each.call, each.finished or each.stopped()) for each in calls]
 
     def apply(self, event: ev.Event) -> None:
         self.seq = event.seq
-        state = self
+        state, above = self, []
         for call_id in event.agent.split("/") if event.agent else ():
-            state.run.add_to_totals(event)
             if call_id not in state.children:
                 state.children[call_id] = State(state.child_path(call_id))
                 state.children[call_id].history.call_ids = self.history.call_ids
-                self.run.spawned += 1
+                self.run.spawned += call_id in state.batch.calls
+            above.append(state)
             state = state.children[call_id]
+        for each in above:
+            each.run.add_to_totals(event, state.batch)
         state._fold(event)
         if isinstance(event, ev.ProcessStarted):
             self.processes[event.pid] = event.identity
@@ -85,12 +103,20 @@ class State:
     def _fold(self, event: ev.Event) -> None:
         match event:
             case ev.ToolFinished():
+                self.files_seen.update(event.files_seen)
                 if started := self.batch.calls[event.call_id].started:
                     self.run.count_call(started, event)
                 if (child := self.children.get(event.call_id)) and not child.in_background:
                     del self.children[event.call_id]
             case ev.RunStarted():
                 self.run, self.children = RunState(event), {}
+            case ev.AttemptStarted():
+                self.children, self.todos, self.files_seen = {}, (), {}
+            case ev.WorktreeOpened():
+                self.worktree = event
+            case ev.ReplyReceived(purpose="step") if self.children:
+                # Any that no call started, such as a reviewer, judged an earlier answer.
+                self.children = {key: child for key, child in self.children.items() if child.in_background}
             case ev.SteeringQueued():
                 self.steering.append(event.text)
                 self.mail_id = max(self.mail_id, event.mail_id)
@@ -101,8 +127,8 @@ class State:
             case ev.TodosUpdated():
                 self.todos = event.items
         self.run.apply(event, self.history.request)
-        self.run.add_to_totals(event)
+        self.run.add_to_totals(event, self.batch)
         self.history.apply(event, in_batch=bool(self.batch))
         if finished := self.batch.apply(event):
             self.history.add_results(finished)
-            self.run.call_history.add(finished)
+            self.run.end_batch(finished)

@@ -1,6 +1,6 @@
 """What the loop asks of a tool, and what a tool may ask of its run."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping, MappingView
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ from tenuto.core.workspace import Workspace
 
 if TYPE_CHECKING:
     from tenuto.core.plugin import Plugin
+    from tenuto.core.subagent import Subagent
 
 ContextT = TypeVar("ContextT")
 Arguments = dict[str, Any]
@@ -21,6 +22,7 @@ Arguments = dict[str, Any]
 SAVED = "/tenuto-saved"
 """A virtual folder, in which tools can read whatever was clipped, masked or summarised."""
 HISTORY = f"{SAVED}/history.txt"
+NO_ANSWER = "The user gave no answer. Use your own judgement."
 
 
 def saved_path(call_id: str) -> str:
@@ -51,9 +53,17 @@ class Permission:
 ALLOWED = Permission("allow")
 
 
+class Wait(Exception):
+    """An approver returns this, or a tool raises it, to be answered later by `resume(answers=...)`."""
+
+
+class Question(Wait):
+    """A wait for a person's answer to the question that it holds."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Approval:
-    """What an approver is asked. It answers `True`, `False`, or a reason for the model, which refuses."""
+    """What an approver is asked. It answers `True`, `False`, a reason for refusing, or `Wait()`."""
 
     call_id: str
     name: str
@@ -65,7 +75,7 @@ class Approval:
     context: Any
 
 
-Approver = Callable[[Approval], Awaitable[bool | str]]
+Approver = Callable[[Approval], Awaitable[bool | str | Wait] | bool | str | Wait]
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +88,37 @@ class ToolOutput:
     """A temporary file with the whole output, when `text` is only its head and tail. The loop deletes it."""
     timed_out: bool = False
     """The tool ran into a time limit of its own."""
+    interrupted: bool = False
+    """The call was cancelled, and this is its output until then."""
+    blocked: bool = False
+    """From a tool that ends the run: the task can't be done, and this says why."""
+    files_seen: Mapping[str, str] = field(default_factory=dict)
+
+
+def as_output(value: object) -> ToolOutput:
+    """Text stays text, images go beside it, and anything else becomes JSON."""
+    if isinstance(value, ToolOutput):
+        return value
+    if value is None or isinstance(value, str):
+        return ToolOutput(value or "")
+    if isinstance(value, bytes):
+        return ToolOutput(value.decode(errors="replace"))
+    parts = value if isinstance(value, list | tuple) else [value]
+    if images := tuple(part for part in parts if isinstance(part, Image)):
+        text = "\n".join(as_output(part).text for part in parts if not isinstance(part, Image))
+        return ToolOutput(text, images=images)
+    from pydantic_core import to_json
+
+    try:
+        return ToolOutput(to_json(value, fallback=_plainer, inf_nan_mode="strings").decode())
+    except ValueError:
+        return ToolOutput(repr(value))
+
+
+def _plainer(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, MappingView) and isinstance(value, Iterable) else str(value)
 
 
 class Runtime(Protocol):
@@ -114,10 +155,18 @@ class Runtime(Protocol):
     def waiting_for_person(self) -> AbstractContextManager[None]:
         """Pause the run's time-out."""
 
+    async def can_go_on(self) -> bool:
+        """Whether the time, money and tokens that are left allow another step."""
+
     async def saved(self, path: str) -> Path | None:
         """A real copy of a file in SAVED, or of the whole folder. `None` for a path outside it."""
 
     async def spawn(self, call_id: str, task: str, background: bool) -> ToolOutput: ...
+    async def run_subagent(self, key: str, task: str, subagent: "Subagent") -> State:
+        """Run a sub-agent to its end, or go on with the one that has this key. A tool uses its call's id.
+
+        Raises Wait, which must be let through, if the sub-agent can only go on after a resume.
+        """
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +200,8 @@ class Tool:
     stall_exempt: bool = False
     delegates: bool = False
     """It only waits for other work, such as a sub-agent. It takes no lock, and a resume calls it again."""
+    ends_run: bool = False
+    """Its result, unless that is an error, is the agent's answer."""
     plugin: "Plugin | None" = None
     workspace: Workspace | None = None
     """Where it works, if it is one of `workspace_tools()`."""

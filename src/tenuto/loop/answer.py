@@ -1,65 +1,89 @@
-"""Between steps: whether a reply without calls is the answer, and what the model must hear first."""
+"""Whether an answer ends the run, or goes back to the model."""
 
-from tenuto.core.events import NoticeAdded, SteeringDelivered
+from tenuto.core.events import NoticeAdded, TextDiscarded
 from tenuto.core.guard import Decision
-from tenuto.core.messages import AssistantMessage
-from tenuto.core.tool import Runtime
+from tenuto.core.tool import Runtime, Wait
+from tenuto.guards.duration import OUT_OF_TIME
 from tenuto.loop.calls.output import stored_text
 from tenuto.loop.guards import enforce
-from tenuto.loop.lifecycle.result import report_of
+from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE
+from tenuto.loop.messages import deliver_reports as deliver_reports
 from tenuto.loop.runtime import AgentRuntime
-from tenuto.util.tasks import stay_cancelled
+from tenuto.util.tasks import race, stay_cancelled
 
 UNCHANGED_ANSWERS = 3
-CUT_OFF = (
-    "Your reply was cut off by the output limit. Go on from exactly where it stopped, and repeat nothing."
+OPEN_TODOS = (
+    "Your to-do list still has open items:\n{}\n"
+    "Do them now. If they are done or not needed, give your final answer again, in full."
 )
-RESUMED = "The run was stopped here, and has now been resumed. Go on with the current request."
 _CHECK_FAILED = Decision(
     "stop", "Three answers in a row failed the check, with nothing changed.", "check_failed"
 )
+_STOP_FAILED = Decision("stop", "A guard ended the run, and its work didn't pass the check.", "check_failed")
 
 
 async def accept_answer(agent: AgentRuntime) -> bool:
-    """True if the last reply ends the run."""
+    """True if the answer on offer ends the run. Raises Wait if a sub-agent has to go on first."""
     state = agent.state
-    assert state.run.reply
-    if state.run.reply.purpose != "step" or state.run.reply.finish == "length":
+    if state.run.blocked:
+        return not state.steering
+    await agent.children.wait(unless=lambda: state.has_unread)
+    if state.has_unread:
         return False
-    while agent.children.tasks and not state.has_unread:
-        agent.children.changed.clear()
-        await agent.children.changed.wait()
-    for review in () if agent.path else agent.shared.wiring.reviews:
-        if state.has_unread:
-            break
-        objection = await review(state.run.text)
-        stay_cancelled()
-        if objection:
-            agent.record(NoticeAdded("check", stored_text(objection, agent.meter, agent.route.window)))
-            enforce(agent, "check", _CHECK_FAILED if state.run.rejections >= UNCHANGED_ANSWERS else None)
-            return False
+    if any(child.in_background and child.run.paused for child in state.children.values()):
+        raise Wait
+    if _remind(agent):
+        return False
+    if await _is_refused(agent, until_unread=True):
+        enforce(agent, "check", _CHECK_FAILED if state.run.rejections >= UNCHANGED_ANSWERS else None)
+        return False
     return not state.has_unread
 
 
-def deliver_messages(agent: AgentRuntime) -> None:
-    state = agent.state
-    if state.run.stop:
-        return
-    deliver_reports(agent)
-    deliver_steering(agent)
-    if isinstance(state.messages[-1], AssistantMessage):
-        cut_off = state.run.reply and state.run.reply.finish == "length" and state.run.reply.purpose == "step"
-        agent.record(NoticeAdded("continue", CUT_OFF if cut_off else RESUMED))
+async def check_stopped_answer(agent: AgentRuntime) -> None:
+    """A guard may stop a run as `completed`, but only the check can confirm that."""
+
+    async def check() -> Decision | None:
+        try:
+            return _STOP_FAILED if await _is_refused(agent, until_unread=False) else None
+        except Wait:
+            return _STOP_FAILED
+
+    async def out_of_time() -> Decision | None:
+        await agent.clock.closing_ends()
+        return OUT_OF_TIME
+
+    if agent.state.run.stop and agent.state.run.stop.reason == "completed":
+        enforce(agent, "check", await race(check(), out_of_time(), grace=CLEANUP_GRACE))
 
 
-def deliver_steering(runtime: Runtime) -> None:
-    for text in list(runtime.state.steering):
-        runtime.record(SteeringDelivered(text))
+async def _is_refused(agent: AgentRuntime, *, until_unread: bool) -> bool:
+    for review in agent.wiring.reviews:
+        if until_unread and agent.state.has_unread:
+            break
+        objection = await review(agent.state.run.text)
+        stay_cancelled()
+        if objection:
+            agent.record(TextDiscarded())
+            agent.record(NoticeAdded("check", stored_text(objection, agent.meter, agent.route.window)))
+            return True
+    return False
 
 
-def deliver_reports(agent: AgentRuntime) -> None:
-    ready = agent.state.reports()
-    for call_id in ready:
-        text = report_of(agent.state.children[call_id]).text
-        report = stored_text(text, agent.meter, agent.route.window, among=len(ready))
-        agent.record(NoticeAdded("subagent", f"The sub-agent of call {call_id} reports:\n{report}"))
+def _remind(agent: AgentRuntime) -> bool:
+    """Each reminder is given once, and only while the model has an iteration left to act on it."""
+    run = agent.state.run
+    if run.final_call or run.iterations == run.budget.iterations:
+        return False
+    reminders = {"todos": _open_todos, **agent.wiring.reminders}
+    due = {key: text for key, ask in reminders.items() if key not in run.reminded and (text := ask(agent))}
+    if due:
+        agent.record(TextDiscarded())
+    for key, text in due.items():
+        agent.record(NoticeAdded("reminder", stored_text(text, agent.meter, agent.route.window), key))
+    return bool(due)
+
+
+def _open_todos(runtime: Runtime) -> str | None:
+    items = [f"- {todo.text}" for todo in runtime.state.todos if todo.status != "done"]
+    return OPEN_TODOS.format("\n".join(items)) if items and runtime.state.run.has_own_todos else None

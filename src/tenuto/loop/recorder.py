@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from tenuto.core.errors import JournalError
-from tenuto.core.events import TRANSIENT, Event
+from tenuto.core.events import TRANSIENT, Event, version_of
 from tenuto.core.journal import Journal, JournalWriter
 from tenuto.core.state import State
 from tenuto.util.secrets import without_password
@@ -46,7 +46,9 @@ class Recorder:
             return None
         if isinstance(event, TRANSIENT):
             return self.tell(event, agent)
-        event = replace(event, seq=self.state.seq + 1, time=self._now(), agent=agent)
+        event = replace(
+            event, seq=self.state.seq + 1, time=self._now(), agent=agent, version=version_of(event)
+        )
         self.state.apply(event)
         self._events.append(event)
         self._sync |= sync

@@ -16,19 +16,20 @@ from tenuto.core.events import Event, Progress, WarningRaised
 from tenuto.core.model import Model, ModelInfo
 from tenuto.core.plugin import Wiring
 from tenuto.core.state import State
+from tenuto.core.subagent import Subagent, report_of
 from tenuto.core.tool import Tool, ToolContext, ToolOutput
 from tenuto.loop.budget.clock import Clock, PersonWaits
 from tenuto.loop.budget.reservations import Reservations
-from tenuto.loop.budget.sizing import RequestSizer
-from tenuto.loop.calls.approval import Approvals
+from tenuto.loop.budget.sizing import Plan, RequestSizer
 from tenuto.loop.calls.locks import CallLocks
 from tenuto.loop.compaction.saved_output import SavedFolder
-from tenuto.loop.lifecycle.unfinished import STOPPED, charge_open_requests, close_open_calls
+from tenuto.loop.lifecycle.unfinished import STOPPED, charge_open_requests, close_open_calls, pause_open_calls
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.recorder import Listener, Recorder
 from tenuto.loop.route import ModelRoute
 
-Spawn = Callable[["AgentRuntime", str, str, bool], Awaitable[ToolOutput]]
+Spawn = Callable[["AgentRuntime", str, str, Subagent, bool], Awaitable[State]]
+STARTED = "The sub-agent has started. Its report will reach you as a notice; you needn't ask for it."
 UNPRICED = (
     "{} has no known price, so the cost cap can't count it. Set its prices in the config, or a token cap."
 )
@@ -49,6 +50,11 @@ class BackgroundAgents:
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     """Wakes an agent that waits for them: one has finished, or steering has come."""
 
+    async def wait(self, unless: Callable[[], bool] = lambda: False) -> None:
+        while self.tasks and not unless():
+            self.changed.clear()
+            await self.changed.wait()
+
 
 class SharedRuntime:
     """What the main agent shares with its sub-agents."""
@@ -64,7 +70,8 @@ class SharedRuntime:
         self.waits = PersonWaits()
         self.call_locks = CallLocks()
         self.saved = SavedFolder(request.journal, request.conversation)
-        self.approvals = Approvals(options.approver, self.wiring.before_call)
+        self.approval_lock = asyncio.Lock()
+        """So that a person gets one question at a time."""
         self.slots: dict[int, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(limits.SUBAGENTS_AT_ONCE)
         )
@@ -72,8 +79,10 @@ class SharedRuntime:
         self.locals: dict[object, Any] = {}
 
     def close_open_work(self, state: State) -> None:
+        """A guard's stop closes everything, as a closing answer follows. Any other end keeps what it can."""
         charge_open_requests(self.recorder, state, self.routes.values(), STOPPED)
-        close_open_calls(self.recorder, state)
+        is_final = state.run.stop or not self.request.kept
+        (close_open_calls if is_final else pause_open_calls)(self.recorder, state)
 
 
 class AgentRuntime:
@@ -82,12 +91,13 @@ class AgentRuntime:
     def __init__(self, shared: SharedRuntime, state: State, path: str, budget: Budget, model: Model) -> None:
         self.shared, self.state, self.path = shared, state, path
         self.options, self.root, self.locals = shared.options, shared.root, shared.locals
+        self.wiring = shared.wiring
+        """A sub-agent is given its own wiring and options before it works."""
         self.conversation, self.context = shared.request.conversation, shared.request.context
-        self.tool_timeout = shared.options.tool_timeout
         self.clock = Clock(budget, shared.waits, 0.0 if path else shared.request.elapsed)
         self.route = ModelRoute(model, ModelInfo(), limits.DEFAULT_WINDOW)
         self.tools: dict[str, Tool] = {}
-        self.meter = TokenMeter(state, lambda: self.route.model.name)
+        self.meter = TokenMeter(state, lambda: self.route.model.name, lambda: self.route.info)
         self.sizer = RequestSizer(state, path, self.meter, shared.reservations)
         self.compaction = CompactionState(Masker(state, self.meter))
         self.children = BackgroundAgents()
@@ -97,6 +107,10 @@ class AgentRuntime:
     @property
     def info(self) -> ModelInfo:
         return self.route.info
+
+    @property
+    def tool_timeout(self) -> float:
+        return self.options.tool_timeout
 
     @property
     def depth(self) -> int:
@@ -119,12 +133,20 @@ class AgentRuntime:
     def waiting_for_person(self) -> AbstractContextManager[None]:
         return self.shared.waits.waiting()
 
+    async def can_go_on(self) -> bool:
+        in_time = self.clock.now() < self.clock.work_time()
+        return in_time and isinstance(await self.sizer.fit_step(self.route, None), Plan)
+
     async def saved(self, path: str) -> Path | None:
         await self.flush()
         return await self.shared.saved.find(path)
 
     async def spawn(self, call_id: str, task: str, background: bool) -> ToolOutput:
-        return await self.shared.spawn(self, call_id, task, background)
+        child = await self.shared.spawn(self, call_id, task, Subagent(), background)
+        return ToolOutput(STARTED) if background else report_of(child)
+
+    async def run_subagent(self, key: str, task: str, subagent: Subagent) -> State:
+        return await self.shared.spawn(self, key, task, subagent, False)
 
     def tool_context(self, call_id: str) -> ToolContext[Any]:
         return ToolContext(self.context, call_id, self.conversation, self)
@@ -142,6 +164,6 @@ class AgentRuntime:
             self.shared.routes.setdefault(id(model), ModelRoute(model, info, info.context_window))
             for warning in info.warnings:
                 self.record(WarningRaised(warning))
-            if self.root.budget.cost_usd is not None and info.prices is None:
+            if (self.root.budget.cost_usd is not None or self.shared.request.funds) and info.prices is None:
                 self.record(WarningRaised(UNPRICED.format(model.name)))
         return self.shared.routes[id(model)]

@@ -45,7 +45,8 @@ class Hook:
         return one_line(action if isinstance(action, str) else getattr(action, "__name__", "function"), 80)
 
     def covers(self, tool: str) -> bool:
-        return not self.tools or any(wildcard_match(pattern, tool) for pattern in self.tools)
+        names = (tool, "edit_file", "write_file") if tool == "apply_patch" else (tool,)
+        return not self.tools or any(wildcard_match(each, name) for each in self.tools for name in names)
 
 
 Given = Action | Hook | Sequence[Action | Hook] | None
@@ -74,14 +75,24 @@ class Hooks:
             _hooks(given, timeout) for given in (before_call, after_call, at_end)
         )
 
+    def register(self, runtime: Runtime, wiring: Wiring) -> None:
+        ctx = ToolContext(runtime.context, conversation=runtime.conversation)
+        wiring.at_end += (partial(_at_end, hook, wiring, ctx) for hook in self._at_end)
+        wiring.hooks_may_write |= {"end"} if self._at_end else set()
+
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        folder = wiring.workspace.root if wiring.workspace else None
-        ctx = ToolContext(runtime.context, conversation=runtime.conversation)
+        folder = _folder(wiring)
         wiring.before_call += (partial(_before, hook, folder) for hook in self._before)
         wiring.after_call += (partial(_after, hook, folder) for hook in self._after)
-        wiring.at_end += (partial(_at_end, hook, folder, ctx) for hook in self._at_end)
+        wiring.hooks_may_write |= {"call"} if self._before or self._after else set()
         yield
+
+
+def _folder(wiring: Wiring) -> Path | None:
+    """A run that failed at its start has tools, but no workspace yet."""
+    workspace = wiring.workspace or next((tool.workspace for tool in wiring.tools if tool.workspace), None)
+    return workspace.root if workspace else None
 
 
 def _hooks(given: Given, timeout: float) -> list[Hook]:
@@ -138,11 +149,11 @@ def _replaced(output: ToolOutput, text: object) -> ToolOutput:
     return replace(output, text=text, spill=None)
 
 
-async def _at_end(hook: Hook, folder: Path | None, ctx: ToolContext[Any], result: Result) -> None:
+async def _at_end(hook: Hook, wiring: Wiring, ctx: ToolContext[Any], result: Result) -> None:
     problem = None
     try:
         if isinstance(hook.action, str):
-            problem = await _command(hook, folder, ctx, "at_end", result=result.to_dict())
+            problem = await _command(hook, _folder(wiring), ctx, "at_end", result=result.to_dict())
         else:
             await call_back(hook.action, ctx, result, limit=hook.timeout)
     except Exception as error:

@@ -3,31 +3,41 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any
 
-from tenuto.core.errors import ToolError
-from tenuto.core.events import ApprovalAnswered, ApprovalRequested
+from tenuto.core.batch import OpenCall
+from tenuto.core.errors import JournalError, ToolError
+from tenuto.core.events import ApprovalAnswered, ApprovalRequested, WaitStarted
 from tenuto.core.messages import ToolCall
 from tenuto.core.plugin import BeforeCall
-from tenuto.core.tool import Approval, Approver, Permission, ToolContext, runtime_of
+from tenuto.core.tool import Approval, Approver, Permission, ToolContext, Wait, runtime_of
+from tenuto.util.secrets import redact
 from tenuto.util.tasks import stay_cancelled
+from tenuto.util.text import encodable
 
+MOST_ASKS = 3
 _ADVICE = "Don't repeat the call. Go on without it, or say what you need."
+_UNSTABLE = "What it would do kept changing while its approval was asked for"
 Permit = Callable[[], Permission]
 
 
+@dataclass(frozen=True, slots=True)
 class Approvals:
-    """One for a run, so that the approver gets one question at a time."""
-
-    def __init__(self, approver: Approver | None, hooks: Sequence[BeforeCall]) -> None:
-        self._approver, self._hooks, self._lock = approver, hooks, asyncio.Lock()
+    approver: Approver | None
+    lock: asyncio.Lock
+    hooks: Sequence[BeforeCall]
 
     async def refusal(self, ctx: ToolContext[Any], call: ToolCall, permit: Permit) -> str | None:
-        """What to tell the model, if the call may not run. An approver or hook that raises refuses it."""
+        """What to tell the model, if the call may not run. Raises Wait if the answer is to come later."""
         try:
             reason = await self._permission(ctx, call, permit)
-            for hook in self._hooks:
+            for hook in self.hooks:
                 reason = reason or await hook(ctx, call)
+        except (Wait, JournalError):
+            raise
         except ToolError as error:
             reason = str(error)
         except Exception as error:
@@ -36,34 +46,72 @@ class Approvals:
         return f"The call was declined, and not run. {reason.rstrip('.')}. {_ADVICE}" if reason else None
 
     async def _permission(self, ctx: ToolContext[Any], call: ToolCall, permit: Permit) -> str | None:
-        if (permission := permit()).decision == "ask" and self._approver:
-            async with self._lock:
-                # An answer to the call ahead may have changed the rules.
-                if (permission := permit()).decision == "ask":
-                    return await _ask(self._approver, ctx, call, permission)
-        return None if permission.decision == "allow" else permission.reason or "It isn't allowed"
+        open_call = runtime_of(ctx).state.batch.calls[call.id]
+        if refusal := _persons_refusal(open_call):
+            return refusal
+        if (permission := permit()).decision != "ask" or not (self.approver or open_call.asked):
+            return _rules_refusal(permission)
+        async with self.lock:
+            for asks in range(MOST_ASKS + 1):
+                # An answer to the call ahead may have changed the rules, and any wait the preview.
+                if (permission := permit()).decision != "ask":
+                    return _rules_refusal(permission)
+                is_as_shown = open_call.asked and open_call.asked.preview_hash == _hash(permission.preview)
+                if is_as_shown and open_call.answered:
+                    return None
+                if is_as_shown and open_call.wait:
+                    raise Wait
+                if asks < MOST_ASKS:
+                    await self._ask(ctx, call, permission)
+                if refusal := _persons_refusal(open_call):
+                    return refusal
+        return _UNSTABLE
+
+    async def _ask(self, ctx: ToolContext[Any], call: ToolCall, permission: Permission) -> None:
+        """Record the question, and then its answer or the wait for one. A stop leaves it unanswered."""
+        runtime = runtime_of(ctx)
+        runtime.record(ApprovalRequested(call.id, call.name, permission.reason, _hash(permission.preview)))
+        try:
+            with runtime.waiting_for_person():
+                reply: Any = self.approver(_request(ctx, call, permission)) if self.approver else Wait()
+                answer = await reply if inspect.isawaitable(reply) else reply
+        except Wait as wait:
+            answer = wait
+        except Exception:
+            stay_cancelled()
+            runtime.record(ApprovalAnswered(call.id, False))
+            raise
+        stay_cancelled()
+        if isinstance(answer, Wait):
+            preview = redact(encodable(permission.preview))
+            runtime.record(WaitStarted(call.id, "approval", preview, encodable(permission.rule)), sync=True)
+            raise Wait
+        reason = redact(encodable(answer)) if isinstance(answer, str) else ""
+        runtime.record(ApprovalAnswered(call.id, answer is True, reason))
 
 
-async def _ask(ask: Approver, ctx: ToolContext[Any], call: ToolCall, permission: Permission) -> str | None:
-    runtime = runtime_of(ctx)
-    request = Approval(
+def _request(ctx: ToolContext[Any], call: ToolCall, permission: Permission) -> Approval:
+    return Approval(
         call_id=call.id,
         name=call.name,
-        arguments=call.arguments,
+        arguments=deepcopy(call.arguments),
         reason=permission.reason,
         rule=permission.rule,
         preview=permission.preview,
         conversation=ctx.conversation,
         context=ctx.context,
     )
-    runtime.record(ApprovalRequested(call.id, call.name, permission.reason))
-    answer: Any = False
-    try:
-        with runtime.waiting_for_person():
-            pending: Any = ask(request)
-            answer = await pending if inspect.isawaitable(pending) else pending
-    finally:
-        runtime.record(ApprovalAnswered(call.id, answer is True))
-    if answer is True:
+
+
+def _rules_refusal(permission: Permission) -> str | None:
+    return None if permission.decision == "allow" else permission.reason or "It isn't allowed"
+
+
+def _persons_refusal(open_call: OpenCall) -> str | None:
+    if not (answer := open_call.answered) or answer.approved:
         return None
-    return f"The user said: {answer}" if isinstance(answer, str) and answer.strip() else "The user said no"
+    return f"The user said: {answer.reason}" if answer.reason.strip() else "The user said no"
+
+
+def _hash(preview: str) -> str:
+    return blake2b(preview.encode(errors="replace"), digest_size=16).hexdigest()

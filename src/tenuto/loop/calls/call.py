@@ -7,23 +7,26 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from tenuto.core.batch import UNFINISHED_RESULTS
 from tenuto.core.call_history import result_digest
-from tenuto.core.events import ToolFinished, ToolStarted
+from tenuto.core.events import ToolFinished, ToolStarted, WaitStarted
 from tenuto.core.limits import PARALLEL_CALLS, TOOL_TIMEOUT
 from tenuto.core.messages import ToolCall
-from tenuto.core.plugin import AfterCall
-from tenuto.core.result import CallState
-from tenuto.core.tool import Arguments, Effects, Tool, ToolContext, ToolOutput
+from tenuto.core.result import CallState, WaitKind
+from tenuto.core.tool import Arguments, Effects, Question, Tool, ToolOutput, Wait
+from tenuto.loop.calls.approval import Approvals
+from tenuto.loop.calls.execute import WITHHELD, after_hooks, after_hooks_in_grace, run_tool, withheld
 from tenuto.loop.calls.locks import CallLock
 from tenuto.loop.calls.output import OutputBudget
 from tenuto.loop.runtime import AgentRuntime
-from tenuto.util.errors import TenutoError
 from tenuto.util.secrets import redact
-from tenuto.util.tasks import cancel, stay_cancelled
+from tenuto.util.tasks import cancel
 from tenuto.util.text import clean
 
 STOP_GRACE = 0.1
 """Seconds that a cancelled tool gets to clean up before the run goes on without it."""
+COMMAND_GRACE = 0.5
+"""The same for a built-in tool, which has to end a command and collect its output."""
 SHARED_CHARS = 400
 DIFF_CHARS = 100_000
 _BLOCKED = "Not run: an earlier call that timed out is still running, and this one conflicts with it."
@@ -36,6 +39,10 @@ class PreparedCall:
     arguments: Arguments
     effects: Effects
 
+    @property
+    def has_effects(self) -> bool:
+        return not self.effects.read_only and not self.tool.delegates
+
 
 class RunningBatch:
     """What the calls of one reply share."""
@@ -46,26 +53,47 @@ class RunningBatch:
         agent.result_chars = self.output_budget.result_chars
         self.slots = asyncio.Semaphore(PARALLEL_CALLS)
         self.preparing = asyncio.Lock()
+        self.approvals = Approvals(
+            agent.options.approver, agent.shared.approval_lock, agent.wiring.before_call
+        )
+        self.effects: list[Effects] = []
+        """Those of the calls that may change something."""
         self.had_effects = False
+        self.waiting: set[str] = set()
+        """The calls that stay open until a resume."""
 
 
 async def run_call(batch: RunningBatch, prepared: PreparedCall) -> None:
-    agent, tool = batch.agent, prepared.tool
-    ctx, permit = agent.tool_context(prepared.call.id), partial(tool.permit, prepared.arguments)
-    if reason := await agent.shared.approvals.refusal(ctx, prepared.call, permit):
-        return finish(batch, prepared.call, "declined", ToolOutput(reason), counts=not tool.stall_exempt)
+    try:
+        await _run_call(batch, prepared)
+    except Wait:
+        batch.waiting.add(prepared.call.id)
+
+
+async def _run_call(batch: RunningBatch, prepared: PreparedCall) -> None:
+    agent, call, tool = batch.agent, prepared.call, prepared.tool
+    ctx, open_call = agent.tool_context(call.id), batch.open_calls[call.id]
+    if supplied := open_call.supplied:
+        output = ToolOutput(supplied.content, supplied.is_error, supplied.images)
+        return _store(batch, prepared, await after_hooks(agent.wiring.after_call, ctx, call, output))
+    if open_call.started and open_call.wait:
+        raise Wait
+    is_rejoining = call.id in agent.state.children
+    permit = partial(tool.permit, prepared.arguments)
+    if not is_rejoining and (reason := await batch.approvals.refusal(ctx, call, permit)):
+        return finish(batch, call, "declined", ToolOutput(reason), counts=not tool.stall_exempt)
     if tool.delegates:
         return await _execute(batch, prepared, None)
     async with batch.slots:
         lock = await agent.shared.call_locks.acquire(prepared.effects, max(agent.tool_timeout, TOOL_TIMEOUT))
         if not lock:
-            return finish(batch, prepared.call, "never_started", ToolOutput(_BLOCKED))
+            return finish(batch, call, "never_started", ToolOutput(_BLOCKED))
         return await _execute(batch, prepared, lock)
 
 
 async def _execute(batch: RunningBatch, prepared: PreparedCall, lock: CallLock | None) -> None:
     agent, call, tool = batch.agent, prepared.call, prepared.tool
-    ctx, hooks = agent.tool_context(call.id), agent.shared.wiring.after_call
+    ctx, hooks = agent.tool_context(call.id), agent.wiring.after_call
     try:
         await _record_start(batch, prepared)
     except BaseException:
@@ -73,59 +101,65 @@ async def _execute(batch: RunningBatch, prepared: PreparedCall, lock: CallLock |
             agent.shared.call_locks.release(lock)
         raise
     began, limit = agent.clock.now(), agent.tool_timeout if tool.timeout is None else tool.timeout
-    task = asyncio.create_task(_output(ctx, prepared))
+    task = asyncio.create_task(run_tool(tool, ctx, prepared.arguments, agent.wiring.around_call))
     if lock:
         task.add_done_callback(lambda _: agent.shared.call_locks.release(lock))
     output = None
     try:
-        await asyncio.wait([task], timeout=None if limit == math.inf else limit)
-        output = await _after_hooks(hooks, ctx, call, task.result()) if task.done() else _timed_out(limit)
-    finally:
+        try:
+            await asyncio.wait([task], timeout=None if limit == math.inf else limit)
+        except asyncio.CancelledError:
+            await _give_up(task, tool, lock)
+            if isinstance(late := _outcome(task), ToolOutput):
+                output = await after_hooks_in_grace(hooks, ctx, call, late)
+            raise
         if not task.done():
-            if lock:
-                lock.overdue = True
-            await cancel([task], 1.0 if tool.delegates else STOP_GRACE)
-        # A call that got to its end as the run was stopped keeps its result.
-        if output is None and task.done() and not task.cancelled():
-            output = task.result()
+            output = _timed_out(limit)
+            await _give_up(task, tool, lock)
+        elif isinstance(outcome := task.result(), ToolOutput):
+            output = await after_hooks(hooks, ctx, call, outcome)
+        else:
+            raise Wait
+    finally:
+        raw = _outcome(task)
+        if output is None and isinstance(raw, ToolOutput):
+            output = withheld(raw) if hooks else raw
         if output:
-            state: CallState = "timed_out" if output.timed_out else "error" if output.is_error else "ok"
-            finish(batch, call, state, output, agent.clock.now() - began, counts=not tool.stall_exempt)
+            _store(batch, prepared, output, agent.clock.now() - began)
+        elif (
+            isinstance(raw, Wait)
+            and call.id not in agent.state.children
+            and not batch.open_calls[call.id].finished
+        ):
+            kind: WaitKind = "question" if isinstance(raw, Question) else "result"
+            agent.record(WaitStarted(call.id, kind, redact(clean(str(raw)))), sync=True)
+
+
+async def _give_up(task: asyncio.Task[Any], tool: Tool, lock: CallLock | None) -> None:
+    if not task.done():
+        if lock:
+            lock.overdue = True
+        await cancel([task], 1.0 if tool.delegates else COMMAND_GRACE if tool.workspace else STOP_GRACE)
+
+
+def _outcome(task: asyncio.Task[ToolOutput | Wait]) -> ToolOutput | Wait | None:
+    return task.result() if task.done() and not task.cancelled() else None
 
 
 async def _record_start(batch: RunningBatch, prepared: PreparedCall) -> None:
     """A call with effects runs only after its start is on disk, so that a resume never repeats it."""
-    agent, call, read_only = batch.agent, prepared.call, prepared.effects.read_only
-    has_effects = not read_only and not prepared.tool.delegates
+    agent, call, has_effects = batch.agent, prepared.call, prepared.has_effects
     async with batch.preparing if has_effects else nullcontext():
         if has_effects and not batch.had_effects:
-            for hook in agent.shared.wiring.before_effects:
-                await hook(agent)
+            for hook in agent.wiring.before_effects:
+                await hook(agent, batch.effects)
             batch.had_effects = True
-    agent.record(ToolStarted(call.id, call.name, call.arguments, read_only), sync=has_effects)
+    agent.record(
+        ToolStarted(call.id, call.name, call.arguments, prepared.effects.read_only, prepared.tool.delegates),
+        sync=has_effects,
+    )
     if has_effects:
         await agent.flush()
-
-
-async def _output(ctx: ToolContext[Any], prepared: PreparedCall) -> ToolOutput:
-    try:
-        return await prepared.tool.run(ctx, prepared.arguments)
-    except (Exception, SystemExit) as error:
-        return ToolOutput(describe_fault(error), is_error=True)
-    except asyncio.CancelledError:
-        stay_cancelled()
-        return ToolOutput("The tool cancelled itself. Try again, or try another way.", is_error=True)
-
-
-async def _after_hooks(
-    hooks: list[AfterCall], ctx: ToolContext[Any], call: ToolCall, output: ToolOutput
-) -> ToolOutput:
-    for hook in hooks:
-        try:
-            output = await hook(ctx, call, output)
-        except Exception as error:
-            output = replace(output, text=f"{output.text}\n[A hook failed afterwards: {error!r}]")
-    return output
 
 
 def _timed_out(limit: float) -> ToolOutput:
@@ -133,10 +167,14 @@ def _timed_out(limit: float) -> ToolOutput:
     return ToolOutput(f"The call timed out after {limit:g} seconds. {advice}", is_error=True, timed_out=True)
 
 
-def describe_fault(error: BaseException) -> str:
-    if isinstance(error, TenutoError):
-        return str(error)
-    return f"{type(error).__name__}: {error}\nFix the cause, or try another way."
+def _store(batch: RunningBatch, prepared: PreparedCall, output: ToolOutput, seconds: float = 0.0) -> None:
+    state: CallState = "timed_out" if output.timed_out else "error" if output.is_error else "ok"
+    if output.interrupted:
+        state = "interrupted"
+        output = replace(output, text=f"{output.text}\n[{UNFINISHED_RESULTS[state]}]".lstrip())
+    ends_run = prepared.tool.ends_run and state == "ok" and output.text != WITHHELD
+    counts = not prepared.tool.stall_exempt and not output.interrupted
+    finish(batch, prepared.call, state, output, seconds, counts=counts, ends_run=ends_run)
 
 
 def finish(
@@ -145,7 +183,9 @@ def finish(
     state: CallState,
     output: ToolOutput,
     seconds: float = 0.0,
+    *,
     counts: bool = True,
+    ends_run: bool = False,
 ) -> None:
     open_call = batch.open_calls[call.id]
     if open_call.finished:
@@ -161,6 +201,9 @@ def finish(
         digest=result_digest(output.text, *(image.data for image in output.images)) if counts else None,
         clipped_chars=left_out,
         diff=redact(clean(output.diff[:DIFF_CHARS])) if output.diff else None,
+        answer=redact(clean(output.text)) if ends_run else None,
+        blocked=ends_run and output.blocked,
+        files_seen=dict(output.files_seen),
     )
     batch.agent.record(event, sync=bool(open_call.started and not open_call.started.read_only))
 

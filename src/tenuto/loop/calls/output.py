@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tenuto.context.clip import clip
-from tenuto.context.tokens import IMAGE_TOKENS, TokenMeter, text_tokens
+from tenuto.context.tokens import TokenMeter, text_tokens
 from tenuto.core.limits import RESULT_CHARS, SAVED_OUTPUT_BYTES
 from tenuto.core.tool import HISTORY, ToolOutput, saved_path
 from tenuto.loop.budget.sizing import RequestSizer
@@ -27,7 +27,7 @@ class OutputBudget:
     """The tokens for one batch's results. What a short result leaves goes to those after it."""
 
     def __init__(self, sizer: RequestSizer, route: ModelRoute, calls: int, recorder: Recorder) -> None:
-        self._calls, self._recorder = calls, recorder
+        self._calls, self._recorder, self._meter = calls, recorder, sizer.meter
         self._most, of_window = (sizer.meter.guessed(route.window * s) for s in (RESULT_SHARE, BATCH_SHARE))
         self._tokens_left = int(min(of_window, sizer.tokens_for_results(route, calls)))
         self.result_chars = max(min(self._each() * CHARS_A_TOKEN, RESULT_CHARS), 200)
@@ -42,7 +42,7 @@ class OutputBudget:
             text, unseen = safe_text(whole), 0
         if spill := _take_spill(output.spill) if output.spill else None:
             unseen += max(spill.seek(0, 2) - len(whole), 1)
-        tokens = self._each() - IMAGE_TOKENS * len(output.images) // 2
+        tokens = self._each() - sum(map(self._meter.image_tokens, output.images)) // 2
         text, left_out = clip(text, tokens, saved_path(call_id), unseen)
         if left_out:
             chunks = _file_chunks(spill) if spill else _text_chunks(whole)

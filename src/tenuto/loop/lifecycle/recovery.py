@@ -1,9 +1,9 @@
-"""Taking over a conversation whose last run crashed."""
+"""Taking over a conversation whose last run crashed, or left calls open."""
 
 from contextlib import suppress
 
 from tenuto.core.errors import ModelError
-from tenuto.core.events import ProcessEnded
+from tenuto.core.events import ProcessEnded, WarningRaised
 from tenuto.core.state import State
 from tenuto.loop.lifecycle.result import Ending, finished_event
 from tenuto.loop.lifecycle.unfinished import (
@@ -17,6 +17,8 @@ from tenuto.loop.recorder import Recorder
 from tenuto.loop.route import ModelRoute
 from tenuto.util.tasks import in_thread
 
+ABANDONED = "The last run was waiting. The new prompt replaces it, so what it waited for is cancelled."
+
 
 async def recover_crashed_run(recorder: Recorder, options: AgentOptions, *, resuming: bool) -> None:
     """End its processes first, so that nothing is still changing what the model is then told about."""
@@ -25,13 +27,14 @@ async def recover_crashed_run(recorder: Recorder, options: AgentOptions, *, resu
         await in_thread(options.end_leftovers, dict(state.processes))
         for pid in list(state.processes):
             recorder.record(ProcessEnded(pid))
-    # This comes before the test below, because a summary on request can crash after the last run's end.
     charge_open_requests(recorder, state, await _routes_in_flight(state, options), CRASHED)
-    if not state.run.started or state.run.finished:
+    close_crashed_calls(recorder, state)
+    if resuming or not state.run.started:
         return
-    close_crashed_calls(recorder, state, [tool.name for tool in options.tools if tool.delegates and resuming])
-    if not resuming:
-        close_open_calls(recorder, state)
+    if state.pending():
+        recorder.record(WarningRaised(ABANDONED))
+    close_open_calls(recorder, state)
+    if not state.run.finished:
         recorder.record(finished_event(state, Ending("interrupted"), 0.0))
 
 

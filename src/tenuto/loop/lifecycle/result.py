@@ -1,13 +1,16 @@
-"""A run's end, as an event, as a Result, and as a sub-agent's report."""
+"""A run's end, as an event and as a Result."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tenuto.core.errors import ConversationBusy, JournalError, ModelError
 from tenuto.core.events import RunFinished
-from tenuto.core.result import ErrorKind, Result, StopReason
+from tenuto.core.result import ErrorKind, Result, StopReason, UnfinishedCall
+from tenuto.core.run_state import RunState
 from tenuto.core.state import State
-from tenuto.core.tool import ToolOutput
+from tenuto.loop.tracebacks import log_traceback
 from tenuto.util.errors import SettingsError, TenutoError
 from tenuto.util.secrets import without_password
 from tenuto.util.text import one_line
@@ -21,7 +24,15 @@ class Ending:
 
 
 def natural_ending(state: State) -> Ending:
-    return Ending(state.run.stop.reason if state.run.stop else "completed")
+    """The ending of an agent whose loop has returned."""
+    if state.run.stop:
+        return Ending(state.run.stop.reason)
+    if state.run.blocked:
+        return Ending("blocked")
+    paused = [child.run.finished for child in state.children.values() if child.run.paused]
+    if failed := next((end for end in paused if end and end.stop_reason == "failed"), None):
+        return Ending("failed", failed.error, failed.error_kind)
+    return Ending("waiting" if state.pending() else "completed")
 
 
 def failure(error: BaseException) -> Ending:
@@ -33,19 +44,26 @@ def failure(error: BaseException) -> Ending:
     elif isinstance(error, SettingsError):
         kind = "settings"
     else:
-        logging.getLogger("tenuto").debug("The run failed.", exc_info=error)
+        log_traceback(logging.ERROR, "An unexpected error ended the run.", error)
     text = str(error) if isinstance(error, TenutoError) else f"An unexpected {type(error).__name__}: {error}"
     return Ending("failed", one_line(without_password(text), 2_000), kind)
 
 
 def finished_event(state: State, ending: Ending, seconds: float) -> RunFinished:
     answer = state.run.text
-    if not answer and ending.reason not in ("completed", "failed"):
+    if ending.reason == "waiting":
+        answer = answer or _waits_for(state)
+    elif not answer and ending.reason not in ("completed", "failed"):
         answer = _work_done(state, ending)
-    usage, cost = state.usage, state.cost_usd
+    usage, cost, iterations = state.usage, state.cost_usd, state.run.earlier_iterations + state.iterations
     return RunFinished(
-        ending.reason, answer, state.iterations, usage, cost, round(seconds, 3), ending.error, ending.kind
+        ending.reason, answer, iterations, usage, cost, round(seconds, 3), ending.error, ending.kind
     )
+
+
+def _waits_for(state: State) -> str:
+    waits = (f"{each.kind} ({each.name or one_line(each.preview)})" for each in state.pending())
+    return f"The run is waiting for: {', '.join(waits)}."
 
 
 def _work_done(state: State, ending: Ending) -> str:
@@ -60,7 +78,17 @@ def _work_done(state: State, ending: Ending) -> str:
     return "\n".join(lines)
 
 
-def result_of(state: State, end: RunFinished, conversation: str, output: object = None) -> Result:
+def result_of(
+    state: State, end: RunFinished, conversation: str, parse: Callable[[str], object] | None = None
+) -> Result:
+    output, is_waiting = None, end.stop_reason == "waiting"
+    if parse and end.answer and _has_final_answer(state.run, end.stop_reason):
+        with suppress(ValueError):
+            output = parse(end.answer)
+    kept_open = [] if is_waiting else [each.stopped() for s in state.walk() for each in s.batch.unfinished()]
+    unfinished = state.run.unfinished + [
+        UnfinishedCall(end.call_id, end.name, end.state) for end in kept_open
+    ]
     timed_out: list[StopReason] = ["timed_out"] if end.stop_reason == "timed_out" else []
     return Result(
         answer=end.answer,
@@ -74,19 +102,21 @@ def result_of(state: State, end: RunFinished, conversation: str, output: object 
         cost_usd=end.cost_usd,
         cost_complete=end.cost_usd is not None and not state.run.spend.unpriced,
         usage=end.usage,
-        stopped_tool_calls=[call for call in state.run.unfinished if call.state != "declined"],
-        declined_tool_calls=[call for call in state.run.unfinished if call.state == "declined"],
+        stopped_tool_calls=[call for call in unfinished if call.state != "declined"],
+        declined_tool_calls=[call for call in unfinished if call.state == "declined"],
         files_changed=sorted(state.run.files_changed),
         output=output,
-        messages=list(state.messages),
+        attempts=state.run.attempt,
+        branch=state.worktree.branch if state.worktree and state.worktree.ready else None,
+        verified=end.stop_reason == "completed" and state.run.verified,
+        pending=state.pending() if is_waiting else [],
+        messages=state.transcript(),
         artifacts=list(state.run.artifacts),
     )
 
 
-def report_of(child: State) -> ToolOutput:
-    end = child.run.finished
-    assert end
-    if end.stop_reason == "completed":
-        return ToolOutput(end.answer)
-    heading = f"[The sub-agent didn't finish: {end.error or end.stop_reason}]"
-    return ToolOutput(f"{heading}\n{end.answer}", is_error=end.stop_reason == "failed")
+def _has_final_answer(run: RunState, reason: StopReason) -> bool:
+    """Whether the text is an answer of the model's that nothing has refused."""
+    if run.refused or reason in ("check_failed", "blocked", "waiting"):
+        return False
+    return reason == "completed" or bool(run.final_call or (run.reply and run.reply.finish == "stop"))

@@ -3,11 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import asdict
 
 from tenuto.context.boundaries import fixed_tokens
 from tenuto.core.budget import Budget
 from tenuto.core.events import RunResumed, RunStarted, SetupChanged
 from tenuto.core.messages import AssistantMessage, UserMessage
+from tenuto.core.plugin import Plugin
 from tenuto.core.result import StopReason
 from tenuto.core.run_state import RunState
 from tenuto.core.state import State
@@ -20,6 +23,9 @@ from tenuto.util.errors import SettingsError
 from tenuto.util.secrets import redact
 from tenuto.util.text import encodable
 
+DROPPED_CAPS = (
+    "The run's budget replaces the Agent's, so this run has no {}. Set that in the run's Budget too."
+)
 _CAP_OF: dict[StopReason, tuple[str, str]] = {
     "iteration_limited": ("iterations", "--max-iterations"),
     "cost_capped": ("cost_usd", "--max-cost"),
@@ -31,12 +37,16 @@ def budget_for(request: RunRequest, agent_budget: Budget | None, last: RunState)
     """A resume keeps the run's budget, unless it or its Agent names another."""
     if request.budget or request.prompt is not None or not last.started:
         return request.budget or agent_budget or Budget()
-    return last.budget if last.metadata.get("own_budget") else agent_budget or last.budget
+    return last.budget if last.own_budget else agent_budget or last.budget
 
 
-def nothing_to_resume(state: State, budget: Budget, is_steered: bool) -> str | None:
+def nothing_to_resume(state: State, budget: Budget, is_steered: bool, is_answered: bool) -> str | None:
     """Why a resume would send nothing."""
     reason = state.run.finished.stop_reason if state.run.finished else None
+    if state.run.refused:
+        return "A guard refused the last prompt, so nothing was sent. Give a new prompt to go on."
+    if reason == "waiting" and not is_answered and all(each.kind != "time" for each in state.pending()):
+        return "The run is still waiting for an answer, so nothing was sent."
     if reason == "completed" and not (state.steering or is_steered):
         return "The last run is complete, so nothing was sent. Give a new prompt to go on."
     if reason in _CAP_OF:
@@ -49,20 +59,54 @@ def nothing_to_resume(state: State, budget: Budget, is_steered: bool) -> str | N
     return None
 
 
+def dropped_caps(agent_budget: Budget | None, run_budget: Budget | None) -> str | None:
+    """A warning, if the run's own budget switches off a limit that its Agent has."""
+    if not (agent_budget and run_budget):
+        return None
+    limits = {
+        name: value for name, value in asdict(agent_budget).items() if getattr(run_budget, name) is None
+    }
+    dropped = ", ".join(f"{name}={value:g}" for name, value in limits.items() if value is not None)
+    return DROPPED_CAPS.format(dropped) if dropped else None
+
+
 def start_event(
-    request: RunRequest, options: AgentOptions, budget: Budget, last: RunState
+    request: RunRequest, options: AgentOptions, budget: Budget, state: State
 ) -> RunStarted | RunResumed:
-    conversation, model, metadata = request.conversation, options.model.name, dict(options.metadata)
-    if request.budget:
-        metadata["own_budget"] = True
+    conversation, model, last = request.conversation, options.model.name, state.run
+    metadata, own_budget = dict(options.metadata), request.budget is not None
     if request.prompt is None:
         assert last.started
-        return RunResumed(conversation, last.started.run_id, model, budget, {**last.metadata, **metadata})
-    prompt = UserMessage(redact(encodable(request.prompt)), tuple(request.images))
-    return RunStarted(conversation, os.urandom(8).hex(), prompt, model, budget, metadata)
+        metadata, own_budget = {**last.metadata, **metadata}, own_budget or last.own_budget
+        return RunResumed(
+            conversation, last.started.run_id, model, budget, metadata, own_budget, options.name
+        )
+    return RunStarted(
+        conversation,
+        os.urandom(8).hex(),
+        UserMessage(redact(encodable(request.prompt)), tuple(request.images), tuple(request.files)),
+        model,
+        budget,
+        metadata,
+        own_budget=own_budget,
+        name=options.name,
+        history=tuple(request.history),
+    )
 
 
-def declare(agent: AgentRuntime, tools: Sequence[Tool], instructions: Sequence[str]) -> None:
+async def attach_plugins(agent: AgentRuntime, plugins: Sequence[Plugin], stack: AsyncExitStack) -> None:
+    for plugin in plugins:
+        await stack.enter_async_context(plugin.attach(agent, agent.wiring))
+    tools = agent.wiring.tools
+    can_read_saved = any(tool.name == "read_file" and tool.workspace for tool in tools)
+    if any(not tool.ends_run for tool in tools) and not can_read_saved:
+        reader = agent.options.saved_output_tool()
+        tools += [] if any(tool.name == reader.name for tool in tools) else [reader]
+
+
+def declare(agent: AgentRuntime) -> None:
+    """Record the system prompt and the tools, if they are new."""
+    tools, instructions = agent.wiring.tools, [*agent.wiring.instructions, *agent.wiring.main_instructions]
     require_distinct(tools)
     agent.tools = {tool.name: tool for tool in tools}
     system = redact(encodable("\n\n".join(part for part in instructions if part)))
@@ -70,7 +114,7 @@ def declare(agent: AgentRuntime, tools: Sequence[Tool], instructions: Sequence[s
     if not before or (before.system, before.tools) != (system, definitions):
         agent.record(SetupChanged(system, definitions))
         has_reasoning = any(isinstance(m, AssistantMessage) and m.native for m in agent.state.messages)
-        if agent.info.binds_reasoning and has_reasoning:
+        if before and agent.info.binds_reasoning and has_reasoning:
             agent.record(reasoning_dropped(agent.meter))
     require_fit(agent.route, fixed_tokens(agent.state, agent.meter))
 

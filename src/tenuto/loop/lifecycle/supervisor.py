@@ -4,17 +4,25 @@ import asyncio
 from contextlib import AsyncExitStack, suppress
 
 from tenuto.core.errors import ConversationBusy, JournalError
-from tenuto.core.events import Event, RunFinished, SteeringQueued, WarningRaised
+from tenuto.core.events import Event, NoticeAdded, RunFinished, SteeringQueued, WarningRaised
 from tenuto.core.result import Result
 from tenuto.core.state import State
 from tenuto.guards.duration import OUT_OF_TIME
-from tenuto.loop.answer import deliver_steering
 from tenuto.loop.guards import enforce
+from tenuto.loop.lifecycle.answers import answer_events
 from tenuto.loop.lifecycle.recovery import recover_crashed_run
 from tenuto.loop.lifecycle.result import Ending, failure, finished_event, natural_ending, result_of
-from tenuto.loop.lifecycle.start import budget_for, declare, nothing_to_resume, start_event
+from tenuto.loop.lifecycle.start import (
+    attach_plugins,
+    budget_for,
+    declare,
+    dropped_caps,
+    nothing_to_resume,
+    start_event,
+)
 from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE
 from tenuto.loop.loop import drive
+from tenuto.loop.messages import deliver_steering
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.recorder import Listener
 from tenuto.loop.runtime import AgentRuntime, SharedRuntime
@@ -30,6 +38,12 @@ MAIL_POLL = 0.5
 """Seconds until a journal that answers at once, with no mail, is asked again."""
 UNDELIVERED = "The run ended before it took the queued steering. The next run or resume will."
 NO_CONVERSATION = "There is no conversation named {}, so nothing to resume."
+HAS_HISTORY = "The conversation {} has a history of its own. Leave out history=, or name a new conversation."
+NO_JOURNAL = (
+    "The run has to wait, but it isn't kept in a journal, so nothing could resume it. "
+    "Name it with conversation=, or give the Agent a journal."
+)
+UNBLOCKED = "The run has been resumed. What blocked you may be gone, so check again, and go on if you can."
 NOT_KEPT = "The run never began, so the steering was not kept. Send it again."
 
 
@@ -87,20 +101,15 @@ class Supervisor:
     async def _run_to_end(self) -> Result | None:
         """Returns the stored result if a resume has nothing to do. Otherwise it sets `_ending`."""
         shared, agent, request = self._shared, self._agent, self._shared.request
-        state, resuming = shared.root, request.prompt is None
         try:
             await shared.recorder.open(request.journal, request.conversation)
-            budget = agent.clock.budget = budget_for(request, shared.options.budget, state.run)
+            agent.clock.budget = budget_for(request, shared.options.budget, shared.root.run)
             self._opened.set()
-            if resuming and not state.run.started:
-                raise SettingsError(NO_CONVERSATION.format(request.conversation))
-            if resuming and (why := nothing_to_resume(state, budget, bool(self._steering))):
+            if why := await (self._resume() if request.prompt is None else self._start()):
                 return self._repeat_result(why)
-            await recover_crashed_run(shared.recorder, shared.options, resuming=resuming)
-            if not resuming:
-                deliver_steering(agent)
-            agent.record(start_event(request, shared.options, budget, state.run))
             self._begun = True
+            if warning := dropped_caps(shared.options.budget, request.budget):
+                agent.record(WarningRaised(warning))
             for text in self._steering:
                 self.steer(text)
             self._watchers.append(asyncio.create_task(self._read_mail()))
@@ -111,6 +120,31 @@ class Supervisor:
                 self._ending = natural_ending(agent.state)
         except Exception as error:
             self._ending = self._ending or failure(error)
+        return None
+
+    async def _start(self) -> None:
+        shared, agent, request = self._shared, self._agent, self._shared.request
+        if request.history and shared.root.seq:
+            raise SettingsError(HAS_HISTORY.format(request.conversation))
+        await recover_crashed_run(shared.recorder, shared.options, resuming=False)
+        deliver_steering(agent)
+        agent.record(start_event(request, shared.options, agent.clock.budget, shared.root))
+
+    async def _resume(self) -> str | None:
+        """Returns why there is nothing to do, if that is so."""
+        shared, agent, request, state = self._shared, self._agent, self._shared.request, self._shared.root
+        if not state.run.started:
+            raise SettingsError(NO_CONVERSATION.format(request.conversation))
+        answers, last_end = answer_events(state, request.answers), state.run.finished
+        if why := nothing_to_resume(state, agent.clock.budget, bool(self._steering), bool(answers)):
+            return why
+        await recover_crashed_run(shared.recorder, shared.options, resuming=True)
+        # Nothing is awaited from here on, so these events are stored together or not at all.
+        agent.record(start_event(request, shared.options, agent.clock.budget, state))
+        for event, path in answers:
+            shared.recorder.record(event, path, sync=True)
+        if last_end and last_end.stop_reason == "blocked":
+            agent.record(NoticeAdded("continue", UNBLOCKED))
         return None
 
     async def _prepare_in_time(self, plugins: AsyncExitStack) -> bool:
@@ -125,17 +159,17 @@ class Supervisor:
         return True
 
     async def _prepare(self, plugins: AsyncExitStack) -> None:
-        shared, agent, wiring = self._shared, self._agent, self._shared.wiring
-        agent.route = await agent.route_to(shared.options.model)
+        shared, agent = self._shared, self._agent
         try:
             for plugin in shared.request.plugins:
-                await plugins.enter_async_context(plugin.attach(agent, wiring))
+                if register := getattr(plugin, "register", None):
+                    register(agent, agent.wiring)
+            agent.route = await agent.route_to(shared.options.model)
+            await attach_plugins(agent, shared.request.plugins, plugins)
         finally:
             shared.recorder.listeners.remove(self._early.append)
-            shared.recorder.add_listeners(wiring.listeners, self._early)
-        if wiring.tools and not any(tool.name == "read_file" and tool.workspace for tool in wiring.tools):
-            wiring.tools.append(shared.options.saved_output_tool())
-        declare(agent, wiring.tools, [*wiring.instructions, *wiring.main_instructions])
+            shared.recorder.add_listeners(agent.wiring.listeners, self._early)
+        declare(agent)
 
     async def _interrupt(self) -> None:
         await self.interrupted.wait()
@@ -175,7 +209,11 @@ class Supervisor:
                 await agent.flush()
             self._tell_unstored_end(finished_event(State(), self._ending, agent.clock.now()))
             return self.snapshot(self._ending)
+        if self._ending.reason == "waiting" and not shared.request.kept:
+            self._ending = Ending("failed", NO_JOURNAL, "settings")
         shared.close_open_work(shared.root)
+        if self._ending.reason != "waiting":
+            self._tell_of_open_calls()
         if shared.root.steering:
             agent.record(WarningRaised(UNDELIVERED))
         end = finished_event(shared.root, self._ending, agent.clock.now())
@@ -195,6 +233,12 @@ class Supervisor:
                 shared.recorder.tell(WarningRaised(f"A hook failed at the run's end. {failure(error).error}"))
         return result
 
+    def _tell_of_open_calls(self) -> None:
+        """The journal keeps them open for a resume, but listeners expect each call to end with the run."""
+        for state in self._shared.root.walk():
+            for each in state.batch.unfinished():
+                self._shared.recorder.tell(each.stopped(), state.path)
+
     def _repeat_result(self, why: str) -> Result:
         shared = self._shared
         assert shared.root.run.finished
@@ -211,7 +255,4 @@ class Supervisor:
         recorder.closed = True
 
     def _result(self, state: State, end: RunFinished) -> Result:
-        output, parse = None, self._shared.options.parse_output
-        with suppress(ValueError):
-            output = parse(end.answer) if parse and end.answer else None
-        return result_of(state, end, self._agent.conversation, output)
+        return result_of(state, end, self._agent.conversation, self._shared.options.parse_output)

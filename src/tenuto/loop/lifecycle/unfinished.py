@@ -1,10 +1,11 @@
-"""Closing what a stop or a crash left open, so that each call has exactly one result."""
+"""What a stop or a crash left open. It is closed, so that each call has one result, or kept for a resume."""
 
 from collections.abc import Collection
 
-from tenuto.core.events import RequestFailed, ToolFinished
-from tenuto.core.messages import ToolCall
-from tenuto.core.result import CallState
+from msgspec.structs import replace
+
+from tenuto.core.batch import OpenCall
+from tenuto.core.events import RequestFailed
 from tenuto.core.state import State
 from tenuto.core.usage import Usage
 from tenuto.loop.lifecycle.result import Ending, finished_event
@@ -15,14 +16,6 @@ CLEANUP_GRACE = 1.0
 """Seconds for cancelled tasks to record how they ended. Only a user's code that hangs needs more."""
 STOPPED = "The request was stopped."
 CRASHED = "The run crashed during this request."
-UNFINISHED_RESULTS: dict[CallState, str] = {
-    "never_started": "This call never started, because the run was stopped. Make it again if it is needed.",
-    "interrupted": "This call was interrupted. It may have done part of its work: check before repeating it.",
-    "outcome_unknown": (
-        "The outcome of this call is unknown: the run crashed after it had started. "
-        "It may have taken effect. Check before you repeat it."
-    ),
-}
 
 
 def charge_open_requests(recorder: Recorder, top: State, routes: Collection[ModelRoute], error: str) -> None:
@@ -30,8 +23,9 @@ def charge_open_requests(recorder: Recorder, top: State, routes: Collection[Mode
     for state in top.walk():
         if request := state.history.request:
             usage = Usage(request.estimated_tokens)
-            cost = next((route.cost(usage) for route in routes if route.model.name == request.model), None)
-            recorder.record(RequestFailed(error, usage, cost), state.path)
+            costs = (route.cost(usage) for route in routes if route.model.name == request.model)
+            cost = next(costs, request.input_cost_usd)
+            recorder.record(RequestFailed(error, usage, cost, estimated=True), state.path)
 
 
 def close_open_calls(recorder: Recorder, state: State) -> None:
@@ -39,24 +33,41 @@ def close_open_calls(recorder: Recorder, state: State) -> None:
     for child in list(state.children.values()):
         _end_child(recorder, child)
     for each in state.batch.unfinished():
-        _close(recorder, state, each.call, "interrupted" if each.started else "never_started")
+        recorder.record(each.stopped(), state.path)
 
 
-def close_crashed_calls(recorder: Recorder, top: State, rejoin: Collection[str]) -> None:
-    """Close the calls with effects that had started. Others, and calls of the tools in `rejoin`, will run."""
+def pause_open_calls(recorder: Recorder, state: State) -> None:
+    """Close only what a resume couldn't go on with. Sub-agents, approvals and waits stay open."""
+    for child in list(state.children.values()):
+        if not child.run.finished:
+            pause_open_calls(recorder, child)
+            end = finished_event(child, Ending("interrupted"), 0.0)
+            recorder.record(replace(end, paused=True), child.path)
+    calls = state.batch.unfinished()
+    any_kept = any(_can_go_on(each, state) for each in calls)
+    for each in calls:
+        # Calls that never started may be queued behind one that is kept.
+        if not _can_go_on(each, state) and (each.started or not any_kept):
+            recorder.record(each.stopped(), state.path)
+
+
+def close_crashed_calls(recorder: Recorder, top: State) -> None:
+    """Close the calls with effects that had started. The others will be run."""
     for state in top.walk():
         for each in state.batch.unfinished():
-            if each.started and not each.started.read_only and each.call.name not in rejoin:
-                if child := state.children.get(each.call.id):
-                    _end_child(recorder, child)
-                _close(recorder, state, each.call, "outcome_unknown")
+            if each.started and not each.started.read_only and not _can_go_on(each, state):
+                recorder.record(each.stopped("outcome_unknown"), state.path)
+
+
+def _can_go_on(each: OpenCall, state: State) -> bool:
+    if not each.started:
+        return each.asked is not None
+    # Version 0.1 didn't record `delegates`, and had only this one such tool.
+    delegates = each.started.delegates or each.name == "spawn_subagent" or each.call.id in state.children
+    return bool(delegates or each.wait or each.supplied)
 
 
 def _end_child(recorder: Recorder, child: State) -> None:
-    if not child.run.finished:
+    if not child.run.finished or child.run.paused:
         close_open_calls(recorder, child)
         recorder.record(finished_event(child, Ending("interrupted"), 0.0), child.path)
-
-
-def _close(recorder: Recorder, state: State, call: ToolCall, how: CallState) -> None:
-    recorder.record(ToolFinished(call.id, call.name, how, UNFINISHED_RESULTS[how]), state.path)
