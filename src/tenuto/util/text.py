@@ -10,6 +10,8 @@ WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byt
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P^_X][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[ -/]*[0-~])")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_PROGRESS = re.compile(r"\d ?%(?![,;])|(?<![\d/])\d+/\d+(?![\d/])|[#=]{3}|[\u2580-\u259f\u2800-\u28ff]")
+_COLUMNS = re.compile(r"[;\t]|,(?!\d{3}\b| )")
 _BIDI = re.compile("[\u202a-\u202e\u2066-\u2069]")
 _TAG = re.compile(r"<(\\*\s{0,8}/?\s{0,8}runtime-notice)", re.IGNORECASE)
 _ESCAPED_TAG = re.compile(r"<\\(\\*\s{0,8}/?\s{0,8}runtime-notice)", re.IGNORECASE)
@@ -33,6 +35,22 @@ def clean(text: str) -> str:
         return text
     text = _ESCAPE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return _CONTROL.sub("", text)
+
+
+def last_frames(text: str) -> str:
+    """Output with only the last frame of each progress bar. Other text that ends lines with CR is kept."""
+    return "\n".join(map(_last_frame, text.split("\n"))) if "\r" in text else text
+
+
+def _last_frame(line: str) -> str:
+    frames = [frame for frame in line.split("\r") if _ESCAPE.sub("", frame).strip()]
+    if len(frames) < 2:
+        return line
+    sample = [_ESCAPE.sub("", frame[:300]) for frame in frames[:20]]
+    labels = {"".join(filter(str.isalpha, frame)) for frame in sample}
+    alike = len(labels) * 2 <= len(sample) and not any(_COLUMNS.search(frame) for frame in sample)
+    bars = sum(bool(_PROGRESS.search(frame)) for frame in sample) * 2 >= len(sample)
+    return frames[-1] if alike or bars or line.startswith("\r") or "\x1b[K" in line else line
 
 
 def printable(text: str) -> str:

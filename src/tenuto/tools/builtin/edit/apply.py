@@ -15,7 +15,8 @@ from tenuto.tools.builtin.declare import Param, builtin
 from tenuto.tools.builtin.paths import Paths, os_errors
 from tenuto.util.tasks import finish_in_thread
 from tenuto.util.text import MB
-from tenuto.workspace.files import shared_start, write_atomically
+from tenuto.workspace.files import write_atomically
+from tenuto.workspace.files.text import shared_start
 
 DIFF_CHARS = 100_000
 _COMPARED_LINES = 2000

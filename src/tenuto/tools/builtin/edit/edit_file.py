@@ -12,7 +12,7 @@ from tenuto.tools.builtin.edit.apply import Change, changing_tool
 from tenuto.tools.builtin.paths import Paths
 from tenuto.util.secrets import redact
 from tenuto.util.text import clean, one_line, readable, unescape_notice
-from tenuto.workspace.files import TextFile, restyle
+from tenuto.workspace.files.text import TextFile, restyle
 
 _SHOWN_MATCHES = 5
 _SHOWN_CHARS = 4000

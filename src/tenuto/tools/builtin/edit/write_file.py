@@ -8,7 +8,7 @@ from tenuto.tools.builtin.declare import Param
 from tenuto.tools.builtin.edit.apply import Change, changing_tool
 from tenuto.tools.builtin.paths import Paths
 from tenuto.util.text import readable, unescape_notice
-from tenuto.workspace.files import TextFile, restyle
+from tenuto.workspace.files.text import TextFile, restyle
 
 
 def write_file(paths: Paths) -> Tool:

@@ -20,7 +20,8 @@ from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput, runtime_o
 from tenuto.tools.builtin.declare import Param
 from tenuto.tools.builtin.paths import Paths, os_errors, shown
 from tenuto.util.text import readable, unescape_notice
-from tenuto.workspace.files import open_regular, text_stream
+from tenuto.workspace.files import open_regular
+from tenuto.workspace.files.text import text_stream
 from tenuto.workspace.walk import stoppable, walk
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from tenuto.core.errors import ToolError
 from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput, runtime_of
 from tenuto.tools.builtin.declare import Param
 from tenuto.tools.builtin.paths import Paths, os_errors
-from tenuto.tools.builtin.web import documents
 from tenuto.util.tasks import in_thread
 from tenuto.util.text import SAMPLE_BYTES, readable
-from tenuto.workspace.files import open_regular, text_stream
+from tenuto.workspace.files import documents, open_regular
+from tenuto.workspace.files.text import text_stream
 
 BY_CHARACTER = 10**9
 """An offset from here up counts characters, not lines. That is how a page can start inside a long line."""

@@ -9,8 +9,8 @@ from tenuto.core.errors import ToolError
 from tenuto.core.tool import Arguments, Effects, Permission, Tool, ToolContext, ToolOutput
 from tenuto.permissions.policy import Policy, host_rule
 from tenuto.tools.builtin.declare import Param, builtin
-from tenuto.tools.builtin.web import documents
 from tenuto.util.text import SAMPLE_BYTES, decode, encoding_of
+from tenuto.workspace.files import documents
 
 if TYPE_CHECKING:
     from tenuto.tools.builtin.web.download import Page, Target

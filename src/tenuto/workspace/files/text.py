@@ -7,16 +7,15 @@ is `raw`: it has the real line ends, and those bytes as surrogates, so it encode
 import io
 import os
 import re
-import stat
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from tenuto.core.errors import ToolError
 from tenuto.util.text import MB, SAMPLE_BYTES, WINDOWS_1252, encoding_of, readable
+from tenuto.workspace.files import open_regular
 
 EDITABLE_BYTES = 32 * MB
 _TO_BYTES = {ord(char): code for code, char in WINDOWS_1252.items() if char != "\ufffd"}
@@ -24,14 +23,6 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LINE_END = re.compile(r"\r\n?|\n")
-
-
-def open_regular(path: Path | str) -> BinaryIO:
-    """Opening a FIFO or a device can block or act, so look first, and don't block if it is swapped."""
-    mode = os.stat(path).st_mode
-    if not stat.S_ISREG(mode):
-        raise OSError(0, "it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
-    return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb")
 
 
 def text_stream(file: BinaryIO) -> TextIO | None:
@@ -131,32 +122,6 @@ def _in_bytes_of(text: str, former: str, legacy: bool) -> str:
 def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
     pairs = enumerate(zip(one, other, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """A reader, or a crash, finds the old file or the new one. The mode and the owner stay."""
-    try:
-        before = path.stat()
-    except FileNotFoundError:
-        before = None
-        path.parent.mkdir(parents=True, exist_ok=True)
-    if before and not os.access(path, os.W_OK):
-        raise OSError(0, "it is read-only")
-    draft = path.with_name(f".tenuto-{os.urandom(6).hex()}.tmp")
-    try:
-        with open(
-            os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if before else 0o666), "wb"
-        ) as f:
-            f.write(data)
-            f.flush()
-            if before:
-                with suppress(OSError):
-                    os.fchown(f.fileno(), before.st_uid, before.st_gid)
-                os.fchmod(f.fileno(), stat.S_IMODE(before.st_mode))
-            os.fsync(f.fileno())
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _errors(encoding: str) -> str:
