@@ -7,6 +7,7 @@ _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
 _AZURE_HOST = ipaddress.IPv4Address("168.63.129.16")
 """A public number that Azure routes to each machine's own host."""
+_METADATA = ("fd00:ec2::254", "100.100.100.200")
 
 
 def is_public(address: str) -> bool:
@@ -26,6 +27,17 @@ def is_plainly_private(host: str) -> bool:
         return not is_public(host if ":" in host else _dotted(host))
     except ValueError:
         return False
+
+
+def is_loopback(host: str) -> bool:
+    return host in ("localhost", "::1") or bool(re.fullmatch(r"127(?:\.\d+){3}", host))
+
+
+def is_link_local(address: str) -> bool:
+    """Also true of the other addresses at which a cloud serves a machine its credentials."""
+    ip = ipaddress.ip_address(address.partition("%")[0])
+    ip = getattr(ip, "ipv4_mapped", None) or ip
+    return ip.is_link_local or ip in _NAT64 or str(ip) in (str(_AZURE_HOST), *_METADATA)
 
 
 def _dotted(host: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tenuto.core.tool import ALLOWED, Arguments, Permission, Tool
 from tenuto.core.workspace import Level as Level
+from tenuto.permissions.hosts import Origin, parse_host
 from tenuto.permissions.rules import (
     READERS,
     WRITERS,
@@ -17,13 +18,15 @@ from tenuto.permissions.rules import (
     parse_rule,
     wildcard_match,
 )
+from tenuto.permissions.shell.read_only import is_read_only
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
 
 LEVELS: tuple[Level, ...] = ("read", "edit", "all")
-_NEEDS: dict[str, Level] = {"write_file": "edit", "edit_file": "edit", "shell": "all", "web_fetch": "all"}
+_NEEDS: dict[str, Level] = {**dict.fromkeys(WRITERS, "edit"), "shell": "all", "web_fetch": "all"}
 _BUILT_IN = (*READERS, *_NEEDS, "wait", "todo", "ask_user", "spawn_subagent")
 _LOOKALIKES = {"bash", "sh", "read", "write", "edit", "fetch", *(name.replace("_", "") for name in _BUILT_IN)}
+_PLAN_MODE = Permission("deny", "plan mode is on: only read, then give your plan")
 
 
 class Policy:
@@ -34,6 +37,8 @@ class Policy:
             raise SettingsError(f"Unknown permissions {level!r}. Choose read, edit or all.")
         self.level: Level = level
         self.allow, self.deny = _parse(allow), _parse(deny)
+        self.read_only = False
+        """Plan mode: whatever could change something is denied, whatever the level and the allow rules."""
 
     def always(self, rule: str) -> None:
         """Add an allow rule."""
@@ -42,9 +47,11 @@ class Policy:
 
     def judge(self, name: str, needs: Level = "read") -> Permission:
         """Judge a tool by its name, and by the level that it needs."""
-        if rule := next((rule for rule in self.deny if rule.names(name)), None):
+        if rule := _naming(self.deny, name):
             return _denied(rule)
-        if LEVELS.index(self.level) >= LEVELS.index(needs) or any(rule.names(name) for rule in self.allow):
+        if self.read_only and needs != "read" and name not in ("shell", "web_fetch"):
+            return _PLAN_MODE
+        if LEVELS.index(self.level) >= LEVELS.index(needs) or _naming(self.allow, name):
             return ALLOWED
         return Permission("ask", f"{name} needs --permissions {needs}, or an --allow rule", name)
 
@@ -60,10 +67,11 @@ class Policy:
         def permit(arguments: Arguments) -> Permission:
             if (by_name := self.judge(tool.name)).decision == "deny":
                 return by_name
+            if self.read_only and not (tool.delegates or tool.effects(arguments).read_only):
+                return _PLAN_MODE
             if (own := tool.permit(arguments)).decision != "ask":
                 return own
-            allowed = any(rule.names(tool.name) for rule in self.allow)
-            return ALLOWED if allowed else replace(own, rule=own.rule or tool.name)
+            return ALLOWED if _naming(self.allow, tool.name) else replace(own, rule=own.rule or tool.name)
 
         return replace(tool, permit=permit)
 
@@ -102,6 +110,8 @@ class Policy:
         return [rule for rule in rules if re.sub("[-_]", "", rule.tool.lower()) in _LOOKALIKES]
 
     def judge_command(self, command: str) -> Permission:
+        if self.read_only and not is_read_only(command):
+            return _PLAN_MODE
         by_name = self.judge("shell", "all")
         allow, deny = _patterns(self.allow, "shell"), _patterns(self.deny, "shell")
         if by_name.decision == "deny" or (by_name.decision == "allow" and not deny):
@@ -141,6 +151,34 @@ class Policy:
         """Whether an allow rule spells this host out, which is what opens a private address."""
         rules = _patterns(self.allow, "web_fetch")
         return any(rule.pattern != "*" and _reaches(rule, host, port) for rule in rules)
+
+    def hides_files(self) -> bool:
+        """Whether a deny rule keeps any file from being read."""
+        return bool(_patterns(self.deny, *READERS)) or any(_naming(self.deny, tool) for tool in READERS)
+
+    @property
+    def allowed_hosts(self) -> list[str]:
+        return [parse_host(rule.pattern or "") for rule in _patterns(self.allow, "network")]
+
+    def judge_network(self, origin: Origin) -> Permission:
+        """Whether a sandboxed command may connect to this host. No level allows that."""
+        if rule := next(
+            (r for r in _patterns(self.deny, "network") if _reaches(r, *origin, subdomains=True)), None
+        ):
+            return _denied(rule)
+        if any(_reaches(rule, *origin) for rule in _patterns(self.allow, "network")):
+            return ALLOWED
+        return Permission("ask", f"it needs --allow-host {origin}", f"network({origin})")
+
+    def names_network(self, origin: Origin) -> bool:
+        return any(
+            not rule.has_wildcard and _reaches(rule, *origin) for rule in _patterns(self.allow, "network")
+        )
+
+
+def _naming(rules: list[Rule], tool: str) -> Rule | None:
+    """The first rule for the whole of this tool. Those for `edit_file` hold for `apply_patch` too."""
+    return next((r for r in rules if r.names(tool) or (tool == "apply_patch" and r.names("edit_file"))), None)
 
 
 def host_rule(host: str, port: int) -> Rule:

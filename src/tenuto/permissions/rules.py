@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from tenuto.permissions.hosts import parse_host
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
 
 READERS = ("read_file", "list_files", "grep")
-WRITERS = ("write_file", "edit_file")
+WRITERS = ("write_file", "edit_file", "apply_patch")
 _RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 _WILDCARD = re.compile(r"(?<!\\)\*")
 _HOST = re.compile(r"(?:\w+://)?(\[[^\]]+\]|[^/:@\s]+|[\da-f:.]+)(?::(\d+))?/?\*?")
@@ -75,9 +76,11 @@ def _check_pattern(rule: Rule) -> None:
         raise ValueError("the brackets are empty; leave them out to mean the whole tool")
     if rule.tool == "web_fetch":
         host_and_port(rule.pattern)
+    elif rule.tool == "network":
+        parse_host(rule.pattern)
     elif rule.tool == "shell":
         words = shlex.shlex(rule.pattern, posix=True, punctuation_chars=True)
         if rule.has_wildcard and any(word and not word.strip(";&|<>()") for word in words):
             raise ValueError("a pattern with * matches one command, so give each command a rule of its own")
     elif rule.tool not in READERS + WRITERS:
-        raise ValueError("only shell, web_fetch and the file tools take a pattern")
+        raise ValueError("only shell, network, web_fetch and the file tools take a pattern")

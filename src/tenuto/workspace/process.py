@@ -16,10 +16,10 @@ from typing import IO
 from tenuto.core.events import ProcessEnded, ProcessStarted
 from tenuto.core.limits import RESULT_CHARS
 from tenuto.core.tool import Runtime
-from tenuto.util.secrets import looks_secret
 from tenuto.util.tasks import in_thread
 from tenuto.workspace import orphans
 from tenuto.workspace.capture import Capture
+from tenuto.workspace.environment import child_environment as child_environment
 
 HURRIED_GRACE = 0.025
 """Seconds between TERM and KILL when the run is being stopped."""
@@ -27,14 +27,6 @@ _LAST_OUTPUT = 0.1
 """Seconds to wait for the end of the output once the command has exited, since a child may hold the pipe."""
 # The command waits for a line from us, so its pid is on disk before it acts. If we die first, it never runs.
 _GATE = 'read -r _ || exit 125; input=$1; shift; exec "$@" <"$input"'
-
-
-def child_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if not looks_secret(name, value)}
-    if any(name.startswith("GIT_CONFIG_") for name in os.environ.keys() - kept.keys()):
-        # Git refuses to start if it is promised more GIT_CONFIG_KEY_n than it finds.
-        kept.pop("GIT_CONFIG_COUNT", None)
-    return kept | dict(extra or {})
 
 
 def shell_argv(command: str) -> list[str]:
