@@ -47,6 +47,6 @@ def parse_host(text: str) -> str:
     except ValueError as error:
         raise SettingsError(
             f"Can't read the host {text!r:.80}: {error}. --allow-host (allow_hosts) takes example.org, "
-            "*.example.org, example.org:8443 or [::1]:8000, with no scheme or path. --network allows every host."
+            "*.example.org, example.org:8443 or [::1]:8000, with no scheme or path."
         ) from None
     return f"{wildcard or ''}{host}{f':{int(port)}' if port else ''}"
