@@ -125,6 +125,8 @@ class ReplyReceived(Event, frozen=True, tag="reply_received"):
     cost_usd: float | None = None
     estimated: bool = False
     """The provider gave no usage."""
+    searches: int = 0
+    """Web searches that the provider ran. The input in `usage` then adds up several rounds."""
 
 
 class RequestFailed(Event, frozen=True, tag="request_failed"):

@@ -86,7 +86,7 @@ class History:
             return
         if request and request.notice:
             self.past_notices[len(self.messages)] = request.notice
-        if request and not request.left_out and not event.estimated:
+        if request and not request.left_out and not event.estimated and not event.searches:
             self.counted = (request, event.usage)
         self.just_summarised = False
         self.messages.append(event.message)
