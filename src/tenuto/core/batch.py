@@ -1,6 +1,6 @@
 """The tool calls of the last reply, until each has its result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tenuto.core import events as ev
 from tenuto.core.messages import ToolCall, ToolResult
@@ -22,6 +22,8 @@ class OpenCall:
     call: ToolCall
     asked: ev.ApprovalRequested | None = None
     answered: ev.ApprovalAnswered | None = None
+    approved: set[str] = field(default_factory=set)
+    """The hashes of the previews that were approved."""
     started: ev.ToolStarted | None = None
     wait: ev.WaitStarted | None = None
     """What it waits for, until that comes."""
@@ -65,6 +67,8 @@ class Batch:
                 each.asked, each.answered, each.wait = event, None, None
             case ev.ApprovalAnswered() if each := self.calls.get(event.call_id):
                 each.answered, each.wait = event, None
+                if event.approved and each.asked:
+                    each.approved.add(each.asked.preview_hash)
             case ev.WaitStarted() if event.kind != "time":
                 self.calls[event.id].wait = event
             case ev.ResultSupplied():

@@ -376,6 +376,8 @@ class RunFinished(Event, frozen=True, tag="run_finished"):
     error_kind: ErrorKind | None = None
     paused: bool = False
     """A sub-agent that will go on if the run is resumed."""
+    files_changed: int | None = None
+    verified: bool = False
 
 
 class TextDelta(Event, frozen=True, tag="text_delta"):
@@ -428,7 +430,7 @@ def version_of(event: Event) -> int:
     """2 for what version 1 would misread, so that an older Tenuto says that it must be upgraded."""
     match event:
         case RunStarted():
-            return 2 if event.history else 1
+            return 2 if event.history or event.prompt.files else 1
         case RunFinished():
             return 2 if event.paused or event.stop_reason in ("blocked", "waiting") else 1
         case NoticeAdded():

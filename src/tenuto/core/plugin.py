@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from tenuto.core.events import Event
@@ -27,6 +28,12 @@ class Wiring:
     """Where the run works. The first workspace's plugin sets it, unless an earlier plugin has."""
     main_instructions: list[str] = field(default_factory=list)
     """Further parts, which sub-agents don't get."""
+    facts: dict[str, str] = field(default_factory=dict)
+    """Lines that plugins add to the brief."""
+    brief: Callable[[], str] | None = None
+    """Makes the last part of the system prompt, once every plugin has attached."""
+    private: Sequence[Path] = ()
+    """The journal's files, which the run's commands must not reach."""
     undeclared: dict[str, Tool] = field(default_factory=dict)
     """Tools that no request declares, by name. A model that has learnt of one may still call it."""
     before_call: list[BeforeCall] = field(default_factory=list)
@@ -65,6 +72,9 @@ class Wiring:
             tools,
             instructions,
             self.workspace,
+            facts=dict(self.facts),
+            brief=self.brief,
+            private=self.private,
             before_call=list(self.before_call),
             after_call=list(self.after_call),
             around_call=list(self.around_call),

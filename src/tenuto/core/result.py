@@ -1,13 +1,15 @@
 """How a run ended."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Generic, Literal
 
 import msgspec
+from typing_extensions import TypeVar
 
 from tenuto.core.messages import Artifact, Message
 from tenuto.core.usage import Usage
 
+OutputT = TypeVar("OutputT", default=Any, covariant=True)
 StopReason = Literal[
     "completed",
     "iteration_limited",
@@ -63,7 +65,7 @@ class Pending:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Result:
+class Result(Generic[OutputT]):
     answer: str = ""
     """The answer, or the best that a stopped run has."""
     stop_reason: StopReason
@@ -84,8 +86,8 @@ class Result:
     stopped_tool_calls: list[UnfinishedCall] = field(default_factory=list)
     declined_tool_calls: list[UnfinishedCall] = field(default_factory=list)
     files_changed: list[str] = field(default_factory=list)
-    output: Any = None
-    """The validated value, when the agent has an output type and gave a valid answer."""
+    output: OutputT = None  # type: ignore[assignment]
+    """The validated value. It is `None` unless the agent has an output type and gave a valid answer."""
     attempts: int = 1
     branch: str | None = None
     """The git branch that holds the work of a run in a worktree."""

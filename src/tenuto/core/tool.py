@@ -155,6 +155,14 @@ class Runtime(Protocol):
     def waiting_for_person(self) -> AbstractContextManager[None]:
         """Pause the run's time-out."""
 
+    async def approve(
+        self, ctx: "ToolContext[Any]", name: str, arguments: Arguments, permission: Permission
+    ) -> bool:
+        """Ask about something that a running call wants to do.
+
+        Raises Wait, for the tool to pass on. Once approved, the call is run again, and this returns True.
+        """
+
     async def can_go_on(self) -> bool:
         """Whether the time, money and tokens that are left allow another step."""
 

@@ -13,14 +13,16 @@ from tenuto.context.tokens import TokenMeter
 from tenuto.core import limits
 from tenuto.core.budget import Budget
 from tenuto.core.events import Event, Progress, WarningRaised
+from tenuto.core.messages import ToolCall
 from tenuto.core.model import Model, ModelInfo
 from tenuto.core.plugin import Wiring
 from tenuto.core.state import State
 from tenuto.core.subagent import Subagent, report_of
-from tenuto.core.tool import Tool, ToolContext, ToolOutput
+from tenuto.core.tool import Arguments, Permission, Tool, ToolContext, ToolOutput
 from tenuto.loop.budget.clock import Clock, PersonWaits
 from tenuto.loop.budget.reservations import Reservations
 from tenuto.loop.budget.sizing import Plan, RequestSizer
+from tenuto.loop.calls.approval import Approvals
 from tenuto.loop.calls.locks import CallLocks
 from tenuto.loop.compaction.saved_output import SavedFolder
 from tenuto.loop.lifecycle.unfinished import STOPPED, charge_open_requests, close_open_calls, pause_open_calls
@@ -66,6 +68,7 @@ class SharedRuntime:
         self.root = State()
         self.recorder = Recorder(self.root, listeners)
         self.wiring = Wiring(list(options.tools), [options.instructions])
+        self.wiring.private = getattr(request.journal, "files", ())
         self.reservations = Reservations(self.root, request.funds)
         self.waits = PersonWaits()
         self.call_locks = CallLocks()
@@ -113,6 +116,10 @@ class AgentRuntime:
         return self.options.tool_timeout
 
     @property
+    def approvals(self) -> Approvals:
+        return Approvals(self.options.approver, self.shared.approval_lock, self.wiring.before_call)
+
+    @property
     def depth(self) -> int:
         return self.path.count("/") + 1 if self.path else 0
 
@@ -132,6 +139,11 @@ class AgentRuntime:
 
     def waiting_for_person(self) -> AbstractContextManager[None]:
         return self.shared.waits.waiting()
+
+    async def approve(
+        self, ctx: ToolContext[Any], name: str, arguments: Arguments, permission: Permission
+    ) -> bool:
+        return await self.approvals.approve_step(ctx, ToolCall(ctx.call_id, name, arguments), permission)
 
     async def can_go_on(self) -> bool:
         in_time = self.clock.now() < self.clock.work_time()

@@ -144,6 +144,8 @@ def _wiring(parent: AgentRuntime, subagent: Subagent) -> Wiring:
         list(parent.tools.values() if tools is None else tools),
         list(dict.fromkeys([*parent.wiring.instructions, ROLE])) if instructions is None else [instructions],
     )
+    if tools is not None and not any(tool.workspace for tool in tools):
+        wiring.brief, wiring.notices = None, []  # They describe the parent's workspace.
     if tools is None:
         wiring.undeclared = parent.wiring.undeclared
     elif workspace := next((tool.workspace for tool in tools if tool.workspace), None):

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any
 
@@ -32,21 +32,38 @@ class Approvals:
 
     async def refusal(self, ctx: ToolContext[Any], call: ToolCall, permit: Permit) -> str | None:
         """What to tell the model, if the call may not run. Raises Wait if the answer is to come later."""
+        open_call = runtime_of(ctx).state.batch.calls[call.id]
         try:
-            reason = await self._permission(ctx, call, permit)
+            reason = await self._permission(ctx, open_call, call, permit)
             for hook in self.hooks:
                 reason = reason or await hook(ctx, call)
-        except (Wait, JournalError):
+        except JournalError:
             raise
         except ToolError as error:
             reason = str(error)
         except Exception as error:
+            if isinstance(error, Wait) and open_call.wait:
+                raise
             reason = f"Its approval failed with {error!r}"
         stay_cancelled()
         return f"The call was declined, and not run. {reason.rstrip('.')}. {_ADVICE}" if reason else None
 
-    async def _permission(self, ctx: ToolContext[Any], call: ToolCall, permit: Permit) -> str | None:
-        open_call = runtime_of(ctx).state.batch.calls[call.id]
+    async def approve_step(self, ctx: ToolContext[Any], call: ToolCall, permission: Permission) -> bool:
+        """Whether a call that is already running may do something more."""
+        open_call = runtime_of(ctx).state.batch.calls.get(call.id)
+        permission = replace(permission, preview=permission.preview or permission.reason)
+        if open_call and _hash(permission) in open_call.approved:
+            return True
+        if not self.approver:
+            return False
+        async with self.lock:
+            if open_call and open_call.wait:
+                raise Wait
+            return await self._ask(ctx, call, permission, can_wait=bool(open_call and not open_call.finished))
+
+    async def _permission(
+        self, ctx: ToolContext[Any], open_call: OpenCall, call: ToolCall, permit: Permit
+    ) -> str | None:
         if refusal := _persons_refusal(open_call):
             return refusal
         if (permission := permit()).decision != "ask" or not (self.approver or open_call.asked):
@@ -56,21 +73,20 @@ class Approvals:
                 # An answer to the call ahead may have changed the rules, and any wait the preview.
                 if (permission := permit()).decision != "ask":
                     return _rules_refusal(permission)
-                is_as_shown = open_call.asked and open_call.asked.preview_hash == _hash(permission.preview)
-                if is_as_shown and open_call.answered:
+                if _hash(permission) in open_call.approved:
                     return None
-                if is_as_shown and open_call.wait:
+                if open_call.wait and open_call.asked and open_call.asked.preview_hash == _hash(permission):
                     raise Wait
-                if asks < MOST_ASKS:
-                    await self._ask(ctx, call, permission)
-                if refusal := _persons_refusal(open_call):
-                    return refusal
+                if asks < MOST_ASKS and not await self._ask(ctx, call, permission, can_wait=True):
+                    return _persons_refusal(open_call)
         return _UNSTABLE
 
-    async def _ask(self, ctx: ToolContext[Any], call: ToolCall, permission: Permission) -> None:
+    async def _ask(
+        self, ctx: ToolContext[Any], call: ToolCall, permission: Permission, can_wait: bool
+    ) -> bool:
         """Record the question, and then its answer or the wait for one. A stop leaves it unanswered."""
         runtime = runtime_of(ctx)
-        runtime.record(ApprovalRequested(call.id, call.name, permission.reason, _hash(permission.preview)))
+        runtime.record(ApprovalRequested(call.id, call.name, permission.reason, _hash(permission)))
         try:
             with runtime.waiting_for_person():
                 reply: Any = self.approver(_request(ctx, call, permission)) if self.approver else Wait()
@@ -82,12 +98,13 @@ class Approvals:
             runtime.record(ApprovalAnswered(call.id, False))
             raise
         stay_cancelled()
-        if isinstance(answer, Wait):
+        if isinstance(answer, Wait) and can_wait:
             preview = redact(encodable(permission.preview))
             runtime.record(WaitStarted(call.id, "approval", preview, encodable(permission.rule)), sync=True)
             raise Wait
         reason = redact(encodable(answer)) if isinstance(answer, str) else ""
         runtime.record(ApprovalAnswered(call.id, answer is True, reason))
+        return answer is True
 
 
 def _request(ctx: ToolContext[Any], call: ToolCall, permission: Permission) -> Approval:
@@ -113,5 +130,5 @@ def _persons_refusal(open_call: OpenCall) -> str | None:
     return f"The user said: {answer.reason}" if answer.reason.strip() else "The user said no"
 
 
-def _hash(preview: str) -> str:
-    return blake2b(preview.encode(errors="replace"), digest_size=16).hexdigest()
+def _hash(permission: Permission) -> str:
+    return blake2b(permission.preview.encode(errors="replace"), digest_size=16).hexdigest()

@@ -8,6 +8,7 @@ from tenuto.core.call_history import call_key
 from tenuto.core.errors import ToolError
 from tenuto.core.events import WarningRaised
 from tenuto.core.messages import ToolCall
+from tenuto.core.near_misses import fit_arguments
 from tenuto.core.tool import ToolOutput, Wait
 from tenuto.loop.calls.call import PreparedCall, RunningBatch, finish, run_call, share_result
 from tenuto.loop.calls.execute import describe_fault
@@ -48,7 +49,7 @@ def _prepare(batch: RunningBatch, call: ToolCall) -> PreparedCall | None:
         if call.problem:
             raise ToolError(call.problem)
         tool = find_tool(call.name, batch.agent.tools, batch.agent.wiring.undeclared)
-        call = ToolCall(call.id, tool.name, deepcopy(call.arguments))
+        call = ToolCall(call.id, tool.name, fit_arguments(tool.definition.parameters, call.arguments))
         arguments = tool.validate(deepcopy(call.arguments))
         return PreparedCall(call, tool, arguments, tool.effects(arguments))
     except Exception as error:

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from tenuto.core.batch import UNFINISHED_RESULTS
+from tenuto.core.batch import UNFINISHED_RESULTS, OpenCall
 from tenuto.core.call_history import result_digest
 from tenuto.core.events import ToolFinished, ToolStarted, WaitStarted
 from tenuto.core.limits import PARALLEL_CALLS, TOOL_TIMEOUT
 from tenuto.core.messages import ToolCall
 from tenuto.core.result import CallState, WaitKind
 from tenuto.core.tool import Arguments, Effects, Question, Tool, ToolOutput, Wait
-from tenuto.loop.calls.approval import Approvals
 from tenuto.loop.calls.execute import WITHHELD, after_hooks, after_hooks_in_grace, run_tool, withheld
 from tenuto.loop.calls.locks import CallLock
 from tenuto.loop.calls.output import OutputBudget
@@ -53,9 +52,6 @@ class RunningBatch:
         agent.result_chars = self.output_budget.result_chars
         self.slots = asyncio.Semaphore(PARALLEL_CALLS)
         self.preparing = asyncio.Lock()
-        self.approvals = Approvals(
-            agent.options.approver, agent.shared.approval_lock, agent.wiring.before_call
-        )
         self.effects: list[Effects] = []
         """Those of the calls that may change something."""
         self.had_effects = False
@@ -80,7 +76,7 @@ async def _run_call(batch: RunningBatch, prepared: PreparedCall) -> None:
         raise Wait
     is_rejoining = call.id in agent.state.children
     permit = partial(tool.permit, prepared.arguments)
-    if not is_rejoining and (reason := await batch.approvals.refusal(ctx, call, permit)):
+    if not is_rejoining and (reason := await agent.approvals.refusal(ctx, call, permit)):
         return finish(batch, call, "declined", ToolOutput(reason), counts=not tool.stall_exempt)
     if tool.delegates:
         return await _execute(batch, prepared, None)
@@ -126,13 +122,16 @@ async def _execute(batch: RunningBatch, prepared: PreparedCall, lock: CallLock |
             output = withheld(raw) if hooks else raw
         if output:
             _store(batch, prepared, output, agent.clock.now() - began)
-        elif (
-            isinstance(raw, Wait)
-            and call.id not in agent.state.children
-            and not batch.open_calls[call.id].finished
-        ):
-            kind: WaitKind = "question" if isinstance(raw, Question) else "result"
-            agent.record(WaitStarted(call.id, kind, redact(clean(str(raw)))), sync=True)
+        elif isinstance(raw, Wait):
+            _record_wait(agent, batch.open_calls[call.id], raw)
+
+
+def _record_wait(agent: AgentRuntime, open_call: OpenCall, wait: Wait) -> None:
+    """A wait that comes from a sub-agent or an approval has been recorded there."""
+    call_id = open_call.call.id
+    if not (open_call.finished or open_call.wait or call_id in agent.state.children):
+        kind: WaitKind = "question" if isinstance(wait, Question) else "result"
+        agent.record(WaitStarted(call_id, kind, redact(clean(str(wait)))), sync=True)
 
 
 async def _give_up(task: asyncio.Task[Any], tool: Tool, lock: CallLock | None) -> None:

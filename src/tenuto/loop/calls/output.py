@@ -13,7 +13,7 @@ from tenuto.loop.budget.sizing import RequestSizer
 from tenuto.loop.recorder import Recorder
 from tenuto.loop.route import ModelRoute
 from tenuto.util.secrets import redact
-from tenuto.util.text import MB, clean, escape_notice
+from tenuto.util.text import MB, clean, escape_notice, last_frames
 
 RESULT_SHARE = 0.1
 BATCH_SHARE = 0.25
@@ -34,14 +34,14 @@ class OutputBudget:
 
     def admit(self, call_id: str, output: ToolOutput) -> tuple[str, int]:
         """The text for the history, and how many characters were left out of it."""
-        whole = output.text
+        whole = last_frames(output.text)
         if len(whole) > 2 * _EDGE_CHARS:
             # Only the ends can be shown, so the rest is cleaned as it is saved.
             text, unseen = safe_text(whole[:_EDGE_CHARS] + whole[-_EDGE_CHARS:]), len(whole) - 2 * _EDGE_CHARS
         else:
             text, unseen = safe_text(whole), 0
         if spill := _take_spill(output.spill) if output.spill else None:
-            unseen += max(spill.seek(0, 2) - len(whole), 1)
+            unseen += max(spill.seek(0, 2) - len(output.text), 1)
         tokens = self._each() - sum(map(self._meter.image_tokens, output.images)) // 2
         text, left_out = clip(text, tokens, saved_path(call_id), unseen)
         if left_out:
@@ -62,7 +62,7 @@ def safe_text(text: str) -> str:
 def stored_text(text: str, meter: TokenMeter, window: int, among: int = 1) -> str:
     """Outside text for a stored notice, clipped as a result would be."""
     share = min(RESULT_SHARE, BATCH_SHARE / among)
-    return clip(redact(clean(text)), meter.guessed(window * share), HISTORY)[0]
+    return clip(redact(clean(last_frames(text))), meter.guessed(window * share), HISTORY)[0]
 
 
 def _take_spill(path: Path) -> BinaryIO | None:

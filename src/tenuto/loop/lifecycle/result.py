@@ -55,9 +55,17 @@ def finished_event(state: State, ending: Ending, seconds: float) -> RunFinished:
         answer = answer or _waits_for(state)
     elif not answer and ending.reason not in ("completed", "failed"):
         answer = _work_done(state, ending)
-    usage, cost, iterations = state.usage, state.cost_usd, state.run.earlier_iterations + state.iterations
     return RunFinished(
-        ending.reason, answer, iterations, usage, cost, round(seconds, 3), ending.error, ending.kind
+        ending.reason,
+        answer,
+        state.run.earlier_iterations + state.iterations,
+        state.usage,
+        state.cost_usd,
+        round(seconds, 3),
+        ending.error,
+        ending.kind,
+        files_changed=len(state.run.files_changed),
+        verified=ending.reason == "completed" and state.run.verified,
     )
 
 
@@ -108,7 +116,7 @@ def result_of(
         output=output,
         attempts=state.run.attempt,
         branch=state.worktree.branch if state.worktree and state.worktree.ready else None,
-        verified=end.stop_reason == "completed" and state.run.verified,
+        verified=end.verified and state.run.verified,
         pending=state.pending() if is_waiting else [],
         messages=state.transcript(),
         artifacts=list(state.run.artifacts),

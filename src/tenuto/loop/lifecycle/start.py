@@ -106,7 +106,8 @@ async def attach_plugins(agent: AgentRuntime, plugins: Sequence[Plugin], stack: 
 
 def declare(agent: AgentRuntime) -> None:
     """Record the system prompt and the tools, if they are new."""
-    tools, instructions = agent.wiring.tools, [*agent.wiring.instructions, *agent.wiring.main_instructions]
+    wiring, tools = agent.wiring, agent.wiring.tools
+    instructions = [*wiring.instructions, *wiring.main_instructions, wiring.brief() if wiring.brief else ""]
     require_distinct(tools)
     agent.tools = {tool.name: tool for tool in tools}
     system = redact(encodable("\n\n".join(part for part in instructions if part)))

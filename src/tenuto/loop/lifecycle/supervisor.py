@@ -198,7 +198,10 @@ class Supervisor:
                     await asyncio.sleep(MAIL_POLL)
                 for mail in arrived:
                     after = mail.id
-                    self.interrupted.set() if mail.kind == "stop" else self.steer(mail.text, mail.id)
+                    if mail.kind == "stop":
+                        self.interrupted.set()
+                    elif mail.kind == "steer":
+                        self.steer(mail.text, mail.id)
 
     async def _finish(self) -> Result:
         shared, agent = self._shared, self._agent
