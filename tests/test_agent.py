@@ -85,7 +85,7 @@ def test_a_result_has_the_documented_json_and_the_generated_files():
     assert set(json.loads(json.dumps(result.to_dict()))) == {
         *("ok", "answer", "stop_reason", "partial", "limits_hit", "error", "conversation", "run_id"),
         *("iterations", "cost_usd", "cost_complete", "usage", "stopped_tool_calls", "declined_tool_calls"),
-        *("files_changed", "output"),
+        *("files_changed", "output", "attempts", "branch", "verified", "pending"),
     }
 
 

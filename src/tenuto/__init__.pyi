@@ -9,10 +9,14 @@ from .core.errors import ModelError as ModelError
 from .core.errors import ToolError as ToolError
 from .core.events import ApprovalAnswered as ApprovalAnswered
 from .core.events import ApprovalRequested as ApprovalRequested
+from .core.events import AttemptStarted as AttemptStarted
+from .core.events import CheckFinished as CheckFinished
+from .core.events import CheckpointFailed as CheckpointFailed
 from .core.events import CheckpointSaved as CheckpointSaved
 from .core.events import ContextRewritten as ContextRewritten
 from .core.events import Event as Event
 from .core.events import FilesChanged as FilesChanged
+from .core.events import FilesRestored as FilesRestored
 from .core.events import GuardNudged as GuardNudged
 from .core.events import GuardStopped as GuardStopped
 from .core.events import ModelSwitched as ModelSwitched
@@ -20,11 +24,15 @@ from .core.events import NoticeAdded as NoticeAdded
 from .core.events import ProcessEnded as ProcessEnded
 from .core.events import ProcessStarted as ProcessStarted
 from .core.events import Progress as Progress
+from .core.events import PromptRefused as PromptRefused
+from .core.events import ProtectionChanged as ProtectionChanged
 from .core.events import ReasoningDelta as ReasoningDelta
 from .core.events import ReplyReceived as ReplyReceived
 from .core.events import RequestFailed as RequestFailed
 from .core.events import RequestStarted as RequestStarted
+from .core.events import ResultSupplied as ResultSupplied
 from .core.events import RetryScheduled as RetryScheduled
+from .core.events import ReviewFinished as ReviewFinished
 from .core.events import RunFinished as RunFinished
 from .core.events import RunResumed as RunResumed
 from .core.events import RunStarted as RunStarted
@@ -36,8 +44,11 @@ from .core.events import TextDiscarded as TextDiscarded
 from .core.events import Todo as Todo
 from .core.events import TodosUpdated as TodosUpdated
 from .core.events import ToolFinished as ToolFinished
+from .core.events import ToolProgress as ToolProgress
 from .core.events import ToolStarted as ToolStarted
+from .core.events import WaitStarted as WaitStarted
 from .core.events import WarningRaised as WarningRaised
+from .core.events import WorktreeOpened as WorktreeOpened
 from .core.guard import Decision as Decision
 from .core.guard import Guard as Guard
 from .core.journal import Journal as Journal
@@ -45,6 +56,7 @@ from .core.journal import JournalWriter as JournalWriter
 from .core.journal import Mail as Mail
 from .core.messages import Artifact as Artifact
 from .core.messages import AssistantMessage as AssistantMessage
+from .core.messages import File as File
 from .core.messages import Image as Image
 from .core.messages import Message as Message
 from .core.messages import Native as Native
@@ -55,19 +67,25 @@ from .core.messages import UserMessage as UserMessage
 from .core.model import Finish as Finish
 from .core.model import Model as Model
 from .core.model import ModelInfo as ModelInfo
+from .core.model import ModelSettings as ModelSettings
 from .core.model import OnDelta as OnDelta
 from .core.model import Reply as Reply
 from .core.model import Request as Request
 from .core.model import ToolDefinition as ToolDefinition
+from .core.result import Pending as Pending
 from .core.result import Result as Result
 from .core.result import StopReason as StopReason
 from .core.state import State as State
+from .core.stored_messages import messages_from_json as messages_from_json
+from .core.stored_messages import messages_to_json as messages_to_json
 from .core.tool import Approval as Approval
 from .core.tool import Tool as Tool
 from .core.tool import ToolContext as ToolContext
+from .core.tool import Wait as Wait
 from .core.usage import Prices as Prices
 from .core.usage import Usage as Usage
 from .guards.stall import StallGuard as StallGuard
+from .journal.spending import SpendLimit as SpendLimit
 from .plugins.hooks import Hooks as Hooks
 from .plugins.mcp.server import McpServer as McpServer
 from .plugins.tracing.plugin import Tracing as Tracing
@@ -76,3 +94,5 @@ from .tools.builtin.toolset import workspace_tools as workspace_tools
 from .tools.decorator import tool as tool
 from .util.errors import SettingsError as SettingsError
 from .util.errors import TenutoError as TenutoError
+
+__version__: str

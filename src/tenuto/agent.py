@@ -1,32 +1,42 @@
 """`Agent`: the public face, and the only place that wires the parts together."""
 
 import asyncio
+import math
 import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Self, cast
 
+from typing_extensions import TypeVar
+
+from tenuto import conversations
 from tenuto.context.settings import Compaction
 from tenuto.core import limits
 from tenuto.core.arguments import json_copy
+from tenuto.core.attachments import sort_attachments
 from tenuto.core.budget import Budget
-from tenuto.core.events import ContextRewritten
+from tenuto.core.events import ContextRewritten, Event
 from tenuto.core.guard import Guard
 from tenuto.core.journal import Journal
 from tenuto.core.limits import check_conversation, check_text
-from tenuto.core.messages import Image
-from tenuto.core.model import Model
+from tenuto.core.messages import File, Image, Message
+from tenuto.core.model import Model, ModelSettings
 from tenuto.core.result import Result
-from tenuto.core.tool import Approver, Tool
+from tenuto.core.stored_messages import checked_history
+from tenuto.core.subagent import Subagent
+from tenuto.core.tool import Approver, Tool, ToolContext
 from tenuto.core.usage import Prices
 from tenuto.guards.stall import StallGuard
 from tenuto.journal.memory import MemoryJournal
 from tenuto.journal.opening import open_journal
+from tenuto.journal.spending import Account, SharedFunds, SpendLimit, account_of
 from tenuto.loop.lifecycle.start import require_distinct
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.step.timeouts import in_one_piece, streamed
-from tenuto.models.registry import make_model
-from tenuto.plugins.assembly import assemble
-from tenuto.run import Run
+from tenuto.models.registry import make_model, require_web_search
+from tenuto.plugins.assembly import Assembly, flat
+from tenuto.run import Readers, Run
 from tenuto.tools.builtin.read.read_saved import read_saved
 from tenuto.tools.builtin.subagent import SPAWN_SUBAGENT
 from tenuto.tools.decorator import tool
@@ -36,14 +46,29 @@ from tenuto.util.tasks import run_to_end
 from tenuto.util.validate import require_method, require_positive, require_type
 
 if TYPE_CHECKING:
+    from types import UnionType
+    from typing import TypeAlias, _SpecialForm
+
+    from pydantic import TypeAdapter
+
     from tenuto.plugins.hooks import Hooks
     from tenuto.plugins.mcp.server import McpServer
     from tenuto.plugins.tracing.plugin import Tracing
 
+    Tools = Iterable[Tool | McpServer | Callable[..., Any] | list[Tool]]
+    # Type checkers infer the output from the first two. With `Any` for the rest, mypy would infer nothing.
+    OutputType: TypeAlias = "type[T] | TypeAdapter[T] | Mapping[str, Any] | UnionType | _SpecialForm"
+
 _STALL_GUARD, _COMPACTION = StallGuard(), Compaction()
+_IN_MEMORY = re.compile(r"memory-[0-9a-f]{12}")
+"""The id of a run that no journal keeps."""
+
+ContextT = TypeVar("ContextT", default=Any)
+OutputT = TypeVar("OutputT", default=Any, covariant=True)
+T = TypeVar("T")
 
 
-class Agent:
+class Agent(Generic[ContextT, OutputT]):
     """A model with its tools and limits. It holds no run state, so any number of runs can share it.
 
     docs/api.md describes each argument. A wrong one raises SettingsError; what goes wrong later is a Result.
@@ -53,9 +78,11 @@ class Agent:
         self,
         model: str | Model,
         *,
-        tools: Iterable["Tool | McpServer | Callable[..., Any] | list[Tool]"] = (),
-        instructions: str = "",
+        name: str = "",
+        tools: "Tools | Callable[[ToolContext[ContextT]], Tools | Awaitable[Tools]]" = (),
+        instructions: str | Callable[[ToolContext[ContextT]], str | Awaitable[str]] = "",
         budget: Budget | None = None,
+        spend_limit: SpendLimit | None = None,
         base_url: str | None = None,
         api_key: str | None = None,
         client: Any = None,
@@ -63,9 +90,12 @@ class Agent:
         max_output_tokens: int | None = None,
         prices: Prices | None = None,
         reasoning: str | None = None,
+        settings: ModelSettings | None = None,
+        web_search: bool = False,
         stream: bool = True,
         fallback_model: str | Model | None = None,
         approver: Approver | None = None,
+        max_wait: float | None = None,
         tool_timeout: float = limits.TOOL_TIMEOUT,
         guards: Iterable[Guard] = (),
         stall: StallGuard | None = _STALL_GUARD,
@@ -74,7 +104,7 @@ class Agent:
         subagent_model: str | Model | None = None,
         max_subagents: int = limits.SUBAGENTS_IN_A_RUN,
         journal: Journal | str | os.PathLike[str] | None = None,
-        output_type: Any = None,
+        output_type: "OutputType[OutputT] | Any" = None,
         check: str | Callable[..., Any] | None = None,
         hooks: "Hooks | None" = None,
         tracing: "Tracing | None" = None,
@@ -82,55 +112,73 @@ class Agent:
     ) -> None:
         remember_from(os.environ)
         require_positive("tool_timeout", tool_timeout)
+        if max_wait not in (None, 0, math.inf):
+            require_positive("max_wait", max_wait)
         require_positive("max_subagents", max_subagents)
-        require_type("instructions", instructions, str)
+        require_type("name", name, str)
+        require_type("instructions", None if callable(instructions) else instructions, str)
         require_type("budget", budget, Budget)
+        require_type("spend_limit", spend_limit, SpendLimit)
+        require_type("settings", settings, ModelSettings)
         require_type("stall", stall, StallGuard)
         if not isinstance(compaction, Compaction):
             raise SettingsError(f"The compaction must be a Compaction, not {compaction!r:.80}.")
         require_method("approver", approver, "__call__")
-        guards = tuple(_flat(guards or ()))
+        guards = tuple(flat(guards or ()))
         for guard in guards:
             require_method("guard", guard, "check")
-        offered = _flat(tools or ())
-        given = [each if isinstance(each, Tool) else tool(each) for each in offered if callable(each)]
-        given += [SPAWN_SUBAGENT] if subagents or subagent_model else []
-        require_distinct(given)
         endpoint = {"base_url": base_url, "api_key": api_key, "client": client}
         sizes = {"context_window": context_window, "max_output_tokens": max_output_tokens}
         main = _model(model, {**endpoint, **sizes, **_price_settings(prices)})
+        if web_search:
+            require_web_search(main)
 
-        def other(name: str | Model | None) -> Model | None:
+        def other(choice: str | Model | None) -> Model | None:
             # Another model of the same provider is reached in the same way.
             same = (
-                isinstance(name, str) and isinstance(model, str) and name.split(":")[0] == model.split(":")[0]
+                isinstance(choice, str)
+                and isinstance(model, str)
+                and choice.split(":")[0] == model.split(":")[0]
             )
-            return None if name is None else _model(name, endpoint if same else {})
+            return None if choice is None else _model(choice, endpoint if same else {})
 
-        self._assembly = assemble(
-            given,
-            servers=[each for each in offered if not callable(each)],
+        self._assembly = Assembly(
+            tools=tools,
+            instructions=instructions,
+            as_tool=tool,
             hooks=hooks,
             tracing=tracing,
             output_type=output_type,
             check=check,
         )
+        given = [*self._assembly.tools, *([SPAWN_SUBAGENT] if subagents or subagent_model else [])]
+        require_distinct(given)
         named = journal is None or isinstance(journal, str | os.PathLike)
         require_method("journal", None if named else journal, "read_output")
         self._journal: Journal = open_journal(journal) if named else journal  # type: ignore[arg-type,assignment]
         self._owns_journal, self._always_journal = named, journal is not None
+        self._accounts = [account_of(spend_limit)] if spend_limit else []
+        if spend_limit and not hasattr(self._journal, "ledger"):
+            raise SettingsError(
+                "spend_limit= needs a journal in SQLite or PostgreSQL, to keep its account in."
+            )
+        self._live: set[Run[Any]] = set()
         self._options = AgentOptions(
+            name=name or "",
             model=main,
             fallback_model=other(fallback_model),
             subagent_model=other(subagent_model),
             summary_model=other(compaction.model),
-            instructions=instructions,
+            instructions="" if callable(instructions) else instructions,
             tools=given,
             saved_output_tool=read_saved,
             budget=budget,
             reasoning=reasoning,
+            settings=settings,
+            web_search=bool(web_search),
             delivery=streamed if stream else in_one_piece,
             approver=approver,
+            max_wait=max_wait,
             tool_timeout=tool_timeout,
             guards=guards,
             stall=stall,
@@ -145,52 +193,115 @@ class Agent:
         self,
         prompt: str,
         *,
-        context: Any = None,
+        context: ContextT | None = None,
         conversation: str | None = None,
         budget: Budget | None = None,
         images: Sequence[Image] = (),
+        files: Sequence[File] = (),
+        history: Sequence[Message] = (),
     ) -> Result:
         """Run to the end. Naming a conversation keeps it on disk, and continues it if it exists."""
         check_text(prompt, "prompt")  # `None` would resume.
-        return await self._to_end(self._request(prompt, context, conversation, budget, images))
+        request = self._request(prompt, conversation, context, budget, images, files, history)
+        return await self._to_end(request)
 
-    async def resume(self, conversation: str, *, context: Any = None, budget: Budget | None = None) -> Result:
-        """Go on with a conversation's last run, after a crash, a failure, an interrupt or a cap."""
-        return await self._to_end(self._request(None, context, conversation, budget))
+    async def resume(
+        self,
+        conversation: str,
+        *,
+        context: ContextT | None = None,
+        budget: Budget | None = None,
+        answers: Mapping[str, Any] | None = None,
+    ) -> Result:
+        """Go on with a conversation's last run. `answers` are for a waiting run's calls, by their ids."""
+        return await self._to_end(self._request(None, conversation, context, budget, answers=answers))
 
     def run_sync(
         self,
         prompt: str,
         *,
-        context: Any = None,
+        context: ContextT | None = None,
         conversation: str | None = None,
         budget: Budget | None = None,
         images: Sequence[Image] = (),
+        files: Sequence[File] = (),
+        history: Sequence[Message] = (),
     ) -> Result:
         """As `run`, for a program with no event loop."""
-        work = self.run(prompt, context=context, conversation=conversation, budget=budget, images=images)
-        return self._blocking(work)
+        check_text(prompt, "prompt")
+        request = self._request(prompt, conversation, context, budget, images, files, history)
+        return self._blocking(self._to_end(request))
 
-    def resume_sync(self, conversation: str, *, context: Any = None, budget: Budget | None = None) -> Result:
-        return self._blocking(self.resume(conversation, context=context, budget=budget))
+    def resume_sync(
+        self,
+        conversation: str,
+        *,
+        context: ContextT | None = None,
+        budget: Budget | None = None,
+        answers: Mapping[str, Any] | None = None,
+    ) -> Result:
+        return self._blocking(self.resume(conversation, context=context, budget=budget, answers=answers))
 
     def start(
         self,
         prompt: str | None,
         *,
-        context: Any = None,
+        context: ContextT | None = None,
         conversation: str | None = None,
         budget: Budget | None = None,
         images: Sequence[Image] = (),
-    ) -> Run:
+        files: Sequence[File] = (),
+        history: Sequence[Message] = (),
+        answers: Mapping[str, Any] | None = None,
+    ) -> Run[OutputT]:
         """A run to watch and steer, for `async with`. With no prompt, it resumes the conversation."""
-        return Run(self._options, self._request(prompt, context, conversation, budget, images))
+        request = self._request(prompt, conversation, context, budget, images, files, history, answers)
+        return self._run(request, "many")
+
+    def as_tool(self, name: str, description: str, *, ends_run: bool = False) -> Tool:
+        """A tool that hands a `task` to this agent. With `ends_run`, this agent's answer is the run's."""
+        from tenuto.plugins.agent_tool import AgentCloser, agent_tool
+
+        def subagent() -> Subagent:
+            iterations = (self._options.budget or Budget()).iterations
+            return Subagent(
+                options=self._options, plugins=self._assembly.plugins(None), iterations=iterations
+            )
+
+        return agent_tool(name, description, subagent, AgentCloser(self.aclose), ends_run)
+
+    async def history(self, conversation: str) -> list[Message]:
+        """A stored conversation's messages, as its next request would send them."""
+        return await conversations.history(self._journal, _stored(conversation))
+
+    async def events(self, conversation: str, *, after: int = 0) -> AsyncIterator[Event]:
+        """The stored events after the one whose `seq` is `after`. A live run is followed to its end."""
+
+        def runs_here() -> bool:
+            return any(run.conversation == conversation for run in list(self._live))
+
+        await asyncio.sleep(0)  # A run whose task was made just now counts as live.
+        async for event in conversations.follow(self._journal, _stored(conversation), after, runs_here):
+            yield event
+
+    async def fork(self, conversation: str, iteration: int | None = None) -> str:
+        """Copy a conversation, up to an iteration of its last run if one is given. Returns the new id."""
+        return await conversations.fork(self._journal, _stored(conversation), iteration=iteration)
+
+    async def delete(self, conversation: str) -> None:
+        """Delete a conversation for good. Raises ConversationBusy while it has a live run."""
+        await conversations.delete(self._journal, _stored(conversation))
 
     async def compact(self, conversation: str) -> ContextRewritten | None:
         """Summarise a conversation's older steps now. `None` if it is too short to gain by that."""
         from tenuto.loop.compaction.on_request import compact
 
-        return await compact(self._options, self._request(None, None, conversation, None))
+        funds = self._funds(self._journal, ())
+        try:
+            return await compact(self._options, self._request(None, conversation, funds=funds))
+        finally:
+            if funds:
+                await funds.settle()
 
     async def aclose(self) -> None:
         """Close this event loop's connections. A later run opens new ones."""
@@ -211,37 +322,60 @@ class Agent:
     def _request(
         self,
         prompt: str | None,
-        context: Any,
         conversation: str | None,
-        budget: Budget | None,
+        context: Any = None,
+        budget: Budget | None = None,
         images: Sequence[Image] = (),
+        files: Sequence[File] = (),
+        history: Sequence[Message] = (),
+        answers: Mapping[str, Any] | None = None,
         journal: Journal | None = None,
+        funds: SharedFunds | None = None,
     ) -> RunRequest:
+        require_type("budget", budget, Budget)
+        require_type("answers", answers, Mapping)
+        if prompt is None and (files or history):
+            raise SettingsError(
+                "files= and history= need a prompt. Without one, the conversation is resumed."
+            )
         if prompt is not None:
             check_text(prompt, "prompt")
-        require_type("budget", budget, Budget)
-        for image in images:
-            require_type("image", image, Image)
+            if answers:
+                raise SettingsError("answers= goes with a resume, not with a new prompt.")
         if conversation is not None or prompt is None:
-            check_conversation(conversation)
-        journal = journal or (self._journal if conversation or self._always_journal else MemoryJournal())
-        on_disk, files = not isinstance(journal, MemoryJournal), getattr(journal, "files", ())
+            _stored(conversation)
+        images, files = sort_attachments(images or (), files or ())
+        funds = funds or self._funds(self._journal, ())
+        kept = bool(conversation or self._always_journal)
+        journal = journal or (self._journal if kept else MemoryJournal())
         return RunRequest(
             prompt=prompt,
-            conversation=conversation or os.urandom(6).hex(),
+            conversation=conversation or ("" if kept else "memory-") + conversations.new_id(),
             journal=journal,
-            plugins=self._assembly.with_checkpoints(files) if on_disk else self._assembly.plugins,
+            kept=kept,
+            plugins=[*filter(None, [funds]), *self._assembly.plugins(_on_disk(journal))],
+            funds=cast(Any, funds),
             images=images,
+            files=files,
+            history=checked_history(history) if history else (),
+            answers=dict(answers or {}),
             budget=budget,
             context=context,
         )
 
+    def _funds(self, journal: Any, more: Sequence[Account]) -> SharedFunds | None:
+        accounts = [*self._accounts, *more]
+        return SharedFunds(journal.ledger, accounts) if accounts else None
+
+    def _run(self, request: RunRequest, readers: Readers) -> Run[OutputT]:
+        return Run(self._options, request, self._live, readers)
+
     async def _to_end(self, request: RunRequest) -> Result:
-        async with Run(self._options, request, keep_events=False) as run:
+        async with self._run(request, "none") as run:
             return await run.result()
 
-    def _blocking(self, work: Coroutine[Any, Any, Result]) -> Result:
-        async def then_close() -> Result:
+    def _blocking(self, work: Coroutine[Any, Any, T]) -> T:
+        async def then_close() -> T:
             async with self:
                 return await work
 
@@ -253,6 +387,21 @@ class Agent:
             work.close()
             raise SettingsError("An event loop is running here. Use `await agent.run(...)`.")
         return run_to_end(then_close())
+
+
+def _stored(conversation: str | None) -> str:
+    check_conversation(conversation)
+    assert conversation
+    if _IN_MEMORY.fullmatch(conversation):
+        raise SettingsError(
+            f"The run {conversation} was kept in memory only, so it is gone. To go on from it, pass "
+            "history=result.messages. To keep runs, name their conversation, or give the Agent a journal."
+        )
+    return conversation
+
+
+def _on_disk(journal: Journal) -> Sequence[Path] | None:
+    return None if isinstance(journal, MemoryJournal) else getattr(journal, "files", ())
 
 
 def _model(model: str | Model, settings: dict[str, Any]) -> Model:
@@ -272,13 +421,6 @@ def _price_settings(prices: Prices | None) -> dict[str, float | None]:
         raise SettingsError("prices= takes flat prices. For tiers, give the highest, so that a cap holds.")
     kinds = ("input", "output", "cache_read", "cache_write") if prices else ()
     return {f"{kind}_price": getattr(prices, kind) for kind in kinds}
-
-
-def _flat(tools: Iterable[Any]) -> list[Any]:
-    """`tools=[lookup, workspace_tools(path)]` means what it seems to."""
-    if not isinstance(tools, Iterable):
-        return [tools]
-    return [each for item in tools for each in (item if isinstance(item, list | tuple) else [item])]
 
 
 def _end_leftovers(processes: dict[int, str]) -> None:

@@ -4,15 +4,17 @@ These names are internal. This is the only module that may use the private attri
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from tenuto.agent import Agent
 from tenuto.core.budget import Budget
 from tenuto.core.journal import Journal
+from tenuto.core.messages import File, Image
 from tenuto.core.plugin import Plugin
 from tenuto.core.result import Result, StopReason
-from tenuto.loop.budget.reservations import Funds
+from tenuto.journal.spending import Account, SharedFunds
 from tenuto.loop.lifecycle.result import Ending
 from tenuto.loop.options import AgentOptions
 from tenuto.run import Run
@@ -20,12 +22,23 @@ from tenuto.run import Run
 
 def with_plugins(agent: Agent, plugins: Iterable[Plugin]) -> Agent:
     """Add plugins to an agent that has just been made, and return it."""
-    agent._assembly = agent._assembly.adding(plugins)
+    agent._assembly.observers[:0] = plugins
+    return agent
+
+
+def parked(agent: Agent) -> Agent:
+    """Make a provider's long wait end a new agent's runs as `waiting`, and return the agent."""
+    agent._options = replace(agent._options, park=True)
     return agent
 
 
 def options_of(agent: Agent) -> AgentOptions:
     return agent._options
+
+
+def funds_for(agent: Agent, journal: Journal, accounts: Sequence[Account]) -> SharedFunds | None:
+    """For `start`: the agent's own spend limit and these accounts, all kept in this journal."""
+    return agent._funds(journal, accounts)
 
 
 def start(
@@ -35,12 +48,20 @@ def start(
     conversation: str | None,
     budget: Budget | None,
     started_at: float,
+    images: Sequence[Image] = (),
+    files: Sequence[File] = (),
+    answers: Mapping[str, Any] | None = None,
     journal: Journal | None = None,
-    funds: Funds | None = None,
+    funds: SharedFunds | None = None,
 ) -> Run:
-    """As `Agent.start`, but the run's time limits count from `started_at`, a `time.monotonic()` value."""
-    request = agent._request(prompt, None, conversation, budget, journal=journal)
-    return Run(agent._options, replace(request, elapsed=time.monotonic() - started_at, funds=funds))
+    """As `Agent.start`, but the run's time limits count from `started_at`, a `time.monotonic()` value.
+
+    The run has one reader, and keeps no event that it has read.
+    """
+    request = agent._request(
+        prompt, conversation, None, budget, images, files, answers=answers, journal=journal, funds=funds
+    )
+    return agent._run(replace(request, elapsed=time.monotonic() - started_at), "one")
 
 
 def snapshot(run: Run, reason: StopReason, error: str | None) -> Result:

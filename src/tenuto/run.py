@@ -2,9 +2,12 @@
 
 import asyncio
 import threading
-from collections import deque
+import weakref
 from collections.abc import AsyncIterator
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, Self
+
+from typing_extensions import TypeVar
 
 from tenuto.core.events import Event
 from tenuto.core.limits import check_text
@@ -12,43 +15,60 @@ from tenuto.core.result import Result
 from tenuto.log import log_event
 from tenuto.loop.lifecycle.supervisor import Supervisor
 from tenuto.loop.options import AgentOptions, RunRequest
-from tenuto.loop.recorder import Listener
 from tenuto.util.errors import TenutoError
 
+OutputT = TypeVar("OutputT", default=Any, covariant=True)
+Readers = Literal["none", "one", "many"]
+"""With one reader, an event is dropped once it is read. With many, all are kept, for those that come late."""
 
-class Run:
+
+@dataclass(slots=True)
+class _Cursor:
+    position: int
+    iterator: weakref.ref[AsyncIterator[Event]] | None = None
+
+
+class Run(Generic[OutputT]):
     """Made by `Agent.start`. It begins when `async with` enters it, and is interrupted if that ends first."""
 
-    def __init__(self, options: AgentOptions, request: RunRequest, *, keep_events: bool = True) -> None:
+    def __init__(
+        self, options: AgentOptions, request: RunRequest, live: set["Run[Any]"], readers: Readers = "many"
+    ) -> None:
         self.conversation = request.conversation
-        self._options, self._request = options, request
-        self._events: deque[Event] | None = deque() if keep_events else None
+        self._options, self._request, self._live, self._readers = options, request, live, readers
+        self._events: dict[int, Event] = {}
+        self._count = 0
+        self._cursors: dict[object, _Cursor] = {}
+        """Of each task's last reader, until that has read to the end."""
         self._task: asyncio.Task[Result] | None = None
         self._changed = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         if self._task:
             raise TenutoError("This run has already been started. Call Agent.start again.")
-        listeners: list[Listener] = [log_event] if self._events is None else [log_event, self._keep]
         self._thread = threading.get_ident()
-        self._supervisor = Supervisor(self._options, self._request, listeners)
+        self._supervisor = Supervisor(self._options, self._request, [self._on_event])
         self._task = asyncio.create_task(self._supervisor.run())
-        self._task.add_done_callback(lambda _: self._changed.set())
+        self._task.add_done_callback(self._on_end)
+        self._live.add(self)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self.interrupt()
         await asyncio.wait([self._started()])
 
-    async def __aiter__(self) -> AsyncIterator[Event]:
-        """Each event once, from the first. The run never waits for its reader."""
-        task = self._started()
-        while self._events or not task.done():
-            if self._events:
-                yield self._events.popleft()
-            else:
-                self._changed.clear()
-                await self._changed.wait()
+    def __aiter__(self) -> AsyncIterator[Event]:
+        """Every reader gets all the events, and the run waits for none.
+
+        A task that breaks out of its loop and begins another goes on from where it was.
+        """
+        reader = asyncio.current_task()
+        cursor = self._cursors.get(reader)
+        if not cursor or (cursor.iterator and cursor.iterator()):
+            cursor = self._cursors[reader] = _Cursor(self._count - len(self._events))
+        events = self._read(reader, cursor)
+        cursor.iterator = weakref.ref(events)
+        return events
 
     def steer(self, text: str) -> None:
         """Queue a message from the user, for the model's next request. Any thread may call this."""
@@ -68,9 +88,26 @@ class Run:
     async def result(self) -> Result:
         return await asyncio.shield(self._started())
 
-    def _keep(self, event: Event) -> None:
-        assert self._events is not None
-        self._events.append(event)
+    async def _read(self, reader: object, cursor: _Cursor) -> AsyncIterator[Event]:
+        task, take = self._started(), self._events.pop if self._readers == "one" else self._events.__getitem__
+        while cursor.position < self._count or not task.done():
+            if cursor.position < self._count:
+                cursor.position += 1
+                yield take(cursor.position - 1)
+            else:
+                self._changed.clear()
+                await self._changed.wait()
+        self._cursors.pop(reader, None)
+
+    def _on_event(self, event: Event) -> None:
+        if self._readers != "none":
+            self._events[self._count] = event
+            self._count += 1
+            self._changed.set()
+        log_event(event, self._options.name)
+
+    def _on_end(self, _: object) -> None:
+        self._live.discard(self)
         self._changed.set()
 
     def _started(self) -> asyncio.Task[Result]:

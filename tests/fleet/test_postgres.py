@@ -219,7 +219,7 @@ def test_a_missing_event_and_a_newer_format_are_refused(url):
     sql(url, "DELETE FROM tenuto.events WHERE seq = 2")
     with pytest.raises(JournalError, match="missing"):
         asyncio.run(use(lambda journal: read(journal, "c")))
-    sql(url, "UPDATE tenuto.format SET version = 2")
+    sql(url, "UPDATE tenuto.format SET version = 3")
     with pytest.raises(JournalError, match="Upgrade"):
         asyncio.run(use(lambda journal: journal.open("d")))
 

@@ -194,7 +194,7 @@ def overwrite_the_middle(path):
         (lambda path: path.write_text("My notes, which are no database.\n"), "damaged.*move it aside"),
         (lambda path: os.truncate(path, path.stat().st_size // 2), "damaged"),
         (overwrite_the_middle, "damaged"),
-        (lambda path: alter(path, "PRAGMA user_version = 2"), "newer version.*Upgrade"),
+        (lambda path: alter(path, "PRAGMA user_version = 3"), "newer version.*Upgrade"),
         (lambda path: alter(path, "PRAGMA application_id = 0"), "another program's database"),
     ],
 )

@@ -5,20 +5,23 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from msgspec import json
+
 from tenuto import hosting
 from tenuto.agent import Agent
 from tenuto.core.budget import Budget
 from tenuto.core.errors import JournalError
 from tenuto.core.result import Result
-from tenuto.fleet import submissions
+from tenuto.fleet import submissions, waiting
 from tenuto.fleet.agents import Agents
-from tenuto.fleet.batch_budget import BatchFunds, described_models, first_step, unrecorded_spend
+from tenuto.fleet.batch_budget import admit, batch_account, described_models, first_step
 from tenuto.fleet.handover import Handover
 from tenuto.fleet.job import Job, decode_job
 from tenuto.fleet.limits import budget_for
 from tenuto.fleet.previous_attempts import TRANSIENT, PreviousAttempts
 from tenuto.journal.postgres import PostgresJournal
 from tenuto.journal.postgres.writer import PostgresWriter
+from tenuto.journal.spending import SharedFunds
 from tenuto.loop.lifecycle.result import Ending, failure
 
 OUTAGE_WAITS = (2.0, 8.0, 32.0)
@@ -46,12 +49,18 @@ class Attempt:
         self._journal, self._agents, self._conversation = journal, agents, conversation
         self._is_leaving = is_leaving
         self._handover: Handover | None = None
-        self._unrecorded = 0.0
+        self._funds: SharedFunds | None = None
+
+    @property
+    def got_reply(self) -> bool:
+        return self._handover is not None and self._handover.got_reply
 
     def release(self) -> None:
         """Call this before cancelling `run`, or the run would end as interrupted."""
         if self._handover:
             self._handover.release()
+            if self._funds:
+                self._funds.request_lost = self._handover.in_request
 
     async def run(self, rank: Sequence[int]) -> Result:
         """Raises Postponed, NotSubmitted or JournalError."""
@@ -64,54 +73,63 @@ class Attempt:
             submission = await submissions.find(self._journal.server, self._conversation) or submission
             if submission.result:
                 return submissions.decode_result(submission.result)
+            if submission.requeued:
+                await waiting.taken_up(writer)
             previous = await PreviousAttempts.read(self._journal, self._conversation)
             try:
                 job = decode_job(submission.request)
                 async with self._agents.lend(job) as agent:
-                    result = await self._start_or_resume(agent, job, submission.cap, previous, writer)
+                    result = await self._start_or_resume(agent, job, submission, previous, writer)
             except (JournalError, Postponed):
                 raise
             except Exception as error:
                 result = previous.result(None if previous.is_over else failure(error))
             if result.error_kind == "outage" and previous.outages < len(OUTAGE_WAITS):
                 raise Postponed("The provider is unavailable.", OUTAGE_WAITS[previous.outages])
-            await submissions.finish(writer, result, (result.cost_usd or 0.0) + self._unrecorded)
+            await submissions.finish(writer, result)
             return result
 
     async def _start_or_resume(
-        self, agent: Agent, job: Job, cap: float | None, previous: PreviousAttempts, writer: PostgresWriter
+        self,
+        agent: Agent,
+        job: Job,
+        submission: submissions.Submission,
+        previous: PreviousAttempts,
+        writer: PostgresWriter,
     ) -> Result:
         options, started = hosting.options_of(agent), previous.state.run.started is not None
-        own = options.budget or Budget()
+        own, cap = options.budget or Budget(), submission.cap
         # A job could otherwise evade the worker's cost cap, by naming a model with no price.
         needs_prices = cap is not None or (own.cost_usd is not None and "model" in job.settings)
         infos = await described_models(options) if needs_prices else {}
-        self._unrecorded = unrecorded_spend(previous.lost_requests, infos)
         if previous.is_over:
             return _with_output(previous.result(), options.parse_output)
         if previous.without_reply >= MOST_WITHOUT_REPLY:
             error = f"{previous.without_reply} workers in a row got no reply for this run. See their logs."
             return previous.result(Ending("failed", error, "internal"))
-        budget, funds = budget_for(job.settings, own, cap), None
+        budget, accounts = budget_for(job.settings, own, cap), []
         if cap is not None and budget.cost_usd is not None:
-            funds = BatchFunds(writer, self._unrecorded)
+            accounts.append(batch_account(submission.batch, cap))
             least, most = first_step(options, infos[options.model.name], job.prompt)
-            if not await funds.enter(min((previous.state.cost_usd or 0.0) + most, budget.cost_usd)):
+            left = await admit(writer, previous.state.cost_usd or 0.0, min(most, budget.cost_usd))
+            if left is None:
                 raise Postponed("The run waits for room under its batch's cost cap.", 2.0)
-            if not started and funds.allowance < min(least, budget.cost_usd * 0.999):
+            if not started and left < min(least, budget.cost_usd * 0.999):
                 answer = f"The run never began: too little was left of its batch's cap of ${cap:g}."
                 return replace(
                     previous.result(Ending("cost_capped")), answer=answer, limits_hit=["cost_capped"]
                 )
         self._handover = Handover(self._journal, writer, self._is_leaving)
+        self._funds = hosting.funds_for(agent, self._handover, accounts)
         async with hosting.start(
             agent,
             None if started else job.prompt,
             conversation=self._conversation,
             budget=budget,
             started_at=time.monotonic() - previous.seconds,
+            answers=json.decode(submission.answers or b"{}"),
             journal=self._handover,
-            funds=funds,
+            funds=self._funds,
         ) as run:
             async for _ in run:  # Unread events would pile up.
                 pass

@@ -1,68 +1,51 @@
-"""One cost cap over a batch.
-
-Each run holds part of the cap in PostgreSQL, and the loop starts no request whose worst case is more than
-that. The holds never add up to more than the cap, and what a run didn't spend comes back at its end.
-"""
+"""One cost cap over a batch: an account like a SpendLimit's, and a rule for when a new run may begin."""
 
 import asyncio
+import math
 import random
-from collections.abc import Iterable
-from typing import Any
 
 from tenuto.context.tokens import text_tokens
-from tenuto.core.events import RequestStarted
 from tenuto.core.model import ModelInfo
 from tenuto.core.usage import Usage
-from tenuto.fleet.submissions import LOCKED
+from tenuto.fleet.submissions import ACCOUNT, LOCKED
 from tenuto.guards.spend import STEP_OUTPUT
 from tenuto.journal.postgres.writer import PostgresWriter
+from tenuto.journal.spending import Account
 from tenuto.loop.options import AgentOptions
 from tenuto.util.errors import SettingsError
 
-HEADROOM = 1.25
-"""A run asks for this much more than it needs, so that most steps need not ask."""
 SECONDS_TO_WAIT = 3.0
 """A run that waits longer for room frees its slot on the worker."""
 
-# A new run waits unless there is room for it, and for each of the others to grow by as much.
-_HOLD = f"""
+# A new run waits unless there is room for its first step, and for two such steps of each run under way.
+# So a tight cap finishes some runs, where it would otherwise begin many and finish none.
+_ADMIT = f"""
     WITH old AS ({LOCKED}), new AS (
-        SELECT *, coalesce(held, 0) + greatest(least(%(total)s - coalesce(held, 0), free), 0) AS granted
-        FROM old WHERE held IS NOT NULL OR running = 0 OR free >= %(total)s * (running + 1)
-    ), counted AS (
-        UPDATE tenuto.batches AS b
-        SET taken = b.taken + granted - coalesce(held, 0), running = b.running + (held IS NULL)::int
-        FROM new WHERE b.id = new.batch
+        SELECT old.*, id AS account, cap - spent AS free FROM old JOIN tenuto.accounts ON {ACCOUNT}
+        WHERE admitted OR running = 0 OR cap - spent >= %(step)s * (2 * running + 1)
+    ), running AS (
+        UPDATE tenuto.batches AS b SET running = b.running + 1 FROM new WHERE b.id = batch AND NOT admitted
+    ), charged AS (
+        UPDATE tenuto.accounts SET spent = spent + greatest(%(cost)s - counted, 0)
+        FROM new WHERE id = account AND NOT admitted
     )
-    UPDATE tenuto.submissions AS s SET held = granted FROM new WHERE s.conversation = new.conversation
-    RETURNING s.held
+    UPDATE tenuto.submissions AS s SET admitted = true FROM new WHERE s.conversation = new.conversation
+    RETURNING free
 """
 
 
-class BatchFunds:
-    def __init__(self, writer: PostgresWriter, unrecorded: float) -> None:
-        self._writer, self._unrecorded = writer, unrecorded
-        self.allowance, self.limit, self.name = 0.0, float("inf"), "its batch's cost cap"
+def batch_account(batch: int, cap: float) -> Account:
+    return Account(str(batch), math.inf, cap, f"its batch's cost cap of ${cap:g}")
 
-    async def enter(self, total: float) -> bool:
-        """Take a first hold. False if the batch's other runs leave no room for now."""
-        give_up = asyncio.get_running_loop().time() + SECONDS_TO_WAIT
-        while not await self._hold(total):
-            if asyncio.get_running_loop().time() > give_up:
-                return False
-            await asyncio.sleep(random.uniform(0.05, 0.3))
-        return True
 
-    async def ask(self, *amounts: Any, **named: Any) -> None:
-        total = max(amounts)
-        if total > self.allowance:
-            await self._hold(total * HEADROOM)
-
-    async def _hold(self, total: float) -> bool:
-        rows = await self._writer.run(_HOLD, total=total + self._unrecorded)
-        for (held,) in rows:
-            self.allowance = max(self.allowance, held - self._unrecorded)
-        return bool(rows)
+async def admit(writer: PostgresWriter, cost: float, step: float) -> float | None:
+    """What is left of the cap, or `None` if the batch's other runs may need it. The run has spent `cost`."""
+    give_up = asyncio.get_running_loop().time() + SECONDS_TO_WAIT
+    while not (rows := await writer.run(_ADMIT, cost=cost, step=step)):
+        if asyncio.get_running_loop().time() > give_up:
+            return None
+        await asyncio.sleep(random.uniform(0.05, 0.3))
+    return float(rows[0][0])
 
 
 async def described_models(options: AgentOptions) -> dict[str, ModelInfo]:
@@ -85,12 +68,3 @@ def first_step(options: AgentOptions, info: ModelInfo, prompt: str) -> tuple[flo
         for times, output in ((1, STEP_OUTPUT), (3, min(info.max_output_tokens, info.context_window // 4)))
     )
     return least, most
-
-
-def unrecorded_spend(cut: Iterable[RequestStarted], infos: dict[str, ModelInfo]) -> float:
-    """The most that was billed for replies which a crash kept from the journal. Their input is in it."""
-    return sum(
-        prices.at(request.estimated_tokens).output * request.max_output_tokens / 1e6
-        for request in cut
-        if request.model in infos and (prices := infos[request.model].prices)
-    )

@@ -6,7 +6,6 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
-from datetime import timedelta
 from itertools import islice
 
 from temporalio.api.enums.v1 import TaskQueueType
@@ -14,16 +13,15 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecution, WorkflowFailureError
 from temporalio.client import WorkflowExecutionStatus as Status
-from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from tenuto.core.errors import ConversationBusy, JournalError
 from tenuto.core.result import Result
 from tenuto.fleet import submissions
-from tenuto.fleet.connect import QUEUE, connected, explained
+from tenuto.fleet.connect import QUEUE, RPC_TIMEOUT, connected, explained, start_workflow
 from tenuto.fleet.job import Job
 from tenuto.fleet.previous_attempts import PreviousAttempts
-from tenuto.fleet.workflow import HEARTBEAT, LASTING_FAULT, WORKFLOW, RunInput
+from tenuto.fleet.workflow import HEARTBEAT, LASTING_FAULT, RunInput
 from tenuto.journal.postgres import PostgresJournal
 from tenuto.loop.lifecycle.result import Ending
 from tenuto.util.errors import SettingsError
@@ -34,7 +32,6 @@ STARTS_AT_ONCE = 16
 POLL = 0.2
 AUDIT_EVERY, AUDITED = 5.0, 20
 """Every so many seconds, this many open workflows are checked, in case one ended with no result."""
-_RPC_TIMEOUT = timedelta(seconds=30)
 _TRANSIENT = (
     *(RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.RESOURCE_EXHAUSTED),
     *(RPCStatusCode.CANCELLED, RPCStatusCode.UNKNOWN, RPCStatusCode.ABORTED, RPCStatusCode.INTERNAL),
@@ -80,7 +77,7 @@ async def submit(
     if not batch:
         return []
     async with connected(journal, temporal) as (store, client):
-        added = await submissions.add_jobs(store.server, batch, max_batch_cost)
+        added = await submissions.add_jobs(store.server, batch, max_batch_cost, queue, heartbeat)
         known = f" {added.repeats:,} had been before, and won't run again." if added.repeats else ""
         log.info("Submitted %s.%s", f"{len(batch):,} jobs" if batch[1:] else batch[0].id, known)
         watcher = _BatchWatcher(store, client, queue, heartbeat, [job.id for job in batch])
@@ -148,15 +145,7 @@ class _BatchWatcher:
     async def _start(self, name: str) -> None:
         while True:
             try:
-                await self._client.start_workflow(
-                    WORKFLOW,
-                    RunInput(name, self._heartbeat),
-                    id=f"{self._queue}/{name}",
-                    task_queue=self._queue,
-                    id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                    rpc_timeout=_RPC_TIMEOUT,
-                )
-                return
+                return await start_workflow(self._client, self._queue, RunInput(name, self._heartbeat))
             except RPCError as error:
                 if error.status not in _TRANSIENT:
                     raise self._explained(error) from None
@@ -167,7 +156,7 @@ class _BatchWatcher:
             self._pending[name] = self._pending.pop(name)  # To the back of the line.
         try:
             handle = self._client.get_workflow_handle(f"{self._queue}/{name}")
-            workflow = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
+            workflow = await handle.describe(rpc_timeout=RPC_TIMEOUT)
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
@@ -183,20 +172,18 @@ class _BatchWatcher:
                 cancelled = workflow.raw_description.workflow_extended_info.cancel_requested
                 failed = workflow.status == Status.FAILED and not cancelled
                 ending = await _failure(self._client, workflow) if failed else Ending("interrupted")
-                await self._end(name, ending, int(workflow.close_time.timestamp() * 1000), submission.held)
+                await self._end(name, ending, int(workflow.close_time.timestamp() * 1000))
 
-    async def _end(self, name: str, ending: Ending, closed_at: int, held: float | None) -> None:
+    async def _end(self, name: str, ending: Ending, closed_at: int) -> None:
         """Give a result to a job whose workflow has ended without one."""
         given_up = ending.kind == "journal"
-        # A run that can't be read keeps all that it held of its batch's cap.
-        result, spent = PreviousAttempts(name).result(ending), held
+        result = PreviousAttempts(name).result(ending)
         try:
             async with submissions.claimed(self._journal, name, (closed_at, 0)) as writer:
                 with suppress(Exception) if given_up else nullcontext():
                     previous = await PreviousAttempts.read(self._journal, name)
                     result = previous.result(None if previous.is_over else ending)
-                    spent = result.cost_usd
-                await submissions.finish(writer, result, spent or 0.0)
+                await submissions.finish(writer, result)
         except JournalError as error:
             if not given_up or isinstance(error, ConversationBusy):
                 raise
@@ -208,7 +195,7 @@ class _BatchWatcher:
             task_queue=TaskQueue(name=self._queue),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
-        answer = await self._client.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)
+        answer = await self._client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
         return bool(answer.pollers)
 
     def _explained(self, error: RPCError) -> Exception:
@@ -218,7 +205,7 @@ class _BatchWatcher:
 async def _failure(client: Client, workflow: WorkflowExecution) -> Ending:
     handle = client.get_workflow_handle(workflow.id, run_id=workflow.run_id)
     try:
-        await handle.result(rpc_timeout=_RPC_TIMEOUT)
+        await handle.result(rpc_timeout=RPC_TIMEOUT)
     except WorkflowFailureError as error:
         if getattr(error.cause.__cause__, "type", None) == LASTING_FAULT:
             return Ending("failed", _GIVEN_UP, "journal")

@@ -12,10 +12,12 @@ from typing import Any
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
+from tenuto.fleet.workflow import WORKFLOW, RunInput
 from tenuto.journal.postgres import PostgresJournal
 from tenuto.util.errors import SettingsError, TenutoError
 from tenuto.util.secrets import remember, remember_from, without_password
@@ -24,6 +26,7 @@ from tenuto.util.text import one_line
 QUEUE = "tenuto"
 ADDRESS = "localhost:7233"
 SECONDS_TO_CONNECT = 8.0
+RPC_TIMEOUT = timedelta(seconds=30)
 
 
 @asynccontextmanager
@@ -38,6 +41,18 @@ async def connected(url: object, address: str | None) -> AsyncIterator[tuple[Pos
         yield journal, await _temporal(config)
     finally:
         await journal.aclose()
+
+
+async def start_workflow(client: Client, queue: str, run: RunInput) -> None:
+    """It does nothing if the run has an open workflow."""
+    await client.start_workflow(
+        WORKFLOW,
+        run,
+        id=f"{queue}/{run.conversation}",
+        task_queue=queue,
+        id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+        rpc_timeout=RPC_TIMEOUT,
+    )
 
 
 def explained(error: BaseException, address: str) -> TenutoError:

@@ -8,19 +8,24 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tenuto.core import events as ev
 from tenuto.core.errors import ConversationBusy
-from tenuto.core.journal import Journal, JournalWriter, Mail
-from tenuto.tools.builtin.subagent import SPAWN_SUBAGENT
+from tenuto.core.journal import JournalWriter, Mail
+from tenuto.journal.store import Store
 
 
 class Handover:
     """Both the journal and its one writer. The attempt has opened that already, and closes it."""
 
-    def __init__(self, journal: Journal, writer: JournalWriter, is_leaving: Callable[[], bool]) -> None:
-        self.read, self.read_output = journal.read, journal.read_output
+    def __init__(self, journal: Store, writer: JournalWriter, is_leaving: Callable[[], bool]) -> None:
+        self.read, self.read_output, self.ledger = journal.read, journal.read_output, journal.ledger
         self._writer, self._is_leaving = writer, is_leaving
         self._under_way: set[tuple[str, str]] = set()
         """The requests and the calls with effects, by agent and call id."""
         self._released = False
+        self.got_reply = False
+
+    @property
+    def in_request(self) -> bool:
+        return any(not call_id for _, call_id in self._under_way)
 
     def release(self) -> None:
         """Refuse every write from now on, whatever is under way."""
@@ -37,6 +42,7 @@ class Handover:
                 kept.append(event)
                 self._follow(event)
             await self._writer.append(kept, sync=sync)
+            self.got_reply |= any(isinstance(event, ev.ReplyReceived) for event in kept)
             if len(kept) == len(events):
                 return
         raise ConversationBusy("The run is handed over to another worker.")
@@ -47,10 +53,12 @@ class Handover:
                 self._under_way.add((event.agent, ""))
             case ev.ReplyReceived() | ev.RequestFailed():
                 self._under_way.discard((event.agent, ""))
-            case ev.ToolStarted(read_only=False) if event.name != SPAWN_SUBAGENT.name:
+            case ev.ToolStarted(read_only=False, delegates=False):
                 self._under_way.add((event.agent, event.call_id))
             case ev.ToolFinished():
                 self._under_way.discard((event.agent, event.call_id))
+            case ev.WaitStarted():
+                self._under_way.discard((event.agent, event.id))
 
     async def open(self, conversation: str) -> JournalWriter:
         return self

@@ -19,8 +19,6 @@ class PreviousAttempts:
         """Time on workers. Time in the queue doesn't count towards a run's limits."""
         self.without_reply = self.outages = 0
         """Attempts, and provider outages, since the last reply."""
-        self._lost: list[ev.RequestStarted] = []
-        self._in_flight: dict[str, ev.RequestStarted] = {}
         self._time = 0.0
 
     @classmethod
@@ -32,13 +30,9 @@ class PreviousAttempts:
         return previous
 
     @property
-    def lost_requests(self) -> list[ev.RequestStarted]:
-        """Those that were in flight when a worker was lost."""
-        return [*self._lost, *self._in_flight.values()]
-
-    @property
     def is_over(self) -> bool:
-        return self.state.run.finished is not None and self.state.run.finished.error_kind not in TRANSIENT
+        end = self.state.run.finished
+        return end is not None and end.error_kind not in TRANSIENT and end.stop_reason != "waiting"
 
     def result(self, ending: Ending | None = None) -> Result:
         """The result that the journal has, or that of ending the run here."""
@@ -47,22 +41,17 @@ class PreviousAttempts:
         return result_of(self.state, end, self.conversation)
 
     def _apply(self, event: ev.Event) -> None:
+        had_ended = self.state.run.finished is not None
         self.state.apply(event)
         match event:
             case ev.RunStarted(agent="") | ev.RunResumed(agent=""):
                 self.without_reply += 1
                 self._time = event.time
-            case ev.RequestStarted():
-                self._in_flight[event.agent] = event
-            case ev.ReplyReceived():
-                self._in_flight.pop(event.agent, None)
+            case ev.ReplyReceived() | ev.RunFinished(agent="", stop_reason="waiting"):
                 self.without_reply = self.outages = 0
-            case ev.RequestFailed():
-                request = self._in_flight.pop(event.agent, None)
-                self._lost += [request] if request and event.error == CRASHED else []
             case ev.RunFinished(agent="", error_kind="outage"):
                 self.outages += 1
-        if not _from_recovery(event):
+        if not (had_ended or _from_recovery(event)):
             self.seconds += max(event.time - self._time, 0.0)
             self._time = event.time
 

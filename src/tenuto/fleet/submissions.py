@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec import json
 
@@ -23,6 +24,9 @@ _KNOWN = """
     WHERE name = ANY(%(names)b::text[])
 """
 _BATCH = """
+    WITH account AS (
+        INSERT INTO tenuto.accounts (name, period) VALUES (%(batch)s::text, 'Infinity') ON CONFLICT DO NOTHING
+    )
     INSERT INTO tenuto.batches AS b (id, cap) VALUES (%(batch)s, %(cap)s)
     ON CONFLICT (id) DO UPDATE SET cap = coalesce(excluded.cap, b.cap)
 """
@@ -33,38 +37,51 @@ _ADD = """
         INSERT INTO tenuto.conversations (name) SELECT name FROM given ORDER BY name
         ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING id, name, last_seq
     )
-    INSERT INTO tenuto.submissions AS s (conversation, batch, request, digest)
-    SELECT id, %(batch)s, request, digest FROM named JOIN given USING (name) WHERE last_seq = 0
+    INSERT INTO tenuto.submissions AS s (conversation, batch, request, digest, queue, heartbeat)
+    SELECT id, %(batch)s, request, digest, %(queue)s, %(heartbeat)s
+    FROM named JOIN given USING (name) WHERE last_seq = 0
     ON CONFLICT (conversation) DO UPDATE
     SET batch = excluded.batch, request = excluded.request, digest = excluded.digest,
-        held = NULL, result = NULL, place = NULL
+        counted = NULL, result = NULL, place = NULL
     WHERE s.result IS NOT NULL
+"""
+_ASSIGN = """
+    UPDATE tenuto.submissions SET queue = %(queue)s, heartbeat = %(heartbeat)s FROM tenuto.conversations
+    WHERE conversation = id AND name = ANY(%(names)b::text[]) AND (queue IS NULL OR result IS NULL)
+        AND (queue, heartbeat) IS DISTINCT FROM (%(queue)s, %(heartbeat)s)
 """
 _RESULTS = f"""
     SELECT place, result FROM tenuto.submissions
     WHERE batch = %(batch)s AND place > %(after)s ORDER BY place LIMIT {_AT_ONCE}
 """
 _FIND = """
-    SELECT request, result, cap, held FROM tenuto.conversations AS c
+    SELECT request, result, batch, cap, due IS NOT NULL, CASE WHEN answers_seq = last_seq THEN answers END
+    FROM tenuto.conversations AS c
     JOIN tenuto.submissions ON conversation = c.id JOIN tenuto.batches AS b ON batch = b.id
     WHERE name = %(name)s
 """
 LOCKED = f"""
-    SELECT s.conversation, s.batch, s.held, b.cap - b.taken AS free, b.running
+    SELECT s.conversation, s.batch, s.admitted, coalesce(s.counted, 0) AS counted, b.cap, b.running
     FROM ({OWNED}) AS owned, tenuto.batches AS b, tenuto.submissions AS s
     WHERE s.conversation = owned.id AND b.id = s.batch AND s.result IS NULL FOR NO KEY UPDATE OF b, s
 """
 """A writer's open submission and its batch, locked and read at their latest version."""
+ACCOUNT = "(name, period) = (batch::text, 'Infinity')"
+"""Joins a submission to the account of its batch's cap."""
 # The batch's lock makes results commit in the order of their places, so a reader misses none.
+# A run that wasn't under the cap is charged now, in case the batch is given one later.
 _FINISH = f"""
-    WITH old AS ({LOCKED}), counted AS (
-        UPDATE tenuto.batches AS b
-        SET taken = b.taken - coalesce(held, 0) + %(spent)s, running = b.running - (held IS NOT NULL)::int,
-            finished = b.finished + 1
+    WITH old AS ({LOCKED}), numbered AS (
+        UPDATE tenuto.batches AS b SET running = b.running - admitted::int, finished = b.finished + 1
         FROM old WHERE b.id = old.batch RETURNING b.finished
+    ), charged AS (
+        UPDATE tenuto.accounts SET spent = spent + greatest(%(cost)s - counted, 0)
+        FROM old WHERE {ACCOUNT} AND NOT admitted
     ), stored AS (
-        UPDATE tenuto.submissions AS s SET result = %(result)b, held = %(spent)s, place = finished
-        FROM old, counted WHERE s.conversation = old.conversation
+        UPDATE tenuto.submissions AS s
+        SET result = %(result)b, place = finished, counted = %(cost)s, admitted = false, answers = NULL,
+            due = to_timestamp(%(due)s::float8)
+        FROM old, numbered WHERE s.conversation = old.conversation
     )
     {OWNED}
 """
@@ -74,9 +91,12 @@ _FINISH = f"""
 class Submission:
     request: bytes
     result: bytes | None
+    batch: int
     cap: float | None
     """Its batch's."""
-    held: float | None
+    requeued: bool
+    answers: bytes | None
+    """For its waiting calls, as JSON."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +107,9 @@ class Submitted:
     """How many of the jobs had been submitted before."""
 
 
-async def add_jobs(server: Server, jobs: Sequence[Job], cap: float | None) -> Submitted:
+async def add_jobs(
+    server: Server, jobs: Sequence[Job], cap: float | None, queue: str, heartbeat: float
+) -> Submitted:
     """New jobs join the batch of the known ones, so that a cap counts what was spent before.
 
     A job that ended before its run began is submitted again.
@@ -109,7 +131,13 @@ async def add_jobs(server: Server, jobs: Sequence[Job], cap: float | None) -> Su
     await server.run(_BATCH, batch=batch, cap=cap)
     for group in _groups(new):
         requests, digests = list(map(encode_job, group)), list(map(digest, group))
-        await server.run(_ADD, batch=batch, names=[j.id for j in group], requests=requests, digests=digests)
+        columns: dict[str, Any] = {
+            "names": [job.id for job in group],
+            "requests": requests,
+            "digests": digests,
+        }
+        await server.run(_ADD, batch=batch, queue=queue, heartbeat=float(heartbeat), **columns)
+    await server.run(_ASSIGN, names=ids, queue=queue, heartbeat=float(heartbeat))
     rows = await server.run(_KNOWN, names=ids)
     done = {row[0] for row in rows if row[4]}
     return Submitted({row[2] for row in rows}, [id for id in ids if id not in done], len(jobs) - len(new))
@@ -151,16 +179,17 @@ async def withdraw(journal: PostgresJournal, conversation: str) -> bool:
     try:
         async with claimed(journal, conversation) as writer:
             if queued := await is_queued(journal, conversation):
-                await finish(writer, result, 0.0)
+                await finish(writer, result)
             return queued
     except ConversationBusy:
         return False
 
 
-async def finish(writer: PostgresWriter, result: Result, spent: float) -> None:
-    """Store the first result, and give the batch back what the run held and didn't spend."""
+async def finish(writer: PostgresWriter, result: Result) -> None:
+    """Store the first result. A run that waits for a time is due again then."""
     data = redact_json(json.encode(result.to_dict() | {"error_kind": result.error_kind}))
-    await writer.write(_FINISH, result=data, spent=spent)
+    due = min((each.until for each in result.pending if each.until is not None), default=None)
+    await writer.write(_FINISH, result=data, cost=result.cost_usd or 0.0, due=due)
 
 
 def decode_result(data: bytes) -> Result:

@@ -8,12 +8,15 @@ from datetime import timedelta
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
 from temporalio.worker import Worker
 
 from tenuto.core.errors import ConversationBusy, JournalError
 from tenuto.core.result import Result
+from tenuto.fleet import waiting
 from tenuto.fleet.agents import Agents
 from tenuto.fleet.attempt import Attempt, NotSubmitted, Postponed
+from tenuto.fleet.connect import start_workflow
 from tenuto.fleet.workflow import ACTIVITY, LASTING_FAULT, RunInput, RunWorkflow
 from tenuto.journal.postgres import PostgresJournal
 from tenuto.util.secrets import without_password
@@ -22,7 +25,7 @@ from tenuto.util.tasks import cancel
 BEATS_IN_A_TIMEOUT = 4
 SECONDS_TO_RELEASE = 8.0
 MOST_FAULTS = 6
-"""Attempts in a row that may break while PostgreSQL is up. Its outages are waited out, however long."""
+"""Attempts that may break, with no reply between them, while PostgreSQL is up. Its outages are waited out."""
 log = logging.getLogger("tenuto.fleet")
 
 
@@ -46,6 +49,15 @@ def make_worker(
     )
 
 
+async def wake_due_jobs(client: Client, journal: PostgresJournal, queue: str) -> None:
+    """Goes on until it is cancelled. A job that can't be started now stays due."""
+    while True:
+        with suppress(JournalError, RPCError):
+            for run in await waiting.due_jobs(journal, queue):
+                await start_workflow(client, queue, run)
+        await asyncio.sleep(waiting.POLL)
+
+
 class _Activity:
     def __init__(self, journal: PostgresJournal, agents: Agents) -> None:
         self._journal, self._agents = journal, agents
@@ -60,7 +72,7 @@ class _Activity:
         # Temporal gives each attempt what the last one sent with its heartbeats.
         faults = sum(info.heartbeat_details)
         try:
-            result = await self._heartbeating(attempt, rank, run)
+            result = await self._heartbeating(attempt, rank, run, faults)
         except NotSubmitted:
             log.error("%s: not in this worker's journal. Its submitter uses another.", name)
             raise ApplicationError("The worker's journal has no such job.", non_retryable=True) from None
@@ -73,6 +85,7 @@ class _Activity:
                 raise _retry("The worker is shutting down.", 0.01) from None
             cause = str(error) if isinstance(error, JournalError) else repr(error)
             if not isinstance(error, ConversationBusy) and await self._journal_is_up():
+                faults = 0 if attempt.got_reply else faults
                 if faults + 1 >= MOST_FAULTS:
                     log.error("%s: given up. %s", name, without_password(cause))
                     raise ApplicationError(
@@ -91,14 +104,16 @@ class _Activity:
             return bool(await self._journal.server.run("SELECT 1", retry_for=0))
         return False
 
-    async def _heartbeating(self, attempt: Attempt, rank: tuple[int, int], run: RunInput) -> Result:
+    async def _heartbeating(
+        self, attempt: Attempt, rank: tuple[int, int], run: RunInput, faults: int
+    ) -> Result:
         work = asyncio.create_task(attempt.run(rank))
         try:
             while not work.done():
                 try:
                     await asyncio.wait([work], timeout=run.heartbeat / BEATS_IN_A_TIMEOUT)
                     if not work.done():
-                        activity.heartbeat()
+                        activity.heartbeat(0 if attempt.got_reply else faults)
                 except asyncio.CancelledError:
                     if not ((why := activity.cancellation_details()) and why.cancel_requested):
                         raise ConversationBusy("Temporal has taken the run from this worker.") from None

@@ -1,7 +1,8 @@
 """A journal that outlives its process, with what the commands need of it."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from contextlib import AbstractAsyncContextManager
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import json
@@ -9,7 +10,8 @@ from msgspec import json
 from tenuto.core import events as ev
 from tenuto.core.errors import ConversationBusy, JournalError
 from tenuto.core.journal import Journal, MailKind
-from tenuto.core.result import StopReason
+from tenuto.core.result import Pending, StopReason
+from tenuto.journal.spending import Post
 from tenuto.util.text import one_line
 
 PART_BYTES = 256 * 1024
@@ -29,6 +31,10 @@ class Summary:
     """This and the fields below describe the last run, once it has ended."""
     iterations: int | None = None
     cost_usd: float | None = None
+    files_changed: int | None = None
+    verified: bool = False
+    branch: str | None = None
+    """The git branch of a run in a worktree."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,6 +44,11 @@ class Conversation(Summary):
     updated: float
     """The time of its last event."""
     events: int
+    activity: str | None = None
+    """What a live run is doing. This and the fields below are filled by `conversations.with_progress`."""
+    pending: tuple[Pending, ...] = field(default=(), hash=False)
+    until: float | None = None
+    """When a run that waits for a provider is due."""
 
 
 @runtime_checkable
@@ -47,6 +58,9 @@ class Store(Journal, Protocol):
 
     async def is_live(self, conversation: str) -> bool:
         """Whether it has a writer, or is queued for a fleet's worker."""
+
+    def ledger(self) -> AbstractAsyncContextManager[Post]:
+        """The accounts of shared cost caps. Holds that are made inside count as live until it is left."""
 
     async def conversations(self, limit: int | None = None) -> list[Conversation]:
         """The most recently updated first."""
@@ -73,17 +87,27 @@ def summary_after(summary: Summary, events: Sequence[ev.Event]) -> Summary:
             if not prompt and isinstance(event, ev.RunStarted):
                 prompt = one_line(event.prompt.content)
             workspace = event.metadata.get("workspace") or summary.workspace
-            summary = Summary(summary.created, prompt, str(workspace) if workspace else None, event.model)
+            branch = summary.branch if isinstance(event, ev.RunResumed) else None
+            folder = str(workspace) if workspace else None
+            summary = Summary(summary.created, prompt, folder, event.model, branch=branch)
+        elif isinstance(event, ev.WorktreeOpened):
+            summary = replace(summary, branch=event.branch)
         elif isinstance(event, ev.RunFinished):
             summary = replace(
-                summary, stop_reason=event.stop_reason, iterations=event.iterations, cost_usd=event.cost_usd
+                summary,
+                stop_reason=event.stop_reason,
+                iterations=event.iterations,
+                cost_usd=event.cost_usd,
+                files_changed=getattr(event, "files_changed", None),
+                verified=getattr(event, "verified", False),
             )
     return summary
 
 
 def conversation_of(name: str, stored: bytes, updated: float, events: int, live: bool) -> Conversation:
     summary = json.decode(stored, type=Summary)
-    status: Status = "live" if live else "finished" if summary.stop_reason else "crashed"
+    ended: Status = "waiting" if summary.stop_reason == "waiting" else "finished"
+    status: Status = "live" if live else ended if summary.stop_reason else "crashed"
     return Conversation(id=name, status=status, updated=updated, events=events, **asdict(summary))
 
 

@@ -36,6 +36,8 @@ class AgentOptions:
     web_search: bool = False
     delivery: Delivery
     approver: Approver | None
+    max_wait: float | None = None
+    """Seconds for which a provider may keep the run waiting. `None` is an hour, or the run's duration."""
     park: bool = False
     """A provider's long wait ends the run as `waiting`, and not as `failed`."""
     tool_timeout: float
@@ -72,4 +74,3 @@ class RunRequest:
     elapsed: float = 0.0
     """Start-up time that has already gone."""
     funds: Funds | None = None
-    """It binds only a run whose budget has a cost cap."""

@@ -1,70 +1,129 @@
-"""The plugins that an Agent's arguments call for. Each is imported only if it is used."""
+"""The tools and plugins that an Agent's arguments call for. Each plugin is imported only if it is used."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from tenuto.core.plugin import Plugin
 from tenuto.core.tool import Tool
 from tenuto.core.workspace import Workspace
+from tenuto.plugins.per_run import PerRunInstructions, PerRunTools, makes_tools
 from tenuto.util.errors import SettingsError
 
 
 @dataclass(frozen=True, slots=True)
+class Toolbox:
+    """What a `tools=` list holds."""
+
+    tools: list[Tool]
+    mcp: list[Plugin]
+
+    @property
+    def workspaces(self) -> list[Workspace]:
+        return list(dict.fromkeys(tool.workspace for tool in self.tools if tool.workspace))
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        return list(dict.fromkeys(tool.plugin for tool in self.tools if tool.plugin))
+
+
 class Assembly:
-    plugins: list[Plugin]
-    workspaces: list[Workspace]
-    parse_output: Callable[[str], Any] | None
-    from_tools: int
-    """How many of the plugins, at the front, came with the tools."""
+    def __init__(
+        self,
+        *,
+        tools: Any,
+        as_tool: Any,
+        instructions: Any,
+        hooks: Any,
+        tracing: Any,
+        output_type: Any,
+        check: Any,
+    ) -> None:
+        for name, value in (("hooks", hooks), ("tracing", tracing)):
+            if value is not None and not hasattr(value, "attach"):
+                raise SettingsError(
+                    f"{name}= takes a tenuto.{name.title()}(...), not {type(value).__name__}."
+                )
+        self.observers: list[Plugin] = [*filter(None, (hooks, tracing))]
+        """A host adds its own at the front."""
+        self._as_tool = as_tool
+        self._make_tools = tools if makes_tools(tools) else None
+        self._toolbox = self._unpack(() if self._make_tools else tools or ())
+        self._instructions: list[Plugin] = (
+            [PerRunInstructions(instructions)] if callable(instructions) else []
+        )
+        self._per_run: WeakSet[Plugin] = WeakSet()
+        self._judges: list[Plugin] = []
+        self.tools, self.parse_output = self._toolbox.tools, None
+        if output_type is not None:
+            from tenuto.plugins.output.typed import TypedOutput
 
-    def adding(self, more: Iterable[Plugin]) -> "Assembly":
-        """They follow the tools' plugins, which they may use, and precede those that judge the answer."""
-        at = self.from_tools
-        return replace(self, plugins=[*self.plugins[:at], *more, *self.plugins[at:]])
+            self._judges.append(typed := TypedOutput(output_type))
+            self.parse_output = typed.parse
+        if check is not None:
+            from tenuto.plugins.check import Check
 
-    def with_checkpoints(self, private: Sequence[Path]) -> list[Plugin]:
-        """Checkpoints are entered first, so that the last one follows the end of every process."""
-        if not self.workspaces:
-            return self.plugins
-        from tenuto.plugins.checkpoints import Checkpoints
+            self._judges.append(Check(check))
 
-        return [*(Checkpoints(workspace, private) for workspace in self.workspaces), *self.plugins]
+    def plugins(self, private: Sequence[Path] | None) -> list[Plugin]:
+        """For one run. `private` is what its journal keeps on disk, or `None` if that is in memory."""
+        if self._make_tools:
+            equip = partial(self._equip, private)
+            return [*self._instructions, PerRunTools(self._make_tools, equip, self.observers)]
+        return [*self._instructions, *self._plugins(self._toolbox, private)]
 
     async def aclose(self) -> None:
-        for plugin in self.plugins:
-            if close := getattr(plugin, "aclose", None):
-                await close()
+        await _close([*self._toolbox.plugins, *self._per_run, *self.observers, *self._toolbox.mcp])
+
+    def _plugins(self, toolbox: Toolbox, private: Sequence[Path] | None) -> list[Plugin]:
+        plugins = [*toolbox.plugins, *self.observers]
+        if toolbox.workspaces:
+            from tenuto.plugins.project.instructions import Project
+
+            plugins.append(Project())
+        plugins += [*toolbox.mcp, *self._judges]
+        if toolbox.workspaces and private is not None:
+            from tenuto.plugins.checkpoints import Checkpoints
+
+            # They are entered first, so that the last checkpoint follows the end of every process.
+            plugins[:0] = [Checkpoints(workspace, private) for workspace in toolbox.workspaces]
+        return plugins
+
+    @asynccontextmanager
+    async def _equip(
+        self, private: Sequence[Path] | None, made: Any
+    ) -> AsyncIterator[tuple[list[Tool], list[Plugin]]]:
+        toolbox = self._unpack(made)
+        self._per_run.update(toolbox.plugins)
+        try:
+            yield toolbox.tools, self._plugins(toolbox, private)
+        finally:
+            await _close(toolbox.mcp)
+
+    def _unpack(self, given: Any) -> Toolbox:
+        offered = flat(given)
+        tools = [
+            each if isinstance(each, Tool) else self._as_tool(each) for each in offered if callable(each)
+        ]
+        servers = [each for each in offered if not callable(each)]
+        return Toolbox(tools, [_mcp_tools(servers)] if servers else [])
 
 
-def assemble(
-    tools: Sequence[Tool], *, servers: list[Any], hooks: Any, tracing: Any, output_type: Any, check: Any
-) -> Assembly:
-    plugins = list(dict.fromkeys(tool.plugin for tool in tools if tool.plugin))
-    from_tools = len(plugins)
-    workspaces = list(dict.fromkeys(tool.workspace for tool in tools if tool.workspace))
-    for name, value in (("hooks", hooks), ("tracing", tracing)):
-        if value is not None and not hasattr(value, "attach"):
-            raise SettingsError(f"{name}= takes a tenuto.{name.title()}(...), not {type(value).__name__}.")
-    plugins += filter(None, (hooks, tracing))
-    if workspaces:
-        from tenuto.plugins.project.instructions import Project
+def flat(items: Iterable[Any]) -> list[Any]:
+    """`tools=[lookup, workspace_tools(path)]` means what it seems to."""
+    if not isinstance(items, Iterable):
+        return [items]
+    return [each for item in items for each in (item if isinstance(item, list | tuple) else [item])]
 
-        plugins.append(Project())
-    if servers:
-        plugins.append(_mcp_tools(servers))
-    parse_output = None
-    if output_type is not None:
-        from tenuto.plugins.output.typed import TypedOutput
 
-        plugins.append(typed := TypedOutput(output_type))
-        parse_output = typed.parse
-    if check is not None:
-        from tenuto.plugins.check import Check
-
-        plugins.append(Check(check))
-    return Assembly(plugins, workspaces, parse_output, from_tools)
+async def _close(plugins: Iterable[Plugin]) -> None:
+    for plugin in plugins:
+        if close := getattr(plugin, "aclose", None):
+            await close()
 
 
 def _mcp_tools(servers: list[Any]) -> Plugin:
@@ -72,7 +131,8 @@ def _mcp_tools(servers: list[Any]) -> Plugin:
 
     for server in servers:
         if not isinstance(server, McpServer):
-            raise SettingsError(f"A tool must be a function or an McpServer, not {server!r}.")
+            hint = " For an Agent, use its as_tool()." if hasattr(server, "as_tool") else ""
+            raise SettingsError(f"A tool must be a function or an McpServer, not {server!r}.{hint}")
     from tenuto.plugins.mcp.plugin import McpTools
 
     return McpTools(servers)

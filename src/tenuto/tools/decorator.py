@@ -2,26 +2,23 @@
 
 import inspect
 import os
-import re
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, MappingView, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from types import MethodType
 from typing import Any, overload
 
 from tenuto.core.errors import ToolError
-from tenuto.core.messages import Image
 from tenuto.core.model import ToolDefinition
-from tenuto.core.tool import ALLOWED, Arguments, Effects, Permission, Tool, ToolContext, ToolOutput
+from tenuto.core.tool import ALLOWED, Arguments, Effects, Permission, Tool, ToolContext, ToolOutput, as_output
 from tenuto.tools.annotations import without_partials
 from tenuto.tools.signature import Signature
 from tenuto.util.errors import SettingsError
 from tenuto.util.tasks import finish_in_thread
-from tenuto.util.validate import require_positive
+from tenuto.util.validate import require_positive, require_tool_name
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike] | Callable[..., PathLike | Iterable[PathLike]]
-LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
 @overload
@@ -34,9 +31,10 @@ def tool(
     independent: bool = False,
     paths: Paths | None = None,
     timeout: float | None = None,
-    needs_approval: bool = False,
+    needs_approval: bool | Callable[..., bool] = False,
     collapse: bool = True,
     stall_exempt: bool = False,
+    ends_run: bool = False,
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool from a plain or async function. A parameter of type `ToolContext` is filled by the run.
@@ -47,9 +45,10 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         independent: It has effects, but its calls may overlap each other.
         paths: The files it touches: names of arguments, fixed `Path`s, or a function of the arguments.
         timeout: Seconds that a call may take, in place of the agent's default.
-        needs_approval: Ask the agent's approver before each call.
+        needs_approval: Ask the agent's approver first: always, or if this function of the arguments is true.
         collapse: Identical read-only calls in a batch run once.
         stall_exempt: The stall guard doesn't count its calls.
+        ends_run: Its result is the run's answer, unless it raises.
     """
     if function is None:
         return partial(tool, **options)
@@ -84,21 +83,18 @@ def _make(
     independent: bool = False,
     paths: Paths | None = None,
     timeout: float | None = None,
-    needs_approval: bool = False,
+    needs_approval: bool | Callable[..., bool] = False,
     collapse: bool = True,
     stall_exempt: bool = False,
+    ends_run: bool = False,
 ) -> Tool:
     plain = without_partials(function)[0]
     name = name or str(getattr(plain, "__name__", type(plain).__name__))
-    if not LEGAL_NAME.fullmatch(name):
-        raise SettingsError(
-            f"{name!r} can't name a tool. Pass name=, with up to 64 ASCII letters, digits, '_' or '-'."
-        )
+    require_tool_name(name)
     if timeout is not None and timeout != float("inf"):
         require_positive(f"The timeout of {name}", timeout)
     signature = Signature(function, name)
     touched = None if paths is None else _path_finder(paths, signature, name)
-    permission = Permission("ask", f"{name} needs approval") if needs_approval else ALLOWED
 
     async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
         call = signature.bind(ctx, arguments)
@@ -115,24 +111,54 @@ def _make(
         run=run,
         validate=signature.validate,
         effects=lambda arguments: Effects(read_only, touched(arguments) if touched else None, independent),
-        permit=lambda _: permission,
+        permit=_permit(needs_approval, signature, name),
         timeout=timeout,
         collapse=collapse,
         stall_exempt=stall_exempt,
+        ends_run=ends_run,
         function=function,
     )
 
 
+def _of_arguments(function: Callable[..., Any], signature: Signature) -> Callable[[Arguments], Any]:
+    """A user's function takes some of a call's arguments by name, or else all of them as one dict."""
+    wanted = list(inspect.signature(function).parameters.values())
+    if not all(
+        p.name in signature.names or p.kind is p.VAR_KEYWORD or p.default is not p.empty for p in wanted
+    ):
+        return function
+    if any(p.kind is p.VAR_KEYWORD for p in wanted):
+        return lambda arguments: function(**arguments)
+    return lambda arguments: function(**{p.name: arguments[p.name] for p in wanted if p.name in arguments})
+
+
+def _permit(needed: object, signature: Signature, name: str) -> Callable[[Arguments], Permission]:
+    ask = Permission("ask", f"{name} needs approval")
+    if not callable(needed):
+        return lambda _: ask if needed else ALLOWED
+    wanted = inspect.signature(needed).parameters.values()
+    strangers = [p.name for p in wanted if p.name not in signature.names and p.default is p.empty]
+    by_keyword = any(p.kind is p.VAR_KEYWORD for p in wanted)
+    if inspect.iscoroutinefunction(needed) or (len(wanted) > 1 and len(strangers) > by_keyword):
+        names = ", ".join(signature.names)
+        raise SettingsError(f"needs_approval= takes a plain function of some of {name}'s arguments: {names}.")
+    decide = _of_arguments(needed, signature)
+
+    def permit(arguments: Arguments) -> Permission:
+        try:
+            return ask if decide(arguments) else ALLOWED
+        except Exception as error:
+            return Permission("ask", f"{ask.reason}, since its needs_approval function raised {error!r}")
+
+    return permit
+
+
 def _path_finder(paths: Paths, signature: Signature, name: str) -> Callable[[Arguments], tuple[Path, ...]]:
     if callable(paths):
-        wanted = list(inspect.signature(paths).parameters.values())
-        by_name = all(p.name in signature.names or p.kind is p.VAR_KEYWORD for p in wanted)
+        paths_of = _of_arguments(paths, signature)
 
         def find(arguments: Arguments) -> list[Any]:
-            if not by_name:
-                return [paths(arguments)]
-            takes_all = any(p.kind is p.VAR_KEYWORD for p in wanted)
-            return [paths(**(arguments if takes_all else {p.name: arguments[p.name] for p in wanted}))]
+            return [paths_of(arguments)]
     else:
         given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
         if unknown := [x for x in given if x not in signature.names and not isinstance(x, os.PathLike)]:
@@ -150,29 +176,3 @@ def _path_finder(paths: Paths, signature: Signature, name: str) -> Callable[[Arg
             raise ToolError(f"That is not a usable path: {error}.") from error
 
     return resolve
-
-
-def as_output(value: object) -> ToolOutput:
-    """Text stays text, images go beside it, and anything else becomes JSON."""
-    if isinstance(value, ToolOutput):
-        return value
-    if value is None or isinstance(value, str):
-        return ToolOutput(value or "")
-    if isinstance(value, bytes):
-        return ToolOutput(value.decode(errors="replace"))
-    parts = value if isinstance(value, list | tuple) else [value]
-    if images := tuple(part for part in parts if isinstance(part, Image)):
-        text = "\n".join(as_output(part).text for part in parts if not isinstance(part, Image))
-        return ToolOutput(text, images=images)
-    from pydantic_core import to_json
-
-    try:
-        return ToolOutput(to_json(value, fallback=_plainer, inf_nan_mode="strings").decode())
-    except ValueError:
-        return ToolOutput(repr(value))
-
-
-def _plainer(value: object) -> object:
-    if isinstance(value, Mapping):
-        return dict(value)
-    return list(value) if isinstance(value, MappingView) and isinstance(value, Iterable) else str(value)

@@ -1,6 +1,7 @@
 """Checks of what a program hands to an Agent. Each raises SettingsError."""
 
 import math
+import re
 
 from tenuto.util.errors import SettingsError
 
@@ -23,3 +24,10 @@ def require_choice(what: str, value: object, choices: tuple[str, ...]) -> None:
 def require_method(what: str, value: object, method: str) -> None:
     if value is not None and not callable(getattr(value, method, None)):
         raise SettingsError(f"The {what} must have the method {method}, which {value!r:.80} lacks.")
+
+
+def require_tool_name(name: object) -> None:
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name)):
+        raise SettingsError(
+            f"{name!r} can't name a tool. Pass name=, with up to 64 ASCII letters, digits, '_' or '-'."
+        )

@@ -21,7 +21,7 @@ _JOB_FLAGS = (
     *("tool_timeout", "permissions", "allow", "deny", "sandbox", "network", "workspace"),
 )
 _OWN_FLAGS = ("journal", "log_level")
-_WORST_FIRST = (2, 1, 130, 3, 0)
+_WORST_FIRST = (2, 1, 130, 3, 4, 0)
 
 
 @click.command()

@@ -45,7 +45,7 @@ def command(
     from tenuto.fleet.agents import Agents, import_agent
     from tenuto.fleet.connect import connected, explained
     from tenuto.fleet.job import Job
-    from tenuto.fleet.worker import log, make_worker
+    from tenuto.fleet.worker import log, make_worker, wake_due_jobs
     from tenuto.util.tasks import race, run_to_end
 
     if agent and (unused := given_flags().keys() - {"journal", "workspace", "log_level"}):
@@ -73,7 +73,7 @@ def command(
 
             log.info("Serving the queue '%s', %d runs at once (pid %d).", queue, concurrency, os.getpid())
             try:
-                await race(worker.run(), leave(), grace=1.0)
+                await race(worker.run(), leave(), wake_due_jobs(client, journal, queue), grace=1.0)
             except RuntimeError as error:
                 address = client.service_client.config.target_host
                 raise explained(error.__cause__ or error, address) from error

@@ -40,11 +40,12 @@ class Listener:
         except TimeoutError:
             raise self._fault from None
 
-    async def unregister(self, token: int, conversation: str) -> None:
+    async def unregister(self, token: int, conversation: str | None = None) -> None:
         """If the server is away, the conversation is freed when it is back."""
         self.mail_signals.pop(token).set()
-        self._unreleased[token] = conversation
-        await self._release(token)
+        if conversation is not None:
+            self._unreleased[token] = conversation
+            await self._release(token)
 
     async def aclose(self) -> None:
         if self._task and not self.mail_signals:

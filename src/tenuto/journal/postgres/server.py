@@ -23,7 +23,7 @@ from tenuto.util.secrets import remember, without_password
 from tenuto.util.tasks import PerLoop
 from tenuto.util.text import one_line
 
-VERSION = 1
+VERSION = 2
 CONNECTIONS = 8
 RETRY_SECONDS = 60.0
 """Seconds for which a server that has answered before is tried again."""
@@ -37,6 +37,7 @@ _DEFAULTS = {
     "tcp_user_timeout": 25_000,
 }
 _CREATION_LOCK = 0x74656E75746F
+_NO_JOURNAL = "to_regclass('tenuto.format') IS NULL"
 _BAD_URL = (
     "The journal's URL can't be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
     "with any @ / ? % or space in the password percent-encoded."
@@ -66,17 +67,19 @@ class Server:
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"PostgreSQL at {given.get('host', 'its default host')}{port}/{given.get('dbname', '')}"
         self._pools = PerLoop(_Pool)
-        self._answered = self._ready = False
+        self._answered = False
+        self._version = 0
 
     async def connect(self) -> Connection:
         return await psycopg.AsyncConnection.connect(autocommit=True, **self._settings)
 
     async def ready(self, *, create: bool) -> bool:
-        """Whether the database has a journal."""
-        if not self._ready:
+        """Whether the database has a journal. `create` makes one, or brings an older one up to date."""
+        if self._version < (VERSION if create else 1):
             async with self._pools.get().preparing:
-                self._ready = self._ready or await self._prepare(create)
-        return self._ready
+                if self._version < VERSION:
+                    self._version = await self._prepare(create)
+        return self._version > 0
 
     async def run(self, statement: str, *, retry_for: float = RETRY_SECONDS, **values: Any) -> Rows:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
@@ -116,18 +119,21 @@ class Server:
             pool.idle.append(connection)
             return rows
 
-    async def _prepare(self, create: bool) -> bool:
-        if not (await self.run("SELECT to_regclass('tenuto.format')"))[0][0]:
-            if not create:
-                return False
-            schema = files(__package__).joinpath("schema.sql").read_text()
-            await self.run(
-                f"SELECT pg_advisory_xact_lock({_CREATION_LOCK}); DO $all$ BEGIN"
-                f" IF to_regclass('tenuto.format') IS NULL THEN {schema} END IF; END $all$"
-            )
-        if await self.run("SELECT version FROM tenuto.format") != [(VERSION,)]:
+    async def _prepare(self, create: bool) -> int:
+        exists = (await self.run("SELECT to_regclass('tenuto.format')"))[0][0]
+        version: int = (await self.run("SELECT version FROM tenuto.format"))[0][0] if exists else 0
+        if version > VERSION:
             raise JournalError(f"A newer version of Tenuto made the journal in {self.name}. Upgrade Tenuto.")
-        return True
+        while create and version < VERSION:
+            script = files(__package__).joinpath(f"version-{version + 1}.sql").read_text()
+            # Another process may have got there first.
+            needed = f"(SELECT version FROM tenuto.format) = {version}" if version else _NO_JOURNAL
+            await self.run(
+                f"SELECT pg_advisory_xact_lock({_CREATION_LOCK});"
+                f" DO $all$ BEGIN IF {needed} THEN {script} END IF; END $all$"
+            )
+            version += 1
+        return version
 
 
 def _is_transient(error: Exception) -> bool:

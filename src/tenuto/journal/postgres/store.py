@@ -1,6 +1,8 @@
 """Opening, reading, listing and pruning the conversations in PostgreSQL."""
 
 from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import asdict
 from typing import Any
 
 from tenuto.core.errors import JournalError
@@ -9,6 +11,7 @@ from tenuto.core.journal import MailKind
 from tenuto.journal.postgres.listener import Listener
 from tenuto.journal.postgres.server import Rows, Server, new_key
 from tenuto.journal.postgres.writer import PostgresWriter
+from tenuto.journal.spending import STALE_SECONDS, Account, Entry, Post
 from tenuto.journal.store import Conversation, conversation_of
 from tenuto.util.secrets import redact
 from tenuto.util.tasks import PerLoop
@@ -52,6 +55,12 @@ _PRUNE = f"""
         DELETE FROM tenuto.conversations AS c WHERE name = %(name)s AND NOT {_IN_USE} RETURNING id, last_seq
     ), events AS (DELETE FROM tenuto.events USING gone WHERE conversation = gone.id)
     SELECT id FROM gone WHERE last_seq > 0
+"""
+_POST = """
+    SELECT * FROM tenuto.post(
+        %(name)s, %(period)s, %(cap)s, %(holder)s, %(owner)s, %(number)s,
+        %(charge)s, %(hold)s, %(if_lost)s, %(stale)s
+    )
 """
 
 
@@ -103,6 +112,25 @@ class PostgresJournal:
 
     async def prune(self, conversations: Iterable[str]) -> list[str]:
         return [name for name in conversations if await self._query(_PRUNE, name=encodable(name))]
+
+    @asynccontextmanager
+    async def ledger(self) -> AsyncIterator[Post]:
+        async def post(account: Account, entry: Entry) -> tuple[float, bool]:
+            values = {**asdict(account), **asdict(entry), "owner": listener.owner, "stale": STALE_SECONDS}
+            ((held, wait),) = await self.server.run(_POST, **values)
+            if entry.last:
+                await self.server.run(
+                    "DELETE FROM tenuto.holds WHERE holder = %(holder)s", holder=entry.holder
+                )
+            return held, wait
+
+        await self.server.ready(create=True)
+        listener, token = self._listener.get(), new_key()
+        try:
+            await listener.register(token)
+            yield post
+        finally:
+            await listener.unregister(token)
 
     async def aclose(self) -> None:
         """Writers that are still open stay live."""

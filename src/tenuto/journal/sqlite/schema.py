@@ -13,7 +13,8 @@ import msgspec
 from tenuto.core.errors import JournalError
 
 FILE_NAME = "journal.db"
-FORMAT = 1
+FORMAT = 2
+"""A journal stays at format 1, which earlier releases can open, until a spend limit needs more."""
 LOG_BYTES = 4 * 1024 * 1024
 """The size at which the write-ahead log is checkpointed into the database."""
 BUSY_TIMEOUT = 60.0
@@ -48,9 +49,18 @@ CREATE TABLE mail (
 );
 CREATE INDEX mail_by_conversation ON mail (conversation);
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = 1;
 COMMIT;
 """
+_TO_FORMAT_2 = (
+    "CREATE TABLE accounts (id INTEGER PRIMARY KEY, name TEXT NOT NULL, period REAL NOT NULL,"
+    " spent REAL NOT NULL DEFAULT 0, UNIQUE (name, period))",
+    "CREATE TABLE charges (account INTEGER NOT NULL, time REAL NOT NULL, amount REAL NOT NULL)",
+    "CREATE INDEX charges_by_time ON charges (account, time)",
+    "CREATE TABLE holds (holder INTEGER PRIMARY KEY, account INTEGER NOT NULL, owner TEXT NOT NULL,"
+    " time REAL NOT NULL, held REAL NOT NULL, if_lost REAL NOT NULL)",
+    "PRAGMA user_version = 2",
+)
 
 
 def locate(where: Path) -> Path:
@@ -144,6 +154,13 @@ def _create(path: Path) -> None:
     finally:
         fcntl.flock(lock, fcntl.LOCK_UN)
         os.close(lock)
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Call this inside a transaction."""
+    if db.execute("PRAGMA user_version").fetchone() == (1,):
+        for statement in _TO_FORMAT_2:
+            db.execute(statement)
 
 
 def connect(path: Path, timeout: float) -> sqlite3.Connection:

@@ -1,7 +1,9 @@
 """The journal on one machine: a SQLite file that any number of processes share."""
 
+import asyncio
 import os
 import threading
+import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, closing
 from functools import cached_property, partial
@@ -10,7 +12,8 @@ from sqlite3 import Connection as Db
 
 from tenuto.core.events import Event
 from tenuto.core.journal import JournalWriter, MailKind
-from tenuto.journal.sqlite import queries, schema
+from tenuto.journal.spending import Account, Entry, Post
+from tenuto.journal.sqlite import ledger, locks, queries, schema
 from tenuto.journal.sqlite.group_commit import SharedCall
 from tenuto.journal.sqlite.schema import as_key
 from tenuto.journal.sqlite.writer import Shared, SqliteWriter, delete_outputs
@@ -109,6 +112,19 @@ class SqliteJournal:
             gone = [name for name in conversations if await shared.connection.transact(partial(delete, name))]
             await in_thread(_shrink, self.path)
         return gone
+
+    @asynccontextmanager
+    async def ledger(self) -> AsyncIterator[Post]:
+        now = getattr(asyncio.get_running_loop(), "wall_time", time.time)
+
+        async def post(account: Account, entry: Entry) -> tuple[float, bool]:
+            is_alive = partial(locks.is_alive, shared.owners)
+            work = partial(ledger.post, account, entry, shared.owner.name, is_alive, now())
+            return await shared.connection.transact(work)
+
+        async with self._using_shared() as shared:
+            await shared.connection.transact(schema.migrate)
+            yield post
 
     async def aclose(self) -> None:
         """Writers that are still open, as another thread's may be, keep the connection."""

@@ -29,12 +29,14 @@ class TypedOutput:
     def __init__(self, wanted: Any) -> None:
         """`wanted` is a JSON Schema, or a type that pydantic validates."""
         schema, self._validate = _by_schema(wanted) if isinstance(wanted, Mapping) else _by_type(wanted)
+        self._schema = schema
         self._instruction = INSTRUCTION.format(json.dumps(schema, ensure_ascii=False))
         self._wants_text = schema.get("type") == "string" or "enum" in schema
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
         wiring.main_instructions.append(self._instruction)
+        wiring.output_schema = self._schema
         wiring.reviews.append(self._review)
         wiring.closing_notes.append(CLOSING)
         yield

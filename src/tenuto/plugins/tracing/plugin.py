@@ -64,7 +64,9 @@ class Tracing:
         else:
             from tenuto.plugins.tracing.spans import Spans
 
-            wiring.listeners.append(Spans(tracer, runtime.conversation, self._content).on_event)
+            spans = Spans(tracer, runtime.conversation, self._content)
+            wiring.listeners.append(spans.on_event)
+            wiring.around_call.append(spans.within_call)
         yield
 
     async def aclose(self) -> None:

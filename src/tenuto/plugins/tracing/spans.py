@@ -1,6 +1,7 @@
 """One run's events as spans, named and described by OpenTelemetry's GenAI conventions."""
 
 import json
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 
 from tenuto.core import events as ev
 from tenuto.core.messages import AssistantMessage, ToolCall
+from tenuto.core.tool import ToolContext
 from tenuto.core.usage import Usage
 from tenuto.plugins.mcp.names import real_call
 from tenuto.util.secrets import redact
@@ -44,6 +46,15 @@ class Spans:
         if agent := self._agents.get(event.agent):
             self._follow(agent, event)
 
+    def within_call(self, ctx: ToolContext[Any]) -> AbstractContextManager[object]:
+        """Makes a call's span the parent of those that its tool opens."""
+        span = next(
+            (each.tools[ctx.call_id] for each in self._agents.values() if ctx.call_id in each.tools), None
+        )
+        if not span:
+            return nullcontext()
+        return trace.use_span(span, record_exception=False, set_status_on_exception=False)
+
     def _follow(self, agent: _Agent, event: ev.Event) -> None:
         match event:
             case ev.RunStarted():
@@ -71,7 +82,7 @@ class Spans:
         path, _, call_id = event.agent.rpartition("/")
         above = self._agents.get(path) if event.agent else None
         parent = above.tools.get(call_id, above.span) if above else None
-        name = "subagent" if event.agent else "tenuto"
+        name = getattr(event, "name", None) or ("subagent" if event.agent else "tenuto")
         facts = {**_model(event.model), "gen_ai.agent.name": name}
         if not isinstance(event, ev.RequestStarted):
             facts["tenuto.run_id"] = event.run_id
@@ -80,7 +91,7 @@ class Spans:
     def _end_agent(self, agent: _Agent, event: ev.RunFinished) -> None:
         del self._agents[event.agent]
         for span in filter(None, [agent.request, *agent.tools.values()]):
-            self._end(span, event, "interrupted")
+            self._end(span, event, None if event.stop_reason == "waiting" else "interrupted")
         outcome = {"tenuto.stop_reason": event.stop_reason, "tenuto.iterations": event.iterations}
         agent.span.set_attributes(outcome | _spend(event.usage, event.cost_usd))
         answer = {"role": "assistant", "parts": [_text(event.answer)], "finish_reason": event.stop_reason}
@@ -101,7 +112,7 @@ class Spans:
         span, agent.request = agent.request, None
         if not span:
             return None
-        span.set_attributes(_spend(event.usage, event.cost_usd))
+        span.set_attributes(_spend(event.usage, event.cost_usd) | _cache_counts(event.usage))
         if isinstance(event, ev.RequestFailed):
             return self._end(span, event, "request_failed", event.error)
         finish = "tool_call" if event.message.tool_calls else _FINISHES.get(event.finish, event.finish)
@@ -180,10 +191,17 @@ def _spend(usage: Usage, cost: float | None) -> dict[str, Any]:
     return {
         "gen_ai.usage.input_tokens": usage.input_tokens,
         "gen_ai.usage.output_tokens": usage.output_tokens,
-        "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
-        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
         "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
     } | ({} if cost is None else {"tenuto.cost_usd": cost})
+
+
+def _cache_counts(usage: Usage) -> dict[str, int]:
+    """The conventions have renamed `cache_creation` to `cache_write`. Backends know one or the other."""
+    return {
+        "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
+        "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+    }
 
 
 def _text(text: str) -> dict[str, Any]:

@@ -1,0 +1,65 @@
+"""An Agent as another's tool. It works as a sub-agent, in its caller's journal and under the same caps."""
+
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from tenuto.core.errors import ToolError
+from tenuto.core.model import ToolDefinition
+from tenuto.core.plugin import Wiring
+from tenuto.core.subagent import Subagent, report_of
+from tenuto.core.tool import Arguments, Effects, Runtime, Tool, ToolContext, ToolOutput, runtime_of
+from tenuto.util.validate import require_tool_name, require_type
+
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "task": {"type": "string", "description": "All it needs to know: it can't see this chat."}
+    },
+    "required": ["task"],
+}
+
+
+class AgentCloser:
+    """Closing the caller closes the other Agent's connections too."""
+
+    def __init__(self, aclose: Callable[[], Awaitable[None]]) -> None:
+        self.aclose = aclose
+
+    @asynccontextmanager
+    async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
+        yield
+
+
+def agent_tool(
+    name: str, description: str, subagent: Callable[[], Subagent], closer: AgentCloser, ends_run: bool
+) -> Tool:
+    require_tool_name(name)
+    require_type("description", description, str)
+
+    async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
+        child = await runtime_of(ctx).run_subagent(ctx.call_id, arguments["task"], subagent())
+        report = report_of(child)
+        assert child.run.finished
+        if ends_run and child.run.finished.stop_reason != "completed":
+            # Half an answer must not end the caller's run as `completed`.
+            return ToolOutput(report.text, is_error=True)
+        return report
+
+    return Tool(
+        definition=ToolDefinition(name, description or "", _SCHEMA),
+        run=run,
+        validate=_validate,
+        effects=lambda _: Effects(independent=True),
+        timeout=math.inf,
+        delegates=True,
+        ends_run=ends_run,
+        plugin=closer,
+    )
+
+
+def _validate(arguments: Arguments) -> Arguments:
+    if not isinstance(arguments.get("task"), str):
+        raise ToolError('Invalid arguments. Call it again with {"task": "what to do"}.')
+    return arguments
