@@ -22,7 +22,7 @@ class Recorder:
         self.writer: JournalWriter | None = None
         self.closed = False
         self.state = state
-        self._now: Callable[[], float] = getattr(asyncio.get_running_loop(), "wall_time", time.time)
+        self.now: Callable[[], float] = getattr(asyncio.get_running_loop(), "wall_time", time.time)
         self._events: list[Event] = []
         self._outputs: list[tuple[str, Iterable[bytes]]] = []
         self._sync = False
@@ -47,7 +47,7 @@ class Recorder:
         if isinstance(event, TRANSIENT):
             return self.tell(event, agent)
         event = replace(
-            event, seq=self.state.seq + 1, time=self._now(), agent=agent, version=version_of(event)
+            event, seq=self.state.seq + 1, time=self.now(), agent=agent, version=version_of(event)
         )
         self.state.apply(event)
         self._events.append(event)
@@ -58,7 +58,7 @@ class Recorder:
 
     def tell(self, event: Event, agent: str = "") -> None:
         """For listeners only."""
-        self._publish(replace(event, seq=0, time=self._now(), agent=agent))
+        self._publish(replace(event, seq=0, time=self.now(), agent=agent))
 
     def add_listeners(self, listeners: list[Listener], missed: list[Event]) -> None:
         for event in missed:
