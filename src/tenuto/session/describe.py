@@ -2,14 +2,39 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tenuto.core import events as ev
-from tenuto.core.result import Result
-from tenuto.session.figures import dollars as dollars
+from tenuto.core.result import Pending, Result
+from tenuto.session.figures import dollars
 from tenuto.util.text import one_line
 
+STOPS = {
+    "iteration_limited": "Stopped at the iteration limit",
+    "cost_capped": "Stopped at the cost cap",
+    "token_capped": "Stopped at the token cap",
+    "duration_capped": "Stopped at the time limit",
+    "stalled": "Stopped, since the model was going in circles",
+    "empty_response": "Stopped, since the model's replies were empty",
+    "check_failed": "Stopped, since the check kept failing",
+    "blocked": "Stopped, since the model can't do the task",
+    "waiting": "Waiting",
+    "interrupted": "Interrupted",
+    "timed_out": "Timed out",
+    "failed": "Failed",
+    "completed": "Done",
+}
+_AWAITED = {"approval": "approval", "question": "an answer", "result": "a result", "time": "the provider"}
+_RESTORED = {
+    "undo": "for an undo",
+    "redo": "for a redo",
+    "attempt": "after a failed attempt",
+    "protect": "under protection",
+    "review": "that the reviewer had changed",
+}
+_SUBJECTS = ("command", "pattern", "path", "url", "task", "question")
 _CAP_FLAGS = {
     "iteration_limited": " --max-iterations N",
     "cost_capped": " --max-cost USD",
@@ -21,6 +46,12 @@ def call_line(name: str, arguments: Mapping[str, Any]) -> str:
     """A call by its first argument, which is its subject for nearly every tool."""
     subject = next(iter(arguments.values()), "")
     return one_line(f"{name} {as_text(subject)}", 120)
+
+
+def subject_of(arguments: Mapping[str, Any]) -> str:
+    if named := [str(arguments[key]) for key in _SUBJECTS if arguments.get(key)]:
+        return one_line(" in ".join(named), 400)
+    return one_line(" ".join(map(as_text, arguments.values())), 400)
 
 
 def as_text(value: object) -> str:
@@ -52,6 +83,36 @@ def event_line(event: ev.Event) -> str | None:
             return f"context {event.kind}: {event.tokens_before:,} to {event.tokens_after:,} tokens"
         case ev.WarningRaised():
             return f"warning: {event.text}"
+        case ev.PromptRefused():
+            return f"the prompt was refused: {one_line(event.text)}"
+        case ev.NoticeAdded(cause="reminder"):
+            return f"reminded the model: {one_line(event.text)}"
+        case ev.WaitStarted():
+            return f"waiting for {_AWAITED[event.kind]}: {one_line(event.preview) or event.id}"
+    return _verdict_line(event) or _files_line(event)
+
+
+def _verdict_line(event: ev.Event) -> str | None:
+    match event:
+        case ev.CheckFinished():
+            outcome = "passed" if event.passed else "timed out" if event.timed_out else "failed"
+            status = f" with exit status {event.status}" if outcome == "failed" and event.status else ""
+            return f"check {outcome}{status}" + (f": {one_line(event.command)}" if event.command else "")
+        case ev.ReviewFinished():
+            outcome = "passed" if event.passed else "failed" if event.has_verdict else "gave no verdict"
+            return f"review {outcome}" + (f": {one_line(event.findings)}" if event.findings.strip() else "")
+        case ev.AttemptStarted():
+            return f"attempt {event.number} begins, with a fresh context"
+    return None
+
+
+def _files_line(event: ev.Event) -> str | None:
+    match event:
+        case ev.WorktreeOpened(ready=False):
+            return f"working on the branch {event.branch}, in {event.path}"
+        case ev.FilesRestored() if event.paths:
+            files = f"{counted(len(event.paths), 'file')} ({one_line(', '.join(event.paths), 120)})"
+            return f"put back {files} {_RESTORED[event.cause]}"
     return None
 
 
@@ -67,10 +128,39 @@ def closing_line(result: Result) -> str:
         facts.append(counted(len(result.declined_tool_calls), "call") + " declined")
     if result.files_changed:
         facts.append(counted(len(result.files_changed), "file") + " changed")
-    line = f"{result.stop_reason}: {', '.join(facts)}."
+    if result.attempts > 1:
+        facts.append(counted(result.attempts, "attempt"))
+    line = f"{result.stop_reason}{' and verified' if result.verified else ''}: {', '.join(facts)}."
+    if result.branch:
+        line += f" Branch: {result.branch}."
     if result.conversation is None:
         return line
-    if result.ok:
+    if result.ok or result.pending:
         return f"{line} Conversation: {result.conversation}"
+    if result.stop_reason == "blocked":
+        return f'{line} To go on: tenuto run --conversation {shlex.quote(result.conversation)} "PROMPT"'
     flag = _CAP_FLAGS.get(result.stop_reason, "")
     return f"{line} To go on: tenuto resume {shlex.quote(result.conversation)}{flag}"
+
+
+def pending_lines(conversation: str, pending: Sequence[Pending]) -> list[str]:
+    """What a run waits for, each with the commands that answer it.
+
+    They always name the call: without it, a command would also answer what the reader hasn't seen.
+    """
+    lines = []
+    for each in pending:
+        target = shlex.join([conversation, each.id])
+        if each.kind == "approval":
+            lines.append(f"Waiting for approval: {each.name} {subject_of(each.arguments)}".rstrip())
+            lines += [f"  tenuto approve {target}", f"  tenuto deny {target}"]
+        elif each.kind == "time":
+            when = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(each.until))
+            lines += [
+                f"Waiting for the provider until {when}: {one_line(each.preview)}",
+                "  tenuto resume --due",
+            ]
+        else:
+            asked = one_line(each.preview, 1000) or call_line(each.name, each.arguments)
+            lines += [f"Waiting for {_AWAITED[each.kind]}: {asked}", f"  tenuto answer {target} TEXT"]
+    return lines

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from tenuto.core.images import IMAGE_BYTES, image, image_type
 from tenuto.core.messages import Image
-from tenuto.tools.builtin.web.documents import is_pdf
 from tenuto.util.errors import TenutoError
 from tenuto.util.text import clean, decode, encoding_of, escape_notice
 from tenuto.workspace.files import open_regular
+from tenuto.workspace.files.documents import is_pdf
 
 INLINE_BYTES = 50_000
 """A larger file is only named, since the model can page through it and a prompt is never clipped."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tenuto.core.events import Todo, ToolFinished
-from tenuto.session.describe import as_text, counted
+from tenuto.session.describe import counted, subject_of
 from tenuto.session.figures import clock
 from tenuto.terminal.render.diffs import diff_lines, diff_size
 from tenuto.terminal.render.lines import Line, Piece, clipped, hanging, paragraphs, width_of
@@ -25,7 +25,6 @@ from tenuto.terminal.render.theme import (
 from tenuto.util.text import one_line
 
 OUTPUT_ROWS, DIFF_ROWS = 4, 40
-_SUBJECTS = ("command", "pattern", "path", "url", "task", "question")
 _VERBOSE = ("shell", "wait", "ask_user", "spawn_subagent")
 """Tools whose output the user wants to see too."""
 _TODO_LOOKS = {"done": (GOOD, "✓", DIM), "in_progress": (ACCENT, "▸", BOLD), "pending": (DIM, "○", PLAIN)}
@@ -45,12 +44,6 @@ class Call:
 
 def spinner() -> Piece:
     return BUSY, SPINNER[int(time.monotonic() / FRAME_SECONDS) % len(SPINNER)] + " "
-
-
-def subject_of(arguments: Mapping[str, Any]) -> str:
-    if named := [str(arguments[key]) for key in _SUBJECTS if arguments.get(key)]:
-        return one_line(" in ".join(named), 400)
-    return one_line(" ".join(map(as_text, arguments.values())), 400)
 
 
 def running_line(call: Call, width: int) -> Line:

@@ -2,7 +2,7 @@
 
 from tenuto.core import events as ev
 from tenuto.core.messages import UserMessage
-from tenuto.session.describe import counted, event_line
+from tenuto.session.describe import STOPS, counted, event_line
 from tenuto.session.figures import cents, clock
 from tenuto.terminal.input.mentions import as_typed
 from tenuto.terminal.render.lines import Line, paragraphs
@@ -10,19 +10,6 @@ from tenuto.terminal.render.theme import BAD, BOLD, CAUTION, DIM, PLAIN, STRONG
 from tenuto.util.text import one_line
 
 MESSAGE_ROWS = 12
-STOPS = {
-    "iteration_limited": "Stopped at the iteration limit",
-    "cost_capped": "Stopped at the cost cap",
-    "token_capped": "Stopped at the token cap",
-    "duration_capped": "Stopped at the time limit",
-    "stalled": "Stopped, since the model was going in circles",
-    "empty_response": "Stopped, since the model's replies were empty",
-    "check_failed": "Stopped, since the check kept failing",
-    "interrupted": "Interrupted",
-    "timed_out": "Timed out",
-    "failed": "Failed",
-    "completed": "Done",
-}
 
 
 def message_lines(message: UserMessage, width: int) -> list[Line]:
