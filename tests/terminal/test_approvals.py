@@ -93,6 +93,8 @@ def test_shift_tab_changes_permissions_during_a_run(start, workspace, hold):
     app.wait("Written.", IDLE)
     assert (workspace / "a").exists()
     app.press(SHIFT_TAB + SHIFT_TAB)
+    app.wait("plan mode")
+    app.press(SHIFT_TAB)
     app.wait("read access")
     app.say("again")
     app.wait("Allow this write_file call?")

@@ -15,7 +15,7 @@ from tenuto.terminal import controller
 from tenuto.terminal.screen import layout
 def after_shift_tab(self):
     {fault}
-controller.Controller.next_permissions = after_shift_tab
+controller.Controller.next_mode = after_shift_tab
 main()
 """
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tenuto.core import events as ev
 from tenuto.core.result import Pending, Result
-from tenuto.session.figures import dollars
+from tenuto.session.figures import dollars as dollars
 from tenuto.util.text import one_line
 
 STOPS = {
@@ -141,6 +141,10 @@ def closing_line(result: Result) -> str:
         return f'{line} To go on: tenuto run --conversation {shlex.quote(result.conversation)} "PROMPT"'
     flag = _CAP_FLAGS.get(result.stop_reason, "")
     return f"{line} To go on: tenuto resume {shlex.quote(result.conversation)}{flag}"
+
+
+def closing_lines(result: Result) -> list[str]:
+    return [closing_line(result), *pending_lines(result.conversation or "", result.pending)]
 
 
 def pending_lines(conversation: str, pending: Sequence[Pending]) -> list[str]:

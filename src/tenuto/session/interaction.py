@@ -4,6 +4,7 @@ from typing import Protocol
 
 from tenuto.core.events import Event
 from tenuto.core.tool import Approval
+from tenuto.permissions.shell.prefix import prefix_rule
 
 
 class Interaction(Protocol):
@@ -15,3 +16,12 @@ class Interaction(Protocol):
 
     async def answer(self, question: str) -> str:
         """The user's answer to the model's question."""
+
+
+def rules_offered(request: Approval) -> list[str]:
+    """What "always" could save: the exact rule, and then a command's prefix if that is safe."""
+    if not request.rule:
+        return []
+    command = request.arguments.get("command") if request.rule.startswith("shell(") else None
+    prefix = prefix_rule(command) if isinstance(command, str) else None
+    return [request.rule, prefix] if prefix and prefix != request.rule else [request.rule]

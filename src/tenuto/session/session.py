@@ -11,14 +11,16 @@ from tenuto import Agent, Budget, Image, Result, Run
 from tenuto.config.build import build_agent, build_workspace
 from tenuto.config.settings import Settings, meant_for_another_model, provider
 from tenuto.config.user import save_rule
-from tenuto.core.events import Event
+from tenuto.core.events import Event, RunStarted
+from tenuto.core.tool import Approval
 from tenuto.journal.opening import open_journal
 from tenuto.journal.store import Conversation
 from tenuto.models.providers import PROVIDERS
-from tenuto.permissions.policy import Level
 from tenuto.session.conversations import each_event
 from tenuto.session.interaction import Interaction
 from tenuto.session.meter import Meter
+from tenuto.session.modes import Mode
+from tenuto.session.prompts import PLAN_OFF, PLAN_ON
 from tenuto.tools.builtin.toolset import tools_for
 from tenuto.util.errors import TenutoError
 from tenuto.util.tasks import in_thread
@@ -31,18 +33,23 @@ _SDKS = {"chat": "openai", "responses": "openai", "anthropic": "anthropic", "gem
 class Session:
     """Call `switch_model` before the first message. A session has one live run at most."""
 
-    def __init__(self, settings: Settings, interaction: Interaction) -> None:
-        self.settings, self._interaction = settings, interaction
+    def __init__(self, settings: Settings, interaction: Interaction, *, can_answer: bool = True) -> None:
+        self.settings = self.first_settings = settings
+        self._interaction = interaction
         self.store = open_journal(settings.journal)
         self.workspace = build_workspace(settings)
-        self._tools = tools_for(self.workspace, interaction.answer)
+        self._tools = tools_for(self.workspace, interaction.answer if can_answer else None)
         self.conversation = settings.conversation
         self.meter = Meter(settings.budget, settings.model or "")
         self.agent: Agent | None = None
         self.run: Run | None = None
+        self._all_shown = asyncio.Event()
+        self._told_to_plan = False
+        self.set_mode("plan" if settings.plan else settings.permissions)
 
     async def send(self, prompt: str, images: Sequence[Image] = ()) -> Result:
-        return await self._run(prompt, images, None)
+        mode_note = PLAN_ON if self.mode == "plan" else PLAN_OFF if self._told_to_plan else ""
+        return await self._run(prompt + mode_note, images, None)
 
     async def resume(self, budget: Budget | None = None) -> Result:
         return await self._run(None, (), budget)
@@ -63,22 +70,25 @@ class Session:
 
     async def switch_model(self, name: str, base_url: str | None = None) -> None:
         """If the new model can't be built, the old one stays."""
-        settings = replace(self.settings, model=name)
-        if base_url or meant_for_another_model("base_url", self.settings.model, name):
+        # Going back to the first model brings back the address and the window that were given for it.
+        before = self.first_settings if name == self.first_settings.model else self.settings
+        settings = replace(before, model=name, permissions=self.workspace.policy.level)
+        if base_url or meant_for_another_model("base_url", before.model, name):
             settings = replace(settings, base_url=base_url)
-        if meant_for_another_model("context_window", self.settings.model, name):
+        if meant_for_another_model("context_window", before.model, name):
             settings = replace(settings, context_window=None)
-        approver = self._interaction.approve
-        build = partial(build_agent, settings, approver=approver, tools=self._tools, journal=self.store)
+        build = partial(build_agent, settings, approver=self._approve, tools=self._tools, journal=self.store)
         old, self.agent = self.agent, await in_thread(build)
-        # The user may have changed the permissions while the agent was being built.
-        self.settings, self.meter.model = replace(settings, permissions=self.settings.permissions), name
+        self.settings, self.meter.model = settings, name
         in_thread(_preload, name)
         if old:
             await old.aclose()
 
-    def set_permissions(self, level: Level) -> None:
-        self.settings, self.workspace.policy.level = replace(self.settings, permissions=level), level
+    def set_mode(self, mode: Mode) -> None:
+        """It holds from the next call, also in a live run. In plan mode, the starting level judges reads."""
+        self.mode, policy = mode, self.workspace.policy
+        policy.level = self.first_settings.permissions if mode == "plan" else mode
+        policy.read_only = mode == "plan"
 
     def allow_always(self, rule: str) -> None:
         """Allow what the rule covers from now on, and save it for this folder."""
@@ -98,17 +108,19 @@ class Session:
     async def undo(self, confirm: Callable[[Plan], Awaitable[bool]]) -> list[str]:
         """Put back the last run's files. Returns what was done, as lines of text."""
         outcomes = await undo(self.store, self.conversation, confirm=confirm) if self.conversation else []
-        return [line for outcome in outcomes for line in outcome.lines()]
+        lines = [line for outcome in outcomes for line in outcome.lines()]
+        return lines or ["Nothing to put back: no run of this conversation changed a file."]
 
     def clear(self) -> None:
         self.conversation, self.meter = None, Meter(self.settings.budget, self.settings.model or "")
+        self._told_to_plan = False
 
     async def load(self, conversation: str) -> AsyncIterator[Event]:
         """Switch to a stored conversation, and yield its events."""
         self.clear()
         self.conversation = conversation
         async for event in each_event(self.store, conversation):
-            self.meter.apply(event)
+            self._apply(event)
             yield event
         self.meter.model, self.meter.began = self.settings.model or "", None
 
@@ -135,10 +147,24 @@ class Session:
                 self.run = None
 
     async def _publish(self, event: Event) -> None:
-        self.meter.apply(event)
+        self._all_shown.clear()
+        self._apply(event)
         await self._interaction.show(event)
         if event.seq:  # Lets the front end take input while a backlog of events is read.
             await asyncio.sleep(0)
+        self._all_shown.set()
+
+    def _apply(self, event: Event) -> None:
+        self.meter.apply(event)
+        if isinstance(event, RunStarted) and not event.agent:
+            self._told_to_plan = event.prompt.content.endswith(PLAN_ON)
+
+    async def _approve(self, request: Approval) -> bool | str:
+        """The run doesn't wait for its reader, and the user must see what led up to the question."""
+        await asyncio.sleep(0)
+        while not self._all_shown.is_set():
+            await self._all_shown.wait()
+        return await self._interaction.approve(request)
 
 
 def _preload(model: str) -> None:

@@ -31,6 +31,7 @@ class Chat:
         self.controller, self.view = controller, controller.view
         self.transcript = Transcript(self.view)
         self.session = Session(controller.settings, self)
+        self.session.set_mode(controller.mode)
 
     async def show(self, event: Event) -> None:
         self.transcript.apply(event)

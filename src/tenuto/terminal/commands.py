@@ -98,8 +98,7 @@ async def undo_changes(chat: Chat, _: str) -> None:
         choices = [YES, Choice("No", "n", word="no")]
         return await chat.view.ask(Question("Put these files back?", choices, body, unprompted=True)) == 0
 
-    lines = await chat.session.undo(confirm)
-    chat.view.note("\n".join(lines) or "Nothing to put back: no run of this conversation changed a file.")
+    chat.view.note("\n".join(await chat.session.undo(confirm)))
 
 
 async def clear(chat: Chat, _: str) -> None:

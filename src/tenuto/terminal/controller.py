@@ -3,11 +3,11 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tenuto.config.settings import Settings
 from tenuto.session.meter import Meter
+from tenuto.session.modes import MODES, Mode
 from tenuto.terminal.help import as_command
 from tenuto.terminal.render.lines import Line, clipped
 from tenuto.terminal.render.status import status_lines
@@ -19,12 +19,6 @@ if TYPE_CHECKING:
     from tenuto.terminal.chat import Chat
 
 QUEUED_ROWS = 5
-_NEXT_LEVEL = {"read": "edit", "edit": "all", "all": "read"}
-_LEVELS = {
-    "read": "Permissions: read. Edits and commands are asked about",
-    "edit": "Permissions: edit. Commands are asked about",
-    "all": "Permissions: all. Edits and commands run unasked",
-}
 
 
 class Controller:
@@ -32,6 +26,7 @@ class Controller:
         self.view, self.expand = view, expand
         self.settings = settings
         """The settings at the start. Once the session has loaded, it holds the current ones."""
+        self.mode: Mode = "plan" if settings.plan else settings.permissions
         self.inbox: deque[str] = deque()
         """What was sent, and has not been handled yet."""
         self.wake = asyncio.Event()
@@ -61,17 +56,21 @@ class Controller:
         elif self.job:
             self.job.cancel()
 
-    def next_permissions(self) -> None:
-        level = _NEXT_LEVEL[self.settings.permissions]
-        self.settings = replace(self.settings, permissions=level)  # type: ignore[arg-type]
+    def next_mode(self) -> None:
+        modes = list(MODES)
+        self.set_mode(modes[(modes.index(self.mode) + 1) % len(modes)])
+        name = "Plan mode" if self.mode == "plan" else f"Permissions: {self.mode}"
+        self.view.hint(f"{name}. {MODES[self.mode]}")
+
+    def set_mode(self, mode: Mode) -> None:
+        self.mode = mode
         if self.chat:
-            self.chat.session.set_permissions(self.settings.permissions)
-        self.view.hint(_LEVELS[level])
+            self.chat.session.set_mode(mode)
 
     def _status(self) -> list[Line]:
         settings = self.settings
         meter = self.chat.session.meter if self.chat else Meter(settings.budget, settings.model or "")
-        return status_lines(meter, settings.permissions, self.view.width())
+        return status_lines(meter, self.mode, self.view.width())
 
     def _live(self) -> list[Line]:
         lines = self.chat.transcript.live() if self.chat else []

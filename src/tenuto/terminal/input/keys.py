@@ -57,7 +57,7 @@ def _writing(keys: KeyBindings, editor: Editor, controller: Controller) -> None:
     def paste(event: KeyPressEvent) -> None:
         event.current_buffer.insert_text(editor.pastes.admit(event.data))
 
-    keys.add("s-tab")(lambda _: controller.next_permissions())
+    keys.add("s-tab")(lambda _: controller.next_mode())
     keys.add("c-z")(lambda event: event.app.suspend_to_background())
 
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from tenuto.core.images import IMAGE_BYTES, image, image_type
 from tenuto.core.messages import Image
+from tenuto.session.prompts import attached_file
 from tenuto.util.errors import TenutoError
-from tenuto.util.text import clean, decode, encoding_of, escape_notice
+from tenuto.util.text import decode, encoding_of
 from tenuto.workspace.files import open_regular
 from tenuto.workspace.files.documents import is_pdf
 
 INLINE_BYTES = 50_000
 """A larger file is only named, since the model can page through it and a prompt is never clipped."""
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
-_OPENING = '\n\n<attached-file path="'
 
 
 @dataclass(slots=True)
@@ -43,11 +43,6 @@ def attachments(typed: str, workspace: Path, denied: Callable[[str], object]) ->
     return found
 
 
-def as_typed(message: str) -> tuple[str, int]:
-    """A stored message without its files, and their number."""
-    return message.partition(_OPENING)[0], message.count(_OPENING)
-
-
 def _existing(word: str, workspace: Path) -> str | None:
     names = (word, word.rstrip(".,;:!?)'\""))
     return next((name for name in names if os.path.isfile(workspace / os.path.expanduser(name))), None)
@@ -59,4 +54,4 @@ def _attach(found: Attachments, name: str, data: bytes) -> None:
     elif len(data) > INLINE_BYTES or is_pdf(data[:64]) or not encoding_of(data[:4096]):
         found.remarks.append(f"{name} is large, or not plain text. The model gets its path, to read it.")
     else:
-        found.text += f'{_OPENING}{name}">\n{escape_notice(clean(decode(data)))}\n</attached-file>'
+        found.text += attached_file(name, decode(data))

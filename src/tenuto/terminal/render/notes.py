@@ -4,7 +4,7 @@ from tenuto.core import events as ev
 from tenuto.core.messages import UserMessage
 from tenuto.session.describe import STOPS, counted, event_line
 from tenuto.session.figures import cents, clock
-from tenuto.terminal.input.mentions import as_typed
+from tenuto.session.prompts import as_typed
 from tenuto.terminal.render.lines import Line, paragraphs
 from tenuto.terminal.render.theme import BAD, BOLD, CAUTION, DIM, PLAIN, STRONG
 from tenuto.util.text import one_line

@@ -3,18 +3,18 @@
 from tenuto.session.figures import amount, cents, clock
 from tenuto.session.meter import Meter
 from tenuto.terminal.render.lines import Line, Piece, width_of
-from tenuto.terminal.render.theme import ACCENT, BAD, CAUTION, DIM, GOOD
+from tenuto.terminal.render.theme import ACCENT, BAD, BUSY, CAUTION, DIM, GOOD
 
-_LEVEL_STYLES = {"read": GOOD, "edit": CAUTION, "all": BAD}
+_MODE_STYLES = {"read": GOOD, "edit": CAUTION, "all": BAD, "plan": BUSY}
 _SEPARATOR = (DIM, " · ")
 
 
-def status_lines(meter: Meter, permissions: str, width: int) -> list[Line]:
+def status_lines(meter: Meter, mode: str, width: int) -> list[Line]:
     """One line where it fits. A budget is never left out to make it fit."""
     lines: list[Line] = []
     for piece in [
         (ACCENT, meter.model or "no model"),
-        (_LEVEL_STYLES[permissions], f"{permissions} access"),
+        (_MODE_STYLES[mode], "plan mode" if mode == "plan" else f"{mode} access"),
         *_gauges(meter),
     ]:
         if lines and width_of([*lines[-1], _SEPARATOR, piece]) <= width:

@@ -1,0 +1,1 @@
+"""`tenuto acp`: a front end for editors, over the Agent Client Protocol."""
