@@ -11,7 +11,8 @@ from tests.support.cli import COMMAND, finish, start, tenuto, wait_until
 
 READ = calls(("read_file", {"path": "note.txt"}))
 FIELDS = """ok answer stop_reason partial limits_hit error conversation run_id iterations cost_usd
-cost_complete usage stopped_tool_calls declined_tool_calls files_changed output"""
+cost_complete usage stopped_tool_calls declined_tool_calls files_changed output
+attempts branch verified pending"""
 slow = pytest.mark.slow
 
 

@@ -6,6 +6,7 @@ Each is imported only if it is configured.
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 from tenuto.config.settings import Settings
 from tenuto.core.events import WarningRaised
@@ -24,7 +25,7 @@ def configured_plugins(settings: Settings) -> list[Plugin]:
     return [plugin for plugin in plugins if plugin]
 
 
-def read_schema(settings: Settings) -> object:
+def read_schema(settings: Settings) -> Any:
     """What `Agent(output_type=...)` takes for `--schema FILE`."""
     if settings.schema is None:
         return None
