@@ -80,3 +80,8 @@ def assert_paired(messages):
             assert not waiting
             waiting = [c.id for c in message.tool_calls] if isinstance(message, AssistantMessage) else []
     assert not waiting
+
+
+def on(journal, **start):
+    """Settings for `play` that keep the conversation. With `prompt=None`, it is resumed."""
+    return {"journal": journal, "start": {"conversation": "c", **start}}

@@ -27,6 +27,7 @@ class OpenCall:
     started: ev.ToolStarted | None = None
     wait: ev.WaitStarted | None = None
     """What it waits for, until that comes."""
+    has_waited: bool = False
     supplied: ev.ResultSupplied | None = None
     finished: ev.ToolFinished | None = None
 
@@ -70,7 +71,7 @@ class Batch:
                 if event.approved and each.asked:
                     each.approved.add(each.asked.preview_hash)
             case ev.WaitStarted() if event.kind != "time":
-                self.calls[event.id].wait = event
+                self.calls[event.id].wait, self.calls[event.id].has_waited = event, True
             case ev.ResultSupplied():
                 self.calls[event.call_id].supplied, self.calls[event.call_id].wait = event, None
             case ev.ToolStarted():

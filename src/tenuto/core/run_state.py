@@ -24,6 +24,8 @@ class RunState:
         self.metadata: dict[str, Any] = {}
         self.own_budget = False
         self.stop: ev.GuardStopped | None = None
+        self.stops: list[ev.GuardStopped] = []
+        """Every guard's stop. `stop` is the one that counts."""
         self.refused = False
         """A guard refused the prompt."""
         self.wait: ev.WaitStarted | None = None
@@ -119,11 +121,13 @@ class RunState:
             case ev.GuardStopped():
                 # A stop with the reason `completed` holds only if the check then passes in time.
                 self.stop = self.stop if self.stop and self.stop.reason != "completed" else event
+                self.stops.append(event)
                 self._hit(event.reason)
             case ev.RunResumed():
                 self._resume(event)
             case ev.RunFinished():
                 self.finished = event
+                self.wait = self.wait if event.stop_reason == "waiting" else None
 
     def count_call(self, started: ev.ToolStarted, finished: ev.ToolFinished) -> None:
         self.call_counts[finished.name] += 1

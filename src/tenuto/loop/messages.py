@@ -58,9 +58,10 @@ def deliver_reports(agent: AgentRuntime) -> None:
 def withdraw_refused_prompt(agent: AgentRuntime) -> None:
     """A user's guard that stops a run before its first reply refuses the prompt, which no model then sees."""
     run = agent.state.run
-    is_unanswered = not (run.iterations or run.earlier_iterations)
-    if run.stop and is_unanswered and any(type(g).__name__ == run.stop.guard for g in agent.options.guards):
-        agent.record(PromptRefused(run.stop.text))
+    if run.stop and not (run.iterations or run.earlier_iterations):
+        names = {type(guard).__name__ for guard in agent.options.guards}
+        if refusal := next((stop for stop in run.stops if stop.guard in names), None):
+            agent.record(PromptRefused(refusal.text))
 
 
 async def _deliver_notices(agent: AgentRuntime) -> None:

@@ -84,8 +84,7 @@ class SharedRuntime:
     def close_open_work(self, state: State) -> None:
         """A guard's stop closes everything, as a closing answer follows. Any other end keeps what it can."""
         charge_open_requests(self.recorder, state, self.routes.values(), STOPPED)
-        is_final = state.run.stop or not self.request.kept
-        (close_open_calls if is_final else pause_open_calls)(self.recorder, state)
+        (close_open_calls if state.run.stop else pause_open_calls)(self.recorder, state)
 
 
 class AgentRuntime:

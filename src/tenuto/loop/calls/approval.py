@@ -66,7 +66,8 @@ class Approvals:
     ) -> str | None:
         if refusal := _persons_refusal(open_call):
             return refusal
-        if (permission := permit()).decision != "ask" or not (self.approver or open_call.asked):
+        # A call that has waited goes on waiting in a process with no approver, rather than being declined.
+        if (permission := permit()).decision != "ask" or not (self.approver or open_call.has_waited):
             return _rules_refusal(permission)
         async with self.lock:
             for asks in range(MOST_ASKS + 1):

@@ -20,7 +20,7 @@ from tenuto.loop.lifecycle.start import (
     nothing_to_resume,
     start_event,
 )
-from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE
+from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, close_open_calls
 from tenuto.loop.loop import drive
 from tenuto.loop.messages import deliver_steering
 from tenuto.loop.options import AgentOptions, RunRequest
@@ -127,6 +127,8 @@ class Supervisor:
         if request.history and shared.root.seq:
             raise SettingsError(HAS_HISTORY.format(request.conversation))
         await recover_crashed_run(shared.recorder, shared.options, resuming=False)
+        if last := shared.root.history.counted:
+            agent.route.window = last[0].context_window  # For the steering: the model isn't described yet.
         deliver_steering(agent)
         agent.record(start_event(request, shared.options, agent.clock.budget, shared.root))
 
@@ -212,10 +214,12 @@ class Supervisor:
                 await agent.flush()
             self._tell_unstored_end(finished_event(State(), self._ending, agent.clock.now()))
             return self.snapshot(self._ending)
-        if self._ending.reason == "waiting" and not shared.request.kept:
-            self._ending = Ending("failed", NO_JOURNAL, "settings")
         shared.close_open_work(shared.root)
-        if self._ending.reason != "waiting":
+        if not shared.request.kept:
+            close_open_calls(shared.recorder, shared.root)
+            if self._ending.reason == "waiting":
+                self._ending = Ending("failed", NO_JOURNAL, "settings")
+        elif self._ending.reason != "waiting":
             self._tell_of_open_calls()
         if shared.root.steering:
             agent.record(WarningRaised(UNDELIVERED))

@@ -5,7 +5,7 @@ import pytest
 from tenuto import Agent, AssistantMessage, Budget, Notice, TenutoError, WarningRaised, tool
 from tenuto.journal.memory import MemoryJournal
 from tenuto.testing import ScriptedModel, VirtualClock, call
-from tests.support.runs import after, assert_paired, busy, echo, nap, play
+from tests.support.runs import after, assert_paired, busy, echo, nap, on, play
 
 INTERRUPT = after(5, lambda run: run.interrupt())
 
@@ -19,10 +19,6 @@ class Slow(ScriptedModel):
 @tool
 async def change():
     await asyncio.sleep(50)
-
-
-def on(journal):
-    return {"journal": journal, "start": {"conversation": "c"}}
 
 
 def test_an_interrupt_keeps_the_partial_text_and_skips_the_closing_answer():

@@ -1,9 +1,10 @@
 import asyncio
 import threading
+from typing import Any
 
 import pytest
 
-from tenuto import Agent, ToolContext, ToolFinished, ToolStarted, tool
+from tenuto import Agent, Hooks, ToolContext, ToolFinished, ToolStarted, tool, workspace_tools
 from tenuto.testing import ScriptedModel, call
 from tests.support.runs import echo, nap, play
 
@@ -121,6 +122,52 @@ def test_an_unknown_tool_and_wrong_arguments_say_what_to_do():
     unknown, wrong = play([[call("ecko"), call("echo", times="many")], "ok"]).results
     assert unknown.is_error and "Use one of: echo, nap" in unknown.content
     assert wrong.is_error and "text: Field required" in wrong.content and "times" in wrong.content
+
+
+@pytest.mark.parametrize("name", ["Echo", "functions.echo", "functions.echo:0", "echo<|channel|>commentary"])
+def test_a_name_that_is_only_spelt_differently_runs(name):
+    assert play([call(name, text="a"), "ok"]).results[0].content == "a"
+
+
+@pytest.mark.parametrize("name", ["Read", "readFile", "read_files", "view_file"])
+def test_a_near_miss_of_a_built_in_tool_meets_its_hooks(tmp_path, name):
+    seen = []
+    (tmp_path / "a").write_text("text")
+    script = [call(name, file_path="a"), "ok"]
+    played = play(script, tools=workspace_tools(tmp_path), hooks=Hooks(before_call=seen.append))
+    assert "text" in played.results[0].content
+    assert [(each.name, each.arguments) for each in seen] == [("read_file", {"path": "a"})]
+
+
+def test_a_users_tool_is_never_guessed():
+    played = play([call("unlock_door"), "ok"], tools=[tool(lambda: None, name="lock_door")])
+    assert played.results[0].is_error and not played.of(ToolStarted)
+
+
+def test_an_approver_and_a_tool_get_their_own_arguments():
+    @tool(needs_approval=True)
+    def take(items: Any):
+        return items.pop()
+
+    def approver(request):
+        request.arguments["items"].append("added")
+        return True
+
+    played = play([call("take", items=["asked"]), "ok"], tools=[take], approver=approver)
+    assert played.results[0].content == "asked"
+    assert played.result.messages[1].tool_calls[0].arguments == {"items": ["asked"]}
+
+
+def test_a_traceback_and_a_failure_are_logged_without_keys(monkeypatch, caplog):
+    monkeypatch.setenv("SOME_API_KEY", key := "sk-0123456789abcdef")
+
+    @tool
+    async def broken():
+        raise ValueError(f"bad {key}")
+
+    play([call("broken")], tools=[broken])
+    assert "in broken" in caplog.text and "ValueError: bad" in caplog.text and key not in caplog.text
+    assert "error=The script has no turn" in caplog.records[-1].message
 
 
 def test_a_call_left_without_a_result_fails_the_run_by_name(monkeypatch, caplog):
