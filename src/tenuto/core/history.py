@@ -38,8 +38,6 @@ class History:
 
     def apply(self, event: ev.Event, in_batch: bool) -> None:
         match event:
-            case ev.RequestStarted():
-                self.request = event
             case ev.ReplyReceived():
                 self._add_reply(event)
             case ev.RequestFailed():

@@ -102,6 +102,13 @@ class State:
 
     def _fold(self, event: ev.Event) -> None:
         match event:
+            # Half of all events are these two, and each concerns one part only.
+            case ev.RequestStarted():
+                self.history.request = event
+                return
+            case ev.ToolStarted():
+                self.batch.apply(event)
+                return
             case ev.ToolFinished():
                 self.files_seen.update(event.files_seen)
                 if started := self.batch.calls[event.call_id].started:

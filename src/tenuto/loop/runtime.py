@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +115,7 @@ class AgentRuntime:
     def tool_timeout(self) -> float:
         return self.options.tool_timeout
 
-    @property
+    @cached_property
     def approvals(self) -> Approvals:
         return Approvals(self.options.approver, self.shared.approval_lock, self.wiring.before_call)
 

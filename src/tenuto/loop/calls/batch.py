@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from copy import deepcopy
 
+from tenuto.core.arguments import storable
 from tenuto.core.call_history import call_key
 from tenuto.core.errors import ToolError
 from tenuto.core.events import WarningRaised
@@ -50,7 +50,7 @@ def _prepare(batch: RunningBatch, call: ToolCall) -> PreparedCall | None:
             raise ToolError(call.problem)
         tool = find_tool(call.name, batch.agent.tools, batch.agent.wiring.undeclared)
         call = ToolCall(call.id, tool.name, fit_arguments(tool.definition.parameters, call.arguments))
-        arguments = tool.validate(deepcopy(call.arguments))
+        arguments = tool.validate(storable(call.arguments))  # A copy, which the tool may change.
         return PreparedCall(call, tool, arguments, tool.effects(arguments))
     except Exception as error:
         finish(batch, call, "error", ToolOutput(describe_fault(error)))

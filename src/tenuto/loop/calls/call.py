@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -148,11 +147,12 @@ def _outcome(task: asyncio.Task[ToolOutput | Wait]) -> ToolOutput | Wait | None:
 async def _record_start(batch: RunningBatch, prepared: PreparedCall) -> None:
     """A call with effects runs only after its start is on disk, so that a resume never repeats it."""
     agent, call, has_effects = batch.agent, prepared.call, prepared.has_effects
-    async with batch.preparing if has_effects else nullcontext():
-        if has_effects and not batch.had_effects:
-            for hook in agent.wiring.before_effects:
-                await hook(agent, batch.effects)
-            batch.had_effects = True
+    if has_effects:
+        async with batch.preparing:
+            if not batch.had_effects:
+                for hook in agent.wiring.before_effects:
+                    await hook(agent, batch.effects)
+                batch.had_effects = True
     agent.record(
         ToolStarted(call.id, call.name, call.arguments, prepared.effects.read_only, prepared.tool.delegates),
         sync=has_effects,
