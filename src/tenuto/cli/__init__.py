@@ -1,6 +1,8 @@
-"""The command line: settings, and the commands that need no one at the keyboard."""
+"""The `tenuto` command."""
 
 import time
 
 STARTED = time.monotonic()
 """`--timeout` counts from here."""
+RUN_COMMANDS = ("run", "resume", "approve", "deny", "answer")
+"""They drive a run, and always end with its result."""

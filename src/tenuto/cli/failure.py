@@ -9,6 +9,7 @@ import traceback
 
 import click
 
+from tenuto.cli import RUN_COMMANDS
 from tenuto.core.errors import ConversationBusy, JournalError, ModelError
 from tenuto.core.result import ErrorKind, Result
 from tenuto.util.errors import SettingsError, TenutoError
@@ -19,6 +20,8 @@ from tenuto.util.text import one_line
 def exit_status(result: Result) -> int:
     if result.stop_reason == "interrupted":
         return 130
+    if result.stop_reason == "waiting":
+        return 4
     if result.partial:
         return 3
     if result.ok:
@@ -68,7 +71,7 @@ def report_failure(error: BaseException, arguments: list[str]) -> int:
             print(f"tenuto: {result.error}", file=sys.stderr)
     try:
         if "--json" in flags:
-            whole = "run" in flags or "resume" in flags
+            whole = any(command in flags for command in (*RUN_COMMANDS, "attach"))
             print(json.dumps(result.to_dict() if whole else {"ok": False, "error": result.error}))
         sys.stdout.flush()
     except OSError:  # Python would try the flush again as it exits, and complain.

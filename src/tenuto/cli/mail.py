@@ -1,10 +1,12 @@
-"""Sending `steer` and `stop` to a run in another process."""
+"""Reaching a run in another process, through the journal."""
 
 import asyncio
 import time
-from typing import Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
 from tenuto.config.settings import Settings
+from tenuto.core.result import Result
 from tenuto.journal.store import Store
 from tenuto.session.conversations import opened, resolve
 from tenuto.util.errors import SettingsError, TenutoError
@@ -31,6 +33,30 @@ async def send(settings: Settings, name: str, kind: Literal["steer", "stop"], te
                 )
             await asyncio.sleep(0.05)
     return shown
+
+
+async def until_stored(settings: Settings, conversation: str, seq: int) -> None:
+    """Wait until other processes can see the event. If the journal fails, the run's result says so."""
+    async with opened(settings) as store:
+        while (found := await store.find(conversation)) is None or found.events < seq:
+            if not await store.is_live(conversation):
+                return
+            await asyncio.sleep(0.01)
+
+
+async def requeue_and_wait(
+    settings: Settings, answers: Mapping[str, Any], on_queued: Callable[[str], None]
+) -> Result | None:
+    """Give a fleet's waiting job back to the workers. `None` if the run isn't a fleet's."""
+    if "://" not in str(settings.journal) or not settings.conversation:
+        return None
+    from tenuto.fleet import waiting
+
+    async with opened(settings) as store:
+        if not await waiting.requeue(store, settings.conversation, answers):
+            return None
+        on_queued(settings.conversation)
+        return await waiting.result(store, settings.conversation)
 
 
 async def _sent_to_queue(

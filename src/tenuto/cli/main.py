@@ -5,11 +5,13 @@ import os
 import signal
 import sys
 
+from tenuto.cli import RUN_COMMANDS
+
 
 def main() -> None:
     _leave_ascii()
     arguments = sys.argv[1:]
-    if arguments[:1] in (["run"], ["resume"]):  # Signals wait for the watchdog, which gives a result.
+    if arguments and arguments[0] in RUN_COMMANDS:  # Signals wait for the watchdog, which gives a result.
         signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
     _prepare_streams()
     try:

@@ -13,6 +13,14 @@ _FLAGS = "tenuto.flags"
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 events_option = click.option("--events", is_flag=True, help="Make standard error a stream of JSON Lines.")
+_detach_option = click.option(
+    "--detach", is_flag=True, help="Print the id, and leave the run to go on alone."
+)
+
+
+def run_options(function: Command) -> Command:
+    """The options of every command that drives a run. They are the arguments of `Headless`."""
+    return json_option(events_option(_detach_option(function)))
 
 
 def setting_options(*names: str, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:

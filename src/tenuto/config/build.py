@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from tenuto import Agent, Compaction, StallGuard, home, hosting
+from tenuto import Agent, Compaction, SpendLimit, StallGuard, home, hosting
+from tenuto.config.park import ParkWarning, wait_for_answer
 from tenuto.config.plugins import configured_plugins, read_schema
 from tenuto.config.settings import Settings, provider
 from tenuto.config.stored import metadata
@@ -15,6 +16,7 @@ from tenuto.core.tool import Approver, Tool
 from tenuto.journal.sqlite.schema import FILE_NAME
 from tenuto.models.registry import default_model, make_model
 from tenuto.permissions.policy import Policy
+from tenuto.tools.builtin.give_up import GIVE_UP
 from tenuto.tools.builtin.toolset import tools_for
 from tenuto.util.credentials import expanded, remember_named
 from tenuto.util.errors import SettingsError
@@ -34,14 +36,22 @@ def build_agent(
     def other(name: str | None) -> Model | None:
         return build_model(settings, name) if name else None
 
+    plugins = configured_plugins(settings)
+    if approver is None:  # Nobody is there, so the model needs a way to stop, or to wait for someone.
+        plugins += [GIVE_UP, ParkWarning(settings)] if settings.park else [GIVE_UP]
+    parks = settings.park and approver is None
     agent = Agent(
         build_model(settings),
-        tools=tools_for(build_workspace(settings), None) if tools is None else tools,
+        tools=tools_for(build_workspace(settings), wait_for_answer if parks else None)
+        if tools is None
+        else tools,
         budget=settings.budget,
         reasoning=settings.reasoning,
         stream=settings.stream,
         fallback_model=other(settings.fallback_model),
-        approver=approver,
+        approver=wait_for_answer if parks else approver,
+        max_wait=settings.max_wait,
+        spend_limit=SpendLimit(settings.max_daily_cost) if settings.max_daily_cost else None,
         tool_timeout=settings.tool_timeout,
         stall=StallGuard(strict=settings.stall_strict, exempt=settings.stall_exempt),
         compaction=Compaction(
@@ -58,7 +68,7 @@ def build_agent(
         check=settings.check,
         metadata=metadata(settings),
     )
-    return hosting.with_plugins(agent, configured_plugins(settings))
+    return hosting.with_plugins(hosting.parked(agent) if parks else agent, plugins)
 
 
 def model_name(settings: Settings) -> str:

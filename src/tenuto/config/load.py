@@ -17,7 +17,7 @@ from tenuto.config.toml import anchored, parse_config, text_if_present, user_con
 from tenuto.config.trust import split_untrusted
 from tenuto.config.user import Grants, read_grants
 from tenuto.util.errors import SettingsError
-from tenuto.util.secrets import remember_from
+from tenuto.util.secrets import remember, remember_from
 
 WORKSPACE_CONFIG, MCP_JSON = "tenuto.toml", ".mcp.json"
 Layer = Mapping[str, Any]
@@ -35,6 +35,8 @@ def load_settings(flags: Layer, *, stored: Layer | None = None) -> Settings:
     project = _project_layer(workspace, grants, [*user, environment, given])
     below = [*user, project, environment]
     settings = _merged(*below, restored(stored or {}, _merged(*below), given), given)
+    for url in settings.notify:
+        remember(url)
     return replace(settings, workspace=workspace)
 
 

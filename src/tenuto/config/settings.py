@@ -70,6 +70,9 @@ class Settings:
         100, v.optional(v.positive), "N", "The most replies from the model. Default: 100.", is_limit=True)
     max_cost: float | None = _setting(
         None, v.optional(v.dollars), "USD", "The most to spend, sub-agents included.", is_limit=True)
+    max_daily_cost: float | None = _setting(
+        None, v.optional(v.dollars), "USD", "The most that all runs on the journal spend in any 24 hours.",
+        is_limit=True)
     max_total_tokens: int | None = _setting(
         None, v.optional(v.positive), "N", "The most tokens, over all requests.", is_limit=True)
     max_duration: float | None = _setting(
@@ -101,6 +104,15 @@ class Settings:
     schema: Path | None = _setting(
         None, v.optional(v.path), "FILE", "A JSON Schema that the answer must fit.", harmless=operator.eq)
 
+    park: bool = _setting(
+        False, v.switch, "", "Wait for approvals and answers, with no process, and exit with 4.")
+    max_wait: float | None = _setting(
+        None, _time, "T", "How long a provider may keep the run waiting. Default: 1h, or the run's duration.",
+        is_limit=True)
+    notify: tuple[str, ...] = _setting(
+        (), v.many(v.any_url), "URL",
+        "A webhook or apprise URL, told when the run ends or waits. Repeatable.",
+        harmless=_adds_nothing, stored=False)
     subagent_model: str | None = _setting(
         None, _text, None, "The model for sub-agents.")
     max_subagents: int = _setting(

@@ -48,6 +48,8 @@ def restored(stored: Mapping[str, Any], configured: Settings, given: Mapping[str
     for name, value in kept.items():
         if name not in SPECS or not SPECS[name].stored:
             continue
+        if name == "max_daily_cost" and configured.max_daily_cost:
+            continue  # It holds over many runs, so the config's present value counts.
         if REDACTED in str(value):
             value = _with_secret(name, value, [given.get(name), getattr(configured, name)], name in given)
         try:

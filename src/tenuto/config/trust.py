@@ -94,7 +94,7 @@ def _escapes_the_cap(model: str, present: Settings) -> bool:
 
 
 def _has_cost_cap(settings: Settings) -> bool:
-    return settings.max_cost is not None
+    return bool(settings.max_cost or settings.max_daily_cost)
 
 
 def _same_endpoint(model: str | None, present: Settings) -> bool:

@@ -116,6 +116,12 @@ def url(value: object) -> str:
     return text(value)
 
 
+def any_url(value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z][\w+.-]{0,30}://\S+", value.strip()):
+        raise ValueError("a URL, such as https://HOST/PATH or ntfy://TOPIC")
+    return text(value)
+
+
 def location(value: object) -> str | Path:
     """A database's URL, or a path."""
     return text(value) if "://" in str(value) else path(value)
@@ -190,11 +196,11 @@ def _split(value: str) -> list[str]:
 
 
 def refusal(name: str, error: ValueError, value: object) -> str:
-    """The sentence for a value that a parser refused. A table is not quoted, since it may hold keys."""
+    """The sentence for a value that a parser refused. What may hold keys is not quoted."""
     from tenuto.util.secrets import without_password
     from tenuto.util.text import one_line
 
-    if isinstance(value, dict) or name.endswith(("env", "headers")):
+    if isinstance(value, dict) or name.lower().endswith(("headers", "notify")) or name.endswith(".env"):
         return f"{name} must be {error}."
     return f"{name} must be {error}, not {one_line(without_password(repr(value)), 60)}."
 

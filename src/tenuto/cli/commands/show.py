@@ -8,8 +8,11 @@ from typing import Any
 import click
 import msgspec
 
+from tenuto.cli.answers import hint
+from tenuto.cli.commands.list import as_record
 from tenuto.cli.options import json_option, pass_settings
 from tenuto.config.settings import Settings
+from tenuto.conversations import with_progress
 from tenuto.core.messages import AssistantMessage, Message, ToolResult
 from tenuto.core.state import State
 from tenuto.journal.store import Conversation
@@ -39,12 +42,12 @@ def command(name: str, full: bool, as_json: bool, settings: Settings) -> None:
 
 async def _read(settings: Settings, name: str) -> tuple[Conversation, State]:
     async with opened(settings) as store:
-        conversation = await resolve(store, name)
+        conversation = await with_progress(store, await resolve(store, name))
         return conversation, await read_state(store, conversation.id)
 
 
 def _record(conversation: Conversation, state: State) -> dict[str, Any]:
-    return asdict(conversation) | {
+    return as_record(conversation) | {
         "conversation": conversation.id,
         "run_id": state.run.started and state.run.started.run_id,
         "answer": state.run.finished and state.run.finished.answer,
@@ -84,5 +87,10 @@ def _status_lines(conversation: Conversation, state: State) -> Iterator[str]:
         yield f"Error: {state.run.finished.error}"
     if open_calls := [line.call.name for line in state.batch.calls.values() if not line.finished]:
         yield f"Open calls: {', '.join(open_calls)}"
+    for pending in conversation.pending:
+        yield f"Waits for: {hint(conversation.id, pending)}"
+        yield textwrap.indent(pending.preview or json.dumps(pending.arguments, ensure_ascii=False), "  ")
+    if conversation.branch:
+        yield f"Branch: {conversation.branch}"
     if state.run.files_changed:
         yield f"Files changed: {', '.join(sorted(state.run.files_changed))}"

@@ -4,13 +4,14 @@ import json
 import logging
 import os
 import re
+import shlex
 import time
 
 from tenuto.cli import STARTED
 from tenuto.cli.headless.stderr import Outlet
 from tenuto.core import events as ev
 from tenuto.core.result import Result
-from tenuto.session.describe import call_line, closing_line, event_line
+from tenuto.session.describe import call_line, closing_lines, event_line
 from tenuto.session.figures import dollars
 from tenuto.util.secrets import without_password
 from tenuto.util.text import one_line, printable
@@ -46,6 +47,10 @@ class Plain:
     def warning(self, text: str) -> None:
         self.event(ev.WarningRaised(text=text, time=time.time()))
 
+    def note(self, text: str) -> None:
+        """For a person. The stream of JSON Lines leaves it out."""
+        self._say(one_line(text, 2000))
+
     def log(self, level: str, text: str) -> None:
         self._say(f"{level.upper()} {printable(without_password(text))}")
 
@@ -53,7 +58,13 @@ class Plain:
         if result.error:
             self._say(f"tenuto: {one_line(result.error, 2000)}")
         if not result.error or result.iterations:
-            self._say(one_line(closing_line(result), 2000))
+            for line in closing_lines(result):
+                self._say(one_line(line, 2000))
+
+    def detached(self, conversation: str) -> None:
+        self.clear()
+        self.note(f"The run goes on alone. To follow it: tenuto attach {shlex.quote(conversation)}")
+        self.outlet.drain(0.2)
 
     def tick(self) -> None:
         """Time has passed."""
@@ -88,6 +99,9 @@ class JsonLines(Plain):
 
     def log(self, level: str, text: str) -> None:
         self._say(json.dumps({"type": "log", "level": level, "text": without_password(text)}))
+
+    def note(self, text: str) -> None:
+        pass
 
     def end(self, result: Result) -> None:
         if result.error:

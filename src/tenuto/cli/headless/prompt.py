@@ -1,9 +1,10 @@
-"""The prompt of a headless run: its argument, piped input, or both."""
+"""The prompt of a headless run: its argument, piped input, and attached files."""
 
 import os
 import select
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from tenuto.core.limits import PROMPT_BYTES
 from tenuto.util.errors import SettingsError
@@ -29,6 +30,22 @@ def read_prompt(argument: str | None, *, give_up_at: float | None, warn: Callabl
     if not prompt:
         raise SettingsError('The prompt is empty. Give one, as in tenuto run "PROMPT", or pipe it in.')
     return prompt
+
+
+def read_attachments(paths: Sequence[str]) -> dict[str, list[Any]]:
+    """The files of --with-file, as the arguments of a run."""
+    if not paths:
+        return {}
+    from tenuto.core.attachments import PDF_BYTES, attachment
+
+    files = []
+    for path in paths:
+        try:
+            with open(os.path.expanduser(path), "rb") as file:
+                files.append(attachment(file.read(PDF_BYTES + 1), os.path.basename(path)))
+        except OSError as error:
+            raise SettingsError(f"Can't read --with-file {path}: {error.strerror}.") from error
+    return {"files": files}
 
 
 def decode_argument(argument: str) -> str:
