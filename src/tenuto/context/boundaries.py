@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tenuto.context.tokens import TokenMeter, is_pinned, message_tokens
+from tenuto.context.tokens import TokenMeter, is_pinned
 from tenuto.core.events import ContextRewritten
 from tenuto.core.history import rewritten
 from tenuto.core.messages import AssistantMessage, Message, ToolResult, UserMessage
@@ -55,7 +55,7 @@ def kept_user_messages(state: State, meter: TokenMeter, room: int) -> list[int]:
 
 
 def size_after(state: State, meter: TokenMeter, event: ContextRewritten) -> int:
-    return meter.fixed() + meter.scaled(sum(map(message_tokens, rewritten(state.messages, event))))
+    return meter.fixed() + meter.scaled(sum(map(meter.guess, rewritten(state.messages, event))))
 
 
 def shortened(state: State, left_out: int, end: int) -> list[Message]:

@@ -13,6 +13,8 @@ from tenuto.core.state import State
 from tenuto.core.tool import saved_path
 
 WHOLE_RESULTS = 10
+NEVER_MASKED = ("read_skill",)
+"""These tools give instructions, which the model must go on following."""
 CACHE_READ = 0.1
 CACHE_WRITE = 1.25
 POINTER_TOKENS = 40
@@ -54,9 +56,9 @@ class Masker:
         if self._state.history.epoch != self._epoch:
             self._restart()
         for index in range(self._seen, len(messages)):
-            if isinstance(messages[index], ToolResult):
+            if isinstance(message := messages[index], ToolResult) and message.name not in NEVER_MASKED:
                 self._newest.append(index)
-            elif isinstance(messages[index], AssistantMessage):
+            elif isinstance(message, AssistantMessage):
                 # Only now has the model seen every result before this reply.
                 self._age_results()
                 self._paid += self._saving * CACHE_READ

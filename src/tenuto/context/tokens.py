@@ -6,6 +6,7 @@ from math import ceil
 
 from msgspec.json import encode
 
+from tenuto.context.attachments import image_tokens, pdf_tokens
 from tenuto.core.events import RequestStarted, SetupChanged
 from tenuto.core.messages import AssistantMessage, Image, Message, Notice, ToolResult, UserMessage
 from tenuto.core.model import ModelInfo
@@ -16,8 +17,9 @@ from tenuto.util.text import as_notice
 REQUEST_TOKENS = 24
 MESSAGE_TOKENS = 8
 CALL_TOKENS = 20
-IMAGE_TOKENS = 1_600
 HIGHEST_RATIO = 4.0
+SURPRISE = (3, 2)
+"""How many times our guess the uncounted text may really be: before a model's first bill, and after it."""
 LEAST_WINDOW = 1_024
 MARGIN = 0.35
 """The share that a cap adds to text that no provider has counted. It covers prose at three bytes a token."""
@@ -41,14 +43,19 @@ def text_tokens(text: str | bytes) -> int:
     return ceil((len(kinds) + digits + count(b".")) / 4 + count(b"u") * 0.15 + switches * 1.15)
 
 
-def message_tokens(message: Message) -> int:
+_ANY_MODEL = ModelInfo()
+
+
+def message_tokens(message: Message, info: ModelInfo = _ANY_MODEL) -> int:
     tokens = MESSAGE_TOKENS + text_tokens(message.content)
     if isinstance(message, AssistantMessage):
         tokens += text_tokens(message.reasoning) if message.native else 0
         for call in message.tool_calls:
             tokens += CALL_TOKENS + text_tokens(encode((call.id, call.name, call.arguments)))
     elif isinstance(message, UserMessage | ToolResult):
-        tokens += IMAGE_TOKENS * len(message.images)
+        tokens += sum(image_tokens(image, info) for image in message.images)
+    for file in message.files if isinstance(message, UserMessage) else ():
+        tokens += pdf_tokens(file.data) if file.media_type == "application/pdf" else text_tokens(file.data)
     return tokens
 
 
@@ -83,12 +90,18 @@ class TokenMeter:
         """Billed input that our text can't account for, such as a gateway's own prompt."""
         self._unbilled = self._unbilled_pinned = 0
         """Our guess for the messages added since that bill: all of them, and the pinned ones."""
+        self._smallest: tuple[str, int, int] | None = None
+        """The model, our guess and its count for the shortest request billed. It shows the overhead best."""
+        self._inherited = ""
         self.stuck_at = 0
         """A count that stayed flat while the history doubled. It is likely the server's real window."""
         self._restart()
 
+    def _key(self) -> tuple[int, str, ModelInfo]:
+        return self._state.history.epoch, self.model(), self._info()
+
     def _restart(self) -> None:
-        self._epoch = (self._state.history.epoch, self.model())
+        self._epoch = self._key()
         self._ends = [0]
         self._pinned = 0
         self._counted: tuple[RequestStarted, Usage] | None = None
@@ -100,6 +113,11 @@ class TokenMeter:
         parent._update()
         if not self._state.history.counted and parent.model() == self.model():
             self._ratio, self._overhead = parent._ratio, parent._overhead
+            self._inherited = self.model() if parent._has_bill() else ""
+
+    def _has_bill(self) -> bool:
+        self._update()
+        return self.model() in (self._inherited, self._bill and self._bill[0])
 
     def tokens(self, notice: str | None = None) -> int:
         """The size of the next request."""
@@ -109,9 +127,18 @@ class TokenMeter:
         """The safety margin that a cap adds to `tokens`. Negative if the provider bills far fewer."""
         uncounted = self._uncounted(notice)
         tokens = self._baseline[1] + uncounted
-        safe = tokens + ceil(max(uncounted, 0) * MARGIN) + (0 if self._baseline[1] else self._overhead)
+        safe = tokens + ceil(max(uncounted, 0) * MARGIN) + self.overhead()
         new = self._hidden() + self.scaled(self._unbilled + notice_tokens(notice))
         return self._within_bill(safe, new) - tokens
+
+    def overhead(self) -> int:
+        """Input that will be billed, and that `tokens` lacks until this history has been counted."""
+        return 0 if self._baseline[1] else self._overhead
+
+    def highest(self, notice: str | None) -> int:
+        """A size that even unusual text stays under. It is too cautious to stop a run by."""
+        uncounted = max(self._uncounted(notice), 0) * SURPRISE[self._has_bill()]
+        return self._baseline[1] + self.overhead() + uncounted
 
     def worst(self, extra: int) -> int:
         """The most that the shortest request, with `extra` tokens added, may be billed."""
@@ -135,7 +162,12 @@ class TokenMeter:
         return self.scaled(self._ends[-1 if end is None else end] - self._ends[start])
 
     def image_tokens(self, image: Image) -> int:
-        return IMAGE_TOKENS
+        return image_tokens(image, self._info())
+
+    def guess(self, message: Message) -> int:
+        """A message's size before scaling. One that is in the history isn't measured again."""
+        known = self._measured.get(id(message))
+        return known[1] if known else message_tokens(message, self._info())
 
     def scaled(self, guess: int) -> int:
         return ceil(guess * self._ratio)
@@ -161,15 +193,16 @@ class TokenMeter:
     def _update(self) -> None:
         history = self._state.history
         known: dict[int, tuple[Message, int]] = {}
-        if (history.epoch, self.model()) != self._epoch:
+        if self._key() != self._epoch:
             known, self._measured = self._measured, {}
             self._restart()
         if (setup := history.setup) and setup is not self._setup:
-            self._setup, self._bill = setup, None
+            self._setup, self._bill, self._smallest = setup, None, None
             tools = sum(MESSAGE_TOKENS + text_tokens(encode(tool)) for tool in setup.tools)
             self._fixed = REQUEST_TOKENS + text_tokens(setup.system) + tools
         for message in history.messages[len(self._ends) - 1 :]:
-            size = known[id(message)][1] if id(message) in known else message_tokens(message)
+            is_known = id(message) in known and not getattr(message, "images", ())  # Models differ on images.
+            size = known[id(message)][1] if is_known else self.guess(message)
             self._measured[id(message)] = (message, size)
             self._ends.append(self._ends[-1] + size)
             pinned = size if is_pinned(message, history.summary) else 0
@@ -188,7 +221,7 @@ class TokenMeter:
         self._bill, self._overhead = (request.model, count), max(count - int(guess * HIGHEST_RATIO), 0)
         self._unbilled = self._ends[-1] - self._ends[request.messages]
         since = history.messages[request.messages :]
-        self._unbilled_pinned = sum(message_tokens(m) for m in since if is_pinned(m, history.summary))
+        self._unbilled_pinned = sum(self.guess(m) for m in since if is_pinned(m, history.summary))
         grown, counted = guess - self._baseline[0], count - self._baseline[1]
         # A server that truncates reports a count that has stopped growing with the history.
         if count < guess and counted < grown * 0.4:
@@ -197,3 +230,6 @@ class TokenMeter:
             return
         self._baseline = (guess, usage.input_tokens)
         self._ratio = min(max((count + 50) / (guess + 50), 1.0), HIGHEST_RATIO)
+        if not self._smallest or self._smallest[0] != request.model or guess < self._smallest[1]:
+            self._smallest = (request.model, guess, count)
+        self._overhead = max(self._overhead, self._smallest[2] - self.scaled(self._smallest[1] + 50))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tenuto.context.boundaries import kept_user_messages, newest_step, size_after, tail_start
 from tenuto.context.clip import LEAST_CHARS, clip
-from tenuto.context.tokens import MESSAGE_TOKENS, TokenMeter, message_tokens, notice_tokens, text_tokens
+from tenuto.context.tokens import MESSAGE_TOKENS, TokenMeter, notice_tokens, text_tokens
 from tenuto.core.events import ContextRewritten
 from tenuto.core.messages import AssistantMessage, ToolResult
 from tenuto.core.state import State
@@ -52,9 +52,9 @@ def _choices(
     results = [message for message in messages[newest:] if isinstance(message, ToolResult)]
     others = sum(meter.span(i, i + 1) for i in range(newest, end) if not isinstance(messages[i], ToolResult))
     tokens = meter.guessed((free - others) * 0.9)
-    whole = _last_with_images(results, tokens - (len(results) - 1) * LEAST_TOKENS)
+    whole = _last_with_images(results, meter, tokens - (len(results) - 1) * LEAST_TOKENS)
     rest = [result for result in results if result not in whole]
-    yield newest, note, _clipped(rest, tokens - sum(map(message_tokens, whole)))
+    yield newest, note, _clipped(rest, tokens - sum(map(meter.guess, whole)))
 
     cut = tail_start(messages, meter, free // 2, end)
     if results:
@@ -67,11 +67,11 @@ def _choices(
     yield end, "", {}
 
 
-def _last_with_images(results: list[ToolResult], tokens: int) -> list[ToolResult]:
+def _last_with_images(results: list[ToolResult], meter: TokenMeter, tokens: int) -> list[ToolResult]:
     """Those that stay whole. A result that is rewritten loses its images, and they aren't saved."""
     whole = []
     for result in reversed(results):
-        if result.images and (size := message_tokens(result)) <= tokens:
+        if result.images and (size := meter.guess(result)) <= tokens:
             whole.append(result)
             tokens -= size
     return whole

@@ -3,12 +3,12 @@
 A token cap is a cost cap at a price of one a token, so one rule serves both.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from tenuto.core.guard import Decision
 from tenuto.core.state import State
-from tenuto.core.usage import Prices, Usage
+from tenuto.core.usage import Prices, Spend, Usage
 from tenuto.guards.notices import budget_notice
 
 CLOSING_SHARE = 0.04
@@ -18,6 +18,8 @@ STEP_OUTPUT = 256
 """A step with less room than this for its output would likely be cut off."""
 MOSTLY_SPENT = 0.8
 """Until this share of the cap is spent, only half as much is kept back for the closing answer."""
+UNMEASURED_CUT = (0.15, 4_000)
+"""Until there is a reply to go by, a cut attempt holds this share of the cap, or so much output if less."""
 _ONE_A_TOKEN = Prices(1e6, 1e6)
 
 
@@ -64,6 +66,10 @@ class Cap:
     def reserve(self, size: Size) -> float:
         return self.worst(size.tokens, self.closing_output(size))
 
+    def least_reserve(self, size: Size) -> float:
+        """Enough for a short closing answer from the shortest history. No step may use it."""
+        return self.worst(size.least, self.closing_output(size) // 2)
+
     def step_output(self, left: float, size: Size, agents: int) -> int:
         """The output cap that a step can afford, as one of so many `agents`. 0 if it can't start."""
         closing = self.closing_output(size)
@@ -86,23 +92,33 @@ class Cap:
             return f"{max(value, 0):,.0f} tokens"
         return f"${max(value, 0):,.2f}" if value >= 1 else f"${max(value, 0):.3g}"
 
-    def stop(self) -> Decision:
-        text = f"The cap of {self.amount(self.limit)} leaves too little for another step."
-        return Decision("stop", text, self.reason)
+    def stop(self, name: str = "") -> Decision:
+        name = name or f"the cap of {self.amount(self.limit)}"
+        return Decision(
+            "stop", f"{name[0].upper()}{name[1:]} leaves too little for another step.", self.reason
+        )
 
     def _rates(self, tokens: int) -> tuple[float, float]:
         prices = self.prices.at(tokens)
         return max(prices.input, prices.cache_write or 0, 1e-12) / 1e6, max(prices.output, 1e-12) / 1e6
 
 
-def caps(root: State, prices: Prices | None) -> list[Cap]:
+def caps(root: State, prices: Prices | None, shared_limit: float | None = None) -> list[Cap]:
     """The caps that bind a model at these prices. They count the whole tree of sub-agents."""
-    found = []
-    if root.budget.cost_usd is not None and prices and (prices.input or prices.output):
-        found.append(Cap("cost_capped", root.budget.cost_usd, root.cost_usd or 0.0, prices))
+    found, limit = [], root.budget.cost_usd or shared_limit
+    if limit and prices and (prices.input or prices.output):
+        found.append(Cap("cost_capped", limit, root.cost_usd or 0.0, prices))
     if root.budget.tokens is not None:
         found.append(Cap("token_capped", root.budget.tokens, root.usage.total_tokens, _ONE_A_TOKEN))
-    return found
+    return [_with_cut_attempts(cap, root.run.spend) for cap in found]
+
+
+def _with_cut_attempts(cap: Cap, spend: Spend) -> Cap:
+    if not (spend.unmeasured_cuts or spend.uncharged_output):
+        return cap
+    share, output = UNMEASURED_CUT
+    held = spend.unmeasured_cuts * min(cap.limit * share, cap.worst(0, output))
+    return replace(cap, spent=cap.spent + held + cap.worst(0, spend.uncharged_output))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,10 @@
 """The closing answer: after a stop, one request for the best answer so far."""
 
-from functools import partial
-
 from tenuto.core.errors import ModelError
 from tenuto.core.events import WarningRaised
-from tenuto.loop.answer import deliver_reports
+from tenuto.loop.budget.sizing import Plan
 from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE
+from tenuto.loop.messages import deliver_reports
 from tenuto.loop.runtime import AgentRuntime
 from tenuto.loop.step.deltas import DeltaPublisher
 from tenuto.loop.step.text_request import ask_for_text
@@ -26,9 +25,11 @@ async def closing_answer(agent: AgentRuntime) -> None:
     if state.run.stop.reason in ("empty_response", "check_failed") or already_given or has_no_work:
         return
     deliver_reports(agent)
-    notes = [] if agent.path else agent.shared.wiring.closing_notes
-    notice = as_notice("\n".join([f"{state.run.stop.text} {INSTRUCTION}", *notes]))
+    notice = as_notice("\n".join([f"{state.run.stop.text} {INSTRUCTION}", *agent.wiring.closing_notes]))
     route, end = agent.route, len(state.messages)
+
+    async def planner(_: int) -> Plan | None:
+        return await agent.sizer.fit_text("closing", route, notice, route.output, end)
 
     async def out_of_time() -> str:
         await agent.clock.closing_ends()
@@ -37,7 +38,6 @@ async def closing_answer(agent: AgentRuntime) -> None:
     try:
         if not agent.clock.can_close():
             raise ModelError(_NO_TIME)
-        planner = partial(agent.sizer.fit_text, "closing", route, notice, route.output, end)
         with DeltaPublisher(agent.record) as deltas:
             await race(ask_for_text(agent, route, planner, deltas), out_of_time(), grace=CLEANUP_GRACE)
     except ModelError as error:

@@ -1,10 +1,12 @@
 """What the agents of one run have claimed of its caps, beyond what is already spent."""
 
 import asyncio
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from tenuto.core.guard import Decision
 from tenuto.core.state import State
 from tenuto.core.usage import Prices
 from tenuto.guards.spend import Cap, caps
@@ -16,49 +18,94 @@ Amounts = dict[str, float]
 class Funds(Protocol):
     """A cost cap that the run shares with others."""
 
+    limit: float
+    name: str
+    """How a message names it."""
     allowance: float
-    """What this run may spend in all, as things stand. It never falls."""
+    """What this run may spend in all, as things stand."""
 
-    async def ask(self, total: float) -> None:
-        """Raise the allowance to this total, or as near as the cap lets it."""
+    async def ask(self, spent: float, total: float, likely: float = 0.0) -> None:
+        """Move the allowance to `total`, or as near as the cap lets it. A rise may wait for other runs.
+
+        `likely` is what to charge if the run crashes now: the input of its requests in flight.
+        """
+
+
+class Hold(NamedTuple):
+    """A request in flight, or about to be."""
+
+    worst: Amounts
+    input_cost: float = 0.0
+    is_closing: bool = False
+
+
+class Reserve(NamedTuple):
+    """What is kept back for an agent's closing answer."""
+
+    wanted: float
+    least: float
 
 
 class Reservations:
     def __init__(self, root: State, funds: Funds | None = None) -> None:
         self.root, self.funds = root, funds
-        self.reserves: dict[str, Amounts] = {}
-        """By agent: kept for its closing answer."""
-        self._holds: dict[str, Amounts] = {}
-        """By agent: the worst case of its request in flight."""
+        self.reserves: dict[str, dict[str, Reserve]] = {}
+        """By agent, then by cap."""
+        self._holds: dict[str, Hold] = {}
+        """By agent. The hold of a closing answer stands in for that agent's reserve."""
+        self._asking: dict[str, Hold] = {}
+        """By agent: what it is waiting to get from the funds."""
         self._released = asyncio.Event()
 
     def caps(self, prices: Prices | None) -> list[Cap]:
-        return caps(self.root, prices)
+        return caps(self.root, prices, self.funds.limit if self.funds else None)
 
     def left(self, agent: str, cap: Cap) -> float:
         """What an agent may use, its own reserve included."""
-        shared = self.funds.allowance if self.funds and cap.reason == "cost_capped" else cap.limit
-        return min(cap.limit, shared) - self.taken(agent, cap)
+        return self._limit(cap) - self.taken(agent, cap)
 
     def taken(self, agent: str, cap: Cap) -> float:
         """What is spent, or claimed by other agents."""
-        claims = [*self._holds.values(), *(r for other, r in self.reserves.items() if other != agent)]
-        return cap.spent + sum(claim.get(cap.reason, 0.0) for claim in claims)
+        others = sum(reserve.wanted for other, reserve in self._reserves(cap).items() if other != agent)
+        return cap.spent + self._held(cap) + others
 
     def reserve(self, agent: str, cap: Cap) -> float:
-        return self.reserves.get(agent, {}).get(cap.reason, 0.0)
+        return self._reserves(cap).get(agent, Reserve(0.0, 0.0)).wanted
 
-    def free_subagent_reserves(self, agent: str) -> bool:
-        """Free the reserves of an agent's sub-agents, whom its stop would end. False if none had one."""
-        prefix = f"{agent}/" if agent else ""
-        below = [other for other in self.reserves if other != agent and other.startswith(prefix)]
-        for other in below:
-            del self.reserves[other]
-        return bool(below)
+    def closing_share(self, agent: str, cap: Cap) -> float:
+        """Reserves may add up to more than is left, so each agent gets its least and a share of the rest."""
+        reserves = self._reserves(cap)
+        if not (own := reserves.get(agent)):
+            return self.left(agent, cap)
+        wanted, least = map(sum, zip(*reserves.values(), strict=True))
+        free = self._limit(cap) - cap.spent - self._held(cap)
+        return own.least + (free - least) * own.wanted / wanted if free > least else free * own.least / least
+
+    def stop(self, cap: Cap) -> Decision:
+        is_shared = self.funds and (self._limit(cap) < cap.limit or self.root.budget.cost_usd is None)
+        return cap.stop(self.funds.name if self.funds and is_shared and cap.reason == "cost_capped" else "")
+
+    async def ask_funds(self, agent: str, need: Hold) -> None:
+        """Under a cap that runs share, get what this agent needs on top of what the others have claimed."""
+        self._asking[agent] = need
+        try:
+            await self.update_funds()
+        finally:
+            self._asking.pop(agent, None)
+
+    async def update_funds(self) -> None:
+        """Tell the shared cap what is spent and claimed. After a request, that frees what it didn't use."""
+        if not self.funds:
+            return
+        spent, holds = self.root.cost_usd or 0.0, [*self._holds.values(), *self._asking.values()]
+        total = spent + sum(hold.worst.get("cost_capped", 0.0) for hold in holds)
+        total += sum(r["cost_capped"].wanted for r in self.reserves.values() if "cost_capped" in r)
+        most = max(self.root.budget.cost_usd or math.inf, spent)
+        await self.funds.ask(spent, min(total, most), sum(hold.input_cost for hold in holds))
 
     @contextmanager
-    def holding(self, agent: str, prices: Prices | None, tokens: int, output: int) -> Iterator[None]:
-        hold = self._holds[agent] = {cap.reason: cap.worst(tokens, output) for cap in self.caps(prices)}
+    def holding(self, agent: str, hold: Hold) -> Iterator[None]:
+        self._holds[agent] = hold
         try:
             yield
         finally:
@@ -70,3 +117,19 @@ class Reservations:
     async def wait_for_release(self) -> bool:
         """Requests seldom cost their worst case, so one in flight may yet leave room. False if none is."""
         return bool(self._holds) and await self._released.wait()
+
+    def _limit(self, cap: Cap) -> float:
+        return (
+            min(cap.limit, self.funds.allowance) if self.funds and cap.reason == "cost_capped" else cap.limit
+        )
+
+    def _held(self, cap: Cap) -> float:
+        return sum(hold.worst.get(cap.reason, 0.0) for hold in self._holds.values())
+
+    def _reserves(self, cap: Cap) -> dict[str, Reserve]:
+        idle = (
+            agent for agent in self.reserves if not (agent in self._holds and self._holds[agent].is_closing)
+        )
+        return {
+            agent: self.reserves[agent][cap.reason] for agent in idle if cap.reason in self.reserves[agent]
+        }

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from tenuto.context.boundaries import tail_start
 from tenuto.context.tokens import MARGIN, MESSAGE_TOKENS, TokenMeter, notice_tokens
 from tenuto.core.events import Purpose
+from tenuto.core.guard import Decision
 from tenuto.core.state import State
 from tenuto.core.usage import Usage
-from tenuto.guards.spend import Cap, Size
-from tenuto.loop.budget.reservations import Reservations
+from tenuto.guards.spend import STEP_OUTPUT, Cap, Size
+from tenuto.loop.budget.reservations import Amounts, Hold, Reservations, Reserve
 from tenuto.loop.route import ModelRoute
 
 CLOSING_NOTICE_TOKENS = 80
@@ -27,12 +28,19 @@ class Plan:
     margin: int
     output: int
     end: int
+    worst: Amounts
+    """The most that it can take of each cap."""
     left_out: int = 0
+    keep_cache: bool = False
+    overhead: int = 0
+
+    def hold(self) -> Hold:
+        return Hold(self.worst, self.route.cost(Usage(self.tokens)) or 0.0, self.purpose == "closing")
 
     @property
     def charged(self) -> int:
         """The input to charge if the provider gives no count."""
-        return self.tokens + min(self.margin, 0)
+        return self.tokens + min(self.margin, self.overhead)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,31 +52,53 @@ class RequestSizer:
     meter: TokenMeter
     reservations: Reservations
 
-    async def fit_step(self, route: ModelRoute, notice: str | None) -> Plan | list[Cap]:
-        """The next step, with its output cap shrunk to fit. If no step fits, the caps that are in the way."""
-        reservations, path = self.reservations, self.path
-        await self._ask_for_funds(route, notice)
-        tokens, margin, output = self.meter.tokens(notice), self.meter.margin(notice), route.output
-        while caps := reservations.caps(route.info.prices):
+    async def fit_step(
+        self, route: ModelRoute, notice: str | None, least_output: int = 0, web_search: bool = False
+    ) -> Plan | list[Decision]:
+        """The next step, its output cap shrunk to fit. If none fits, a stop for each cap in the way."""
+        reservations, path, end = self.reservations, self.path, len(self.state.messages)
+        fees = {"cost_capped": route.info.search_fee_usd * web_search, "token_capped": 0.0}
+        tokens, margin, overhead = self.meter.tokens(notice), self.meter.margin(notice), self.meter.overhead()
+        while reservations.caps(route.info.prices):
+            await self._ask_for_funds(route, notice, fees["cost_capped"])
+            caps = [
+                (cap, reservations.left(path, cap) - fees[cap.reason])
+                for cap in reservations.caps(route.info.prices)
+            ]
             size = self._next_size(route, notice)
+            size = replace(size, usual_output=max(size.usual_output, least_output))
             agents = len(reservations.reserves.keys() | {path})
-            outputs = [cap.step_output(reservations.left(path, cap), size, agents) for cap in caps]
+            outputs = [cap.step_output(left, size, agents) for cap, left in caps]
             if output := min(outputs):
-                reservations.reserves[path] = {cap.reason: cap.reserve(size) for cap in caps}
-                break
-            if not (await reservations.wait_for_release() or reservations.free_subagent_reserves(path)):
-                return [cap for cap, output in zip(caps, outputs, strict=True) if not output]
-        return Plan("step", route, notice, tokens, margin, output, len(self.state.messages))
+                cautious = min(cap.output_within(left, self.meter.highest(notice)) for cap, left in caps)
+                output = min(output, max(cautious, STEP_OUTPUT, size.usual_output))
+                reservations.reserves[path] = {cap.reason: self._reserve(cap, size) for cap, _ in caps}
+                worst: Amounts = {
+                    cap.reason: cap.worst(size.tokens, output) + fees[cap.reason] for cap, _ in caps
+                }
+                return Plan("step", route, notice, tokens, margin, output, end, worst, overhead=overhead)
+            if not await reservations.wait_for_release():
+                return [
+                    reservations.stop(cap) for (cap, _), fits in zip(caps, outputs, strict=True) if not fits
+                ]
+        return Plan("step", route, notice, tokens, margin, route.output, end, {}, overhead=overhead)
 
-    def fit_text(
+    async def fit_text(
         self, purpose: Purpose, route: ModelRoute, notice: str, output: int, end: int
     ) -> Plan | None:
         """A summary or a closing answer, from as much of the history before `end` as fits. Else `None`."""
+        while True:
+            await self._ask_for_funds(route, notice)
+            plan = self._fit_text(purpose, route, notice, output, end)
+            if (plan and not plan.left_out) or not await self.reservations.wait_for_release():
+                return plan
+
+    def _fit_text(
+        self, purpose: Purpose, route: ModelRoute, notice: str, output: int, end: int
+    ) -> Plan | None:
         meter, reservations, messages = self.meter, self.reservations, self.state.messages
-        caps = [(cap, reservations.left(self.path, cap)) for cap in reservations.caps(route.info.prices)]
-        if purpose == "summary":  # It must leave the closing answer's reserve alone.
-            caps = [(cap, left - reservations.reserve(self.path, cap)) for cap, left in caps]
         size = replace(self._next_size(route, notice), output=output)
+        caps = [(cap, self._left_for(purpose, cap, size)) for cap in reservations.caps(route.info.prices)]
         tokens, margin, left_out = meter.tokens(notice), meter.margin(notice), 0
         if end < len(messages):
             tokens = meter.fixed() + meter.span(0, end) + meter.scaled(notice_tokens(notice))
@@ -83,11 +113,17 @@ class RequestSizer:
                 if route.model.name == meter.model():
                     margin = meter.worst(shorter - meter.least()) - shorter
         allowed = [cap.output_within(left, tokens + margin) for cap, left in caps]
+        if not left_out and end == len(messages):
+            highest = meter.highest(notice)
+            allowed += [max(cap.output_within(left, highest), cap.closing_output(size)) for cap, left in caps]
         output = min([output, route.window - tokens, *allowed])
         unbounded = size.usual_output if self.state.run.overran or reservations.root.run.overran else 0
         if output < LEAST_OUTPUT or any(cap.worst(tokens + margin, unbounded) > left for cap, left in caps):
             return None
-        return Plan(purpose, route, notice, tokens, margin, output, end, left_out)
+        worst: Amounts = {cap.reason: cap.worst(tokens + margin, output) for cap, _ in caps}
+        return Plan(
+            purpose, route, notice, tokens, margin, output, end, worst, left_out, overhead=meter.overhead()
+        )
 
     def tokens_for_results(self, route: ModelRoute, calls: int) -> float:
         """The most that a batch's results may add, if the closing answer is still to fit the caps."""
@@ -98,15 +134,27 @@ class RequestSizer:
             most = min(most, self.meter.guessed((fits - size.tokens) / (1 + MARGIN)))
         return most - calls * MESSAGE_TOKENS - CLOSING_NOTICE_TOKENS
 
-    async def _ask_for_funds(self, route: ModelRoute, notice: str | None) -> None:
+    def _left_for(self, purpose: Purpose, cap: Cap, size: Size) -> float:
+        left = self.reservations.left(self.path, cap)
+        if purpose == "summary":  # It must leave the closing answer's reserve alone.
+            return left - self.reservations.reserve(self.path, cap)
+        return max(self.reservations.closing_share(self.path, cap), min(left, cap.reserve(size)))
+
+    def _reserve(self, cap: Cap, size: Size) -> Reserve:
+        # A sub-agent's closing answer is paid for again, as its parent's input.
+        report = cap.worst(cap.closing_output(size), 0) if self.path else 0.0
+        return Reserve(cap.reserve(size) + report, cap.least_reserve(size))
+
+    async def _ask_for_funds(self, route: ModelRoute, notice: str | None, fee: float = 0.0) -> None:
         """Under a cap that runs share, get enough for a step, and a summary or closing answer after it."""
-        if not (funds := self.reservations.funds):
-            return
-        for cap in self.reservations.caps(route.info.prices):
+        for cap in self.reservations.caps(route.info.prices) if self.reservations.funds else ():
             if cap.reason == "cost_capped":
                 size = self._next_size(route, notice)
-                need = cap.worst(size.tokens + size.output, size.output) + 2 * cap.reserve(size)
-                await funds.ask(min(self.reservations.taken(self.path, cap) + need, cap.limit))
+                step = cap.worst(size.tokens + size.output, size.output) + fee
+                more = 2 * cap.reserve(size) - self.reservations.reserve(self.path, cap)
+                await self.reservations.ask_funds(
+                    self.path, Hold({cap.reason: step + more}, cap.worst(size.tokens, 0))
+                )
 
     def _next_size(self, route: ModelRoute, notice: str | None = None) -> Size:
         meter, counted = self.meter, self.state.history.counted

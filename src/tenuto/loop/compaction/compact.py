@@ -25,7 +25,7 @@ ENOUGH_MASKED = 0.65
 """No summary is needed if a mask leaves at most this share of the input limit in use."""
 TRUNCATING = (
     "The server's count stays near {:,} tokens while the history grows, so it may be dropping the rest. "
-    "Raise its window, or name the real one with --context-window."
+    "Raise its window, or name the real one with context_window (--context-window)."
 )
 
 
@@ -58,7 +58,10 @@ async def compact_if_needed(agent: AgentRuntime, notice: str | None, too_long: i
 async def summarise(agent: AgentRuntime, room: int) -> bool | None:
     """Whether a summary freed room. `None` if there was too little to summarise, and none was asked for."""
     state, meter, progress = agent.state, agent.meter, agent.compaction
-    if (cut := summary.summary_cut(state, meter, room, agent.info.binds_reasoning)) is None:
+    # A stop may have left the last reply's calls open. That reply stays, and no request may hold it.
+    if (
+        cut := summary.summary_cut(state, meter, room, agent.info.binds_reasoning and not state.batch)
+    ) is None:
         return None
     progress.next_summary = state.iterations + 1
     try:
@@ -80,12 +83,16 @@ async def summarise(agent: AgentRuntime, room: int) -> bool | None:
     return True
 
 
-def _plan(sizer: RequestSizer, route: ModelRoute, notice: str, output: int, cut: int) -> Plan | None:
+async def _plan(
+    sizer: RequestSizer, route: ModelRoute, notice: str, output: int, cut: int, least_output: int
+) -> Plan | None:
     """Send the whole history, which is cached. If it doesn't fit, send only the steps to summarise."""
-    whole = sizer.fit_text("summary", route, notice, output, len(sizer.state.messages))
+    output = max(output, least_output)
+    end = cut if sizer.state.batch else len(sizer.state.messages)
+    whole = await sizer.fit_text("summary", route, notice, output, end)
     if whole and not whole.left_out and whole.output == output:
         return whole
-    return sizer.fit_text("summary", route, notice, output, cut)
+    return await sizer.fit_text("summary", route, notice, output, cut)
 
 
 def _trim_to(agent: AgentRuntime, limit: int) -> None:

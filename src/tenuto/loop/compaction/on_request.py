@@ -15,8 +15,9 @@ from tenuto.util.errors import TenutoError
 async def compact(options: AgentOptions, request: RunRequest) -> ContextRewritten | None:
     events: list[Event] = []
     shared = SharedRuntime(options, request, [events.append], spawn)
-    # The last run's caps ended with it.
-    shared.reservations = Reservations(State())
+    # The last run's caps ended with it, so a shared cap counts only what the summary costs.
+    spent = State()
+    shared.reservations = Reservations(spent, request.funds)
     agent = AgentRuntime(shared, shared.root, "", Budget(), options.model)
     try:
         await shared.recorder.open(request.journal, request.conversation)
@@ -25,6 +26,7 @@ async def compact(options: AgentOptions, request: RunRequest) -> ContextRewritte
         if not agent.state.run.finished:
             raise TenutoError(f"The last run of {request.conversation} crashed. Resume it first.")
         await recover_crashed_run(shared.recorder, options, resuming=True)
+        shared.recorder.listeners.append(lambda event: spent.run.add_to_totals(event, spent.batch))
         agent.route = await agent.route_to(options.model)
         done = await summarise(agent, min(agent.route.input_limit, agent.meter.span(0)))
         if done is False:

@@ -1,6 +1,7 @@
 """The window that the server really honours, and what can never fit it."""
 
 from tenuto.core.errors import ModelError
+from tenuto.guards.spend import STEP_OUTPUT
 from tenuto.loop.budget.sizing import Plan
 from tenuto.loop.route import ModelRoute
 from tenuto.util.errors import SettingsError
@@ -15,20 +16,25 @@ def learn_window(plan: Plan, error: ModelError, fixed: int, times: int = 1) -> b
 
     `fixed` is the part of a request that can't shrink, and `times` counts the overflows of this request.
     """
-    route = plan.route
-    if error.window and error.window < min(route.window, plan.tokens + plan.output):
-        route.window = error.window
+    route, named = plan.route, error.token_limit or error.window
+    if error.token_limit and fixed > error.token_limit * 0.6:
+        # The usual quarter for the reply would leave a long prompt no room to work in.
+        route.most_output = max((error.token_limit - fixed) // 2, STEP_OUTPUT)
+    route.is_rate_limited |= bool(error.token_limit)
+    if named and named < min(route.window, plan.tokens + plan.output):
+        route.window = named
         return True
     # Our estimate was low, or no window was named. Either way, this request is a bound on it.
     bound = max(plan.tokens // (2 if times > SMALL_STEPS else 1), 2 * fixed, SMALLEST_GUESS)
-    route.window = min(error.window or bound, bound, int(route.window * 0.9))
+    route.window = min(named or bound, bound, int(route.window * 0.9))
     return False
 
 
 def require_fit(route: ModelRoute, needed: int) -> None:
     if needed > route.input_limit:
+        limit = "rate limit" if route.is_rate_limited else "context window"
         raise SettingsError(
-            f"The prompt, instructions and tools take about {needed:,} tokens, but the context window of "
+            f"The prompt, instructions and tools take about {needed:,} tokens, but the {limit} of "
             f"{route.model.name} is {route.window:,}, of which {route.output:,} are kept for the reply. "
-            "Shorten them, or use a larger context window."
+            f"Shorten them, or use a larger {limit}."
         )

@@ -9,6 +9,7 @@ from tenuto.core.events import Event, ReasoningDelta, TextDelta, TextDiscarded
 from tenuto.core.limits import REPLY_BYTES
 from tenuto.core.model import DeltaKind
 from tenuto.guards.repetition import SPANS, repeats
+from tenuto.loop.step.markup import ThinkingFilter
 from tenuto.util.text import MB, encodable
 
 CHECK_EVERY_CHARS = 500
@@ -43,6 +44,7 @@ class DeltaPublisher:
         self._shown = self._shown or self.text()
         self._pieces = {"text": [], "reasoning": [], "call": []}
         self._matched = self._chars = self._checked = 0
+        self._thinking = ThinkingFilter()
 
     def text(self) -> str:
         return "".join(self._pieces["text"])
@@ -51,6 +53,13 @@ class DeltaPublisher:
         return sum(text_tokens("".join(pieces)) for pieces in self._pieces.values())
 
     def on_delta(self, kind: DeltaKind, text: str) -> None:
+        if kind == "text" and not self._thinking.is_done:
+            for piece in self._thinking.feed(text):
+                self._publish(*piece)
+        else:
+            self._publish(kind, text)
+
+    def _publish(self, kind: DeltaKind, text: str) -> None:
         if not text:
             return
         self._pieces[kind].append(text)

@@ -8,17 +8,11 @@ from tenuto.core.arguments import CUT_OFF
 from tenuto.core.limits import CALLS_IN_A_REPLY
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import Reply
+from tenuto.loop.step.markup import without_calls
 from tenuto.util.text import encodable
 
 _LEGAL_ID = re.compile(r"(?!history$)[A-Za-z0-9_-]{1,64}")
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_CALL_TAGS = r"(?:\w+:)?(?:tool_calls?|function_calls?|tool_use|invoke|function)"
-_CALL_MARKUP = re.compile(
-    rf"<({_CALL_TAGS})(?:[ =][^<>]*)?>.*?(?:</\1>|\Z)"
-    r"|\[TOOL_CALLS\].*|<[|｜](?:python_tag|tool[_▁]calls?[_▁](?:section_)?begin|DSML)[|｜].*"
-    r'|^\{\s*"name"\s*:\s*"[\w-]+"\s*,\s*"(?:arguments|parameters)"\s*:.*',
-    re.DOTALL,
-)
 
 
 def normalize_calls(reply: Reply, used_ids: set[str]) -> AssistantMessage:
@@ -47,8 +41,6 @@ def normalize_calls(reply: Reply, used_ids: set[str]) -> AssistantMessage:
 def drop_calls(reply: Reply, keep_native: bool) -> AssistantMessage:
     """Drop the calls that came although none was allowed, also as markup in the text."""
     message = reply.message
-    text = encodable(message.content)
-    if (bare := _CALL_MARKUP.sub("", text)) != text:
-        text = bare.strip()
+    text = without_calls(encodable(message.content))
     native = message.native if keep_native and text == message.content and not message.tool_calls else None
     return AssistantMessage(text, (), encodable(message.reasoning), message.artifacts, native)

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 
 from tenuto.context.boundaries import shortened
-from tenuto.context.tokens import message_tokens
 from tenuto.core.errors import ModelError
-from tenuto.core.events import ContextRewritten, ReplyReceived, RequestFailed, RequestStarted
+from tenuto.core.events import RequestStarted
 from tenuto.core.history import without_reasoning
 from tenuto.core.limits import REPLY_BYTES
 from tenuto.core.messages import AssistantMessage
@@ -16,15 +16,11 @@ from tenuto.loop.budget.sizing import Plan
 from tenuto.loop.lifecycle.unfinished import STOPPED
 from tenuto.loop.runtime import AgentRuntime
 from tenuto.loop.step.deltas import DeltaPublisher, too_large
+from tenuto.loop.step.markup import split_thinking
+from tenuto.loop.step.outcome import record_cut, record_reply
 from tenuto.util.errors import TenutoError
-from tenuto.util.secrets import without_password
 from tenuto.util.tasks import stay_cancelled
 from tenuto.util.text import encodable
-
-
-class EmptyReply(ModelError):
-    def __init__(self) -> None:
-        super().__init__("The model sent an empty reply.")
 
 
 async def send(
@@ -32,29 +28,46 @@ async def send(
     plan: Plan,
     deltas: DeltaPublisher,
     normalize: Callable[[Reply], AssistantMessage],
-    timeout_factor: int,
+    timers: tuple[float, float],
 ) -> AssistantMessage:
     """Store the reply as `normalize` leaves it, or raise ModelError."""
+    try:
+        message = await _attempt(agent, plan, deltas, normalize, timers)
+    except ModelError:
+        await agent.shared.reservations.update_funds()
+        raise
+    await agent.shared.reservations.update_funds()
+    return message
+
+
+async def _attempt(
+    agent: AgentRuntime,
+    plan: Plan,
+    deltas: DeltaPublisher,
+    normalize: Callable[[Reply], AssistantMessage],
+    timers: tuple[float, float],
+) -> AssistantMessage:
     if agent.abandoned:
         # A request now would be cut at once, and could be billed from the parent's closing answer.
         await asyncio.Event().wait()
-    route, info = plan.route, plan.route.info
     request = _build(agent, plan)
-    with agent.shared.reservations.holding(agent.path, info.prices, plan.tokens + plan.margin, plan.output):
+    with agent.shared.reservations.holding(agent.path, plan.hold()):
         agent.record(_started(agent, plan, request))
         started, sent = agent.state.history.request, False
 
         def record_failure(error: str, billed: bool, text: str = "") -> None:
             # A model that was slow to stop may find its request closed, and the next one begun.
             if agent.state.history.request is started:
-                _record_failure(agent, plan, deltas, error, billed, text)
+                streamed = deltas.output_tokens() if billed else None
+                if text:
+                    deltas.settle(text)
+                record_cut(agent, plan, error, streamed, text)
 
         try:
             await agent.flush()
             deltas.restart()
             sent = True
-            timers = info.first_event_timeout * timeout_factor, info.gap_timeout * timeout_factor
-            reply = await agent.options.delivery(route.model, request, deltas.on_delta, *timers)
+            reply = await agent.options.delivery(plan.route.model, request, deltas.on_delta, *timers)
             stay_cancelled()
             if len(reply.message.content) > REPLY_BYTES:
                 raise too_large()
@@ -69,8 +82,11 @@ async def send(
         except Exception as error:
             record_failure(repr(error), sent)
             stay_cancelled()
-            raise ModelError(f"{route.model.name} raised {error!r}.", "permanent") from error
-        return _store(agent, plan, reply, normalize(reply), deltas)
+            raise ModelError(f"{plan.route.model.name} raised {error!r}.", "permanent") from error
+        if (message := split_thinking(reply.message)) is not reply.message:
+            reply = replace(reply, message=message)
+        record_reply(agent, plan, reply, message := normalize(reply), deltas)
+        return message
 
 
 def _build(agent: AgentRuntime, plan: Plan) -> Request:
@@ -87,6 +103,10 @@ def _build(agent: AgentRuntime, plan: Plan) -> Request:
         past_notices=dict(state.history.past_notices) if usual else {},
         text_only=plan.purpose != "step",
         reasoning=agent.options.reasoning if plan.route is agent.route else None,
+        settings=agent.options.settings if plan.route.model is agent.options.model else None,
+        web_search=agent.options.web_search,
+        output_schema=agent.wiring.output_schema if plan.purpose != "summary" else None,
+        keep_cache=plan.keep_cache,
         clear_results=binds and agent.options.compaction.mask,
         conversation=f"{agent.conversation}/{agent.path}" if agent.path else agent.conversation,
         memo=agent.memo() if usual and plan.end == len(state.messages) else {},
@@ -105,39 +125,5 @@ def _started(agent: AgentRuntime, plan: Plan, request: Request) -> RequestStarte
         context_window=plan.route.window,
         notice=plan.notice,
         left_out=plan.left_out,
+        input_cost_usd=plan.route.cost(Usage(plan.tokens)),
     )
-
-
-def _record_failure(
-    agent: AgentRuntime, plan: Plan, deltas: DeltaPublisher, error: str, billed: bool, text: str
-) -> None:
-    error = without_password(encodable(error))
-    if not billed:
-        return agent.record(RequestFailed(error))
-    usage = Usage(plan.charged, output_tokens=min(deltas.output_tokens(), plan.output))
-    if text:
-        deltas.settle(text)
-    return agent.record(RequestFailed(error, usage, plan.route.cost(usage), text))
-
-
-def _store(
-    agent: AgentRuntime, plan: Plan, reply: Reply, message: AssistantMessage, deltas: DeltaPublisher
-) -> AssistantMessage:
-    usage = reply.usage or Usage(plan.charged, output_tokens=min(message_tokens(reply.message), plan.output))
-    cost = plan.route.cost(usage) if reply.cost_usd is None else reply.cost_usd
-    has_text = bool(message.content.strip())
-    if reply.finish == "refusal":
-        error = ModelError(f"{plan.route.model.name} refused to answer. Rephrase the request.", "permanent")
-        text = message.content if has_text and plan.purpose == "step" else ""
-        deltas.settle(text)
-        agent.record(RequestFailed(str(error), usage, cost, text))
-        raise error
-    if not (has_text or message.tool_calls or message.artifacts):
-        agent.record(RequestFailed(str(EmptyReply()), usage, cost))
-        raise EmptyReply
-    deltas.settle(message.content)
-    if reply.cleared_tokens > agent.state.history.cleared_tokens and plan.purpose == "step":
-        after = usage.input_tokens
-        agent.record(ContextRewritten("mask", after + reply.cleared_tokens, after, by_server=True))
-    agent.record(ReplyReceived(message, usage, plan.purpose, reply.finish, cost, estimated=not reply.usage))
-    return message

@@ -5,44 +5,97 @@ from collections import Counter
 from tenuto.context.boundaries import fixed_tokens
 from tenuto.core.errors import ModelError
 from tenuto.core.events import RetryScheduled
+from tenuto.guards.spend import STEP_OUTPUT
 from tenuto.loop.budget.sizing import Plan
 from tenuto.loop.compaction.window import learn_window
 from tenuto.loop.route import ModelRoute
 from tenuto.loop.runtime import AgentRuntime
 from tenuto.loop.step.backoff import Backoff
+from tenuto.loop.step.outcome import EmptyReply, OnlyReasoning, warn_once
 from tenuto.loop.step.reasoning import reasoning_dropped
-from tenuto.loop.step.request import EmptyReply
 from tenuto.util.secrets import without_password
 
-AT_ONCE = {"empty": 2, "overflow": 6, "reasoning": 1}
+AT_ONCE = {
+    "changed": 12,
+    "low cap": 8,
+    "highest cap": 1,
+    "high cap": 4,
+    "overflow": 6,
+    "bad call": 3,
+    "empty": 2,
+    "reasoning": 1,
+}
 """How often each fault that needs no wait is retried."""
+BAD_CALL = (
+    "Your last reply was dropped: its tool call was malformed, named no tool, or was written as text. "
+    "Make the call through the tool-calling interface, with valid arguments. The tools are: {}. "
+    "If you only meant to quote a call, say so, and put it in a code block."
+)
+LOWERED = "{} takes an output cap of at most {:,} tokens for now, so long replies may be cut off. It said: {}"
+RATE_LIMITED = (
+    "Your rate limit for {} allows {:,} tokens in a request, so the output cap and the history are kept "
+    "within that. A higher limit with the provider would let the model see more."
+)
 
 
 class Retries:
-    """The retries of one request to one model."""
+    """The retries of one request to one model, and what the next attempt must do differently."""
 
-    def __init__(self, agent: AgentRuntime, route: ModelRoute) -> None:
-        self._agent, self.backoff = agent, Backoff(route, agent)
+    def __init__(self, agent: AgentRuntime, route: ModelRoute, has_fallback: bool = False) -> None:
+        self._agent = agent
+        time_left = agent.clock.work_time() - agent.clock.now()
+        self.backoff = Backoff(route, agent, agent.options.max_wait, time_left, has_fallback)
         self._counts: Counter[str] = Counter()
         self.too_long = 0
         """The size of the last request, if it overflowed and no named window explains why."""
+        self.least_output = 0
+        self.notices: list[str] = []
 
-    async def prepare(self, plan: Plan, error: ModelError, has_fallback: bool = False) -> bool:
+    async def prepare(self, plan: Plan, error: ModelError) -> bool:
         """Get ready for another attempt. False if it is time to give up on this model."""
-        agent, kind = self._agent, "empty" if isinstance(error, EmptyReply) else error.kind
-        self.too_long = 0
+        kind, self.too_long = _kind(plan, error), 0
         if kind == "passing":
-            return self.backoff.failed(error, has_fallback)
+            return self.backoff.failed(error)
         self._counts[kind] += 1
-        if (times := self._counts[kind]) > AT_ONCE.get(kind, 0):
+        if self._counts[kind] > AT_ONCE.get(kind, 0):
             return False
-        agent.record(RetryScheduled(0.0, times, without_password(str(error))))
-        if kind == "overflow" and not learn_window(
-            plan, error, fixed_tokens(agent.state, agent.meter), times
-        ):
-            self.too_long = plan.tokens
+        self._agent.record(RetryScheduled(0.0, self._counts[kind], without_password(str(error))))
+        await self._change(kind, plan, error)
+        return True
+
+    async def _change(self, kind: str, plan: Plan, error: ModelError) -> None:
+        agent, route = self._agent, plan.route
+        if kind == "low cap":
+            if plan.output >= route.output:
+                route.raised_output = route.higher_output(plan.tokens)
+            self.least_output = min(2 * plan.output, route.output)
+        elif kind == "high cap":
+            route.most_output, self.least_output = error.max_output, 0
+            warn_once(agent, LOWERED.format(route.model.name, route.output, without_password(str(error))))
+        elif kind == "overflow":
+            self.least_output = 0
+            if not learn_window(plan, error, fixed_tokens(agent.state, agent.meter), self._counts[kind]):
+                self.too_long = plan.tokens
+            if error.token_limit:
+                warn_once(agent, RATE_LIMITED.format(route.model.name, error.token_limit))
+        elif kind == "bad call":
+            self.notices = [BAD_CALL.format(", ".join(agent.tools))] if plan.purpose == "step" else []
         elif kind == "reasoning":
             # The refusal may have taught the adapter that this model binds its reasoning.
-            plan.route.info = await plan.route.model.describe(lambda _: None)
+            route.info = await route.model.describe(lambda _: None)
             agent.record(reasoning_dropped(agent.meter))
-        return True
+
+
+def _kind(plan: Plan, error: ModelError) -> str:
+    if isinstance(error, OnlyReasoning):
+        can_rise = plan.output < max(plan.route.output, plan.route.higher_output(plan.tokens))
+        return "low cap" if can_rise else "highest cap"
+    if isinstance(error, EmptyReply):
+        return "empty"
+    if error.changed:
+        return "changed"
+    if error.max_output and STEP_OUTPUT <= error.max_output < plan.output:
+        return "high cap"
+    if error.token_limit:
+        return "overflow"
+    return "bad call" if error.bad_call else error.kind

@@ -1,6 +1,7 @@
 """A request that isn't a step: a summary or the closing answer. It allows no calls, and gets few retries."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 from tenuto.core.errors import ModelError
@@ -9,26 +10,30 @@ from tenuto.loop.route import ModelRoute
 from tenuto.loop.runtime import AgentRuntime
 from tenuto.loop.step.deltas import DeltaPublisher, Repetition
 from tenuto.loop.step.normalize import drop_calls
-from tenuto.loop.step.request import EmptyReply, send
+from tenuto.loop.step.outcome import EmptyReply, OnlyReasoning
+from tenuto.loop.step.request import send
 from tenuto.loop.step.retries import Retries
 
 ATTEMPTS = 3
+Planner = Callable[[int], Awaitable[Plan | None]]
+"""It is given the least output cap that is worth trying."""
 
 
 async def ask_for_text(
-    agent: AgentRuntime, route: ModelRoute, planner: Callable[[], Plan | None], deltas: DeltaPublisher
+    agent: AgentRuntime, route: ModelRoute, planner: Planner, deltas: DeltaPublisher
 ) -> str:
     """Raises ModelError if there is no text to be had."""
-    retries, attempts = Retries(agent, route), 0
+    retries, attempts, keep_cache = Retries(agent, route), 0, route.info.tool_choice_voids_cache
     while True:
         await retries.backoff.wait_turn()
-        if not (plan := planner()):
+        if not (plan := await planner(retries.least_output)) or plan.output < retries.least_output:
             raise ModelError("Too little of the budget or the window is left for it.", "permanent")
+        plan = replace(plan, keep_cache=keep_cache and plan.purpose == "summary" and not plan.left_out)
         normalize = partial(drop_calls, keep_native=not plan.left_out)
         try:
-            return (await send(agent, plan, deltas, normalize, retries.backoff.timeout_factor)).content
+            return (await send(agent, plan, deltas, normalize, retries.backoff.timers())).content
         except ModelError as error:
-            attempts += 1
-            is_final = attempts == ATTEMPTS or isinstance(error, EmptyReply | Repetition)
-            if is_final or not await retries.prepare(plan, error):
+            attempts, keep_cache = attempts + (not error.changed), False
+            is_useless = isinstance(error, EmptyReply | Repetition) and not isinstance(error, OnlyReasoning)
+            if attempts == ATTEMPTS or is_useless or not await retries.prepare(plan, error):
                 raise
