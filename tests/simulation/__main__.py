@@ -1,18 +1,25 @@
-"""`python -m tests.simulation SEED` replays one seed and shows its events. `FIRST COUNT` runs many."""
+"""`python -m tests.simulation SEED` replays one seed and shows its events. `FIRST COUNT [FILE]` runs many.
+
+With a FILE, the same command goes on where it stopped, and `FILE` alone shows the counts so far.
+"""
 
 import gc
+import json
+import os
 import re
 import signal
 import sys
 import threading
-import time
 from collections import Counter
+from pathlib import Path
 from pprint import pprint
 
 from tests.simulation.promises import Broken
 from tests.simulation.scenario import scenario_of
 from tests.simulation.simulator import simulate
 from tests.simulation.world import World
+
+SAVE_EVERY = 200
 
 
 def replay(seed):
@@ -37,39 +44,61 @@ def tally(world):
     counts.update(f"request {attempt.trouble or 'plain'}" for attempt in world.attempts)
     counts.update(f"order {life.order}" for life in world.lives)
     counts.update(
-        f"end {life.death or getattr(life.result, 'stop_reason', life.result)}" for life in world.lives
+        f"end {life.death or getattr(life.result, 'stop_reason', life.order)}" for life in world.lives
     )
     counts["sub-agents"] = len(world.disk.by_agent.keys() - {""})
-    counts.update(requests=len(world.attempts), lives=len(world.lives), sqlite=int(world.scenario.sqlite))
+    counts.update(requests=len(world.attempts), lives=len(world.lives))
+    features = {
+        "masking": counts["event mask context_rewritten"],
+        "a workspace": world.files,
+        "SQLite": world.scenario.sqlite,
+        "odd bills": any(attempt.service.bills_oddly for attempt in world.attempts),
+    }
+    counts.update(f"seeds with {name}" for name, present in features.items() if present)
     return counts
 
 
-def sweep(first, count):
+def sweep(first, count, file=None):
     """SIGTERM ends it early, with the counts so far."""
-    reached, failures, stop = Counter(), Counter(), threading.Event()
+    totals = {"first": first, "done": 0, "cpu": 0.0, "reached": {}, "failures": {}}
+    if file and file.exists():
+        totals = json.loads(file.read_text())
+        if totals["first"] != first:
+            sys.exit(f"{file} holds a sweep from seed {totals['first']}. Name another file.")
+    totals["reached"], stop, earlier = Counter(totals["reached"]), threading.Event(), totals["cpu"] - _cpu()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     gc.freeze()
     gc.set_threshold(20_000)
-    for done, seed in enumerate(range(first, first + count), 1):
+    while totals["done"] < count and not stop.is_set():
+        seed = first + totals["done"]
         try:
-            reached.update(tally(simulate(seed)))
+            totals["reached"].update(tally(simulate(seed)))
         except Exception as error:
-            kind = re.sub(r"\d+", "", str(error))[:100]
-            failures[kind] += 1
-            if failures[kind] <= 5:
-                print(f"seed {seed}: {error if isinstance(error, Broken) else repr(error)}"[:400], flush=True)
-        if done % 2_000 == 0 or done == count or stop.is_set():
-            print(
-                f"{done:,} seeds, {failures.total()} failed, {time.process_time():.0f} s of CPU", flush=True
-            )
-        if stop.is_set():
-            break
-    print("; ".join(f"{what} {times:,}" for what, times in sorted(reached.items())))
-    for kind, times in failures.most_common():
-        print(f"{times:6} {kind}")
-    return bool(failures)
+            kind = re.sub(r"\d[\d.]*", "N", str(error) if isinstance(error, Broken) else repr(error))[:120]
+            totals["failures"].setdefault(kind, []).append(seed)
+        totals.update(done=totals["done"] + 1, cpu=earlier + _cpu())
+        if file and (totals["done"] % SAVE_EVERY == 0 or totals["done"] == count or stop.is_set()):
+            (draft := file.with_suffix(".part")).write_text(json.dumps(totals))
+            draft.replace(file)
+    return report(totals)
+
+
+def report(totals):
+    failed = sum(map(len, totals["failures"].values()))
+    print("; ".join(f"{what} {times:,}" for what, times in sorted(totals["reached"].items())))
+    print(f"{totals['done']:,} seeds from {totals['first']}, {failed} failed, {totals['cpu']:.0f} s of CPU")
+    for kind, seeds in sorted(totals["failures"].items()):
+        print(f"{len(seeds):6} {kind} (seeds {', '.join(map(str, seeds[:5]))})")
+    return bool(failed)
+
+
+def _cpu():
+    """With that of child processes, which is git's."""
+    return sum(os.times()[:4])
 
 
 if __name__ == "__main__":
-    numbers = [int(argument) for argument in sys.argv[1:]]
-    sys.exit(replay(*numbers) if len(numbers) == 1 else sweep(*numbers))
+    given = [int(argument) if argument.isdigit() else Path(argument) for argument in sys.argv[1:]]
+    if len(given) == 1:
+        sys.exit(replay(*given) if isinstance(given[0], int) else report(json.loads(given[0].read_text())))
+    sys.exit(sweep(*given) if given else __doc__)

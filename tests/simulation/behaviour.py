@@ -21,7 +21,10 @@ def next_message(life, request, agent):
     last = next((m for m in reversed(request.messages) if isinstance(m, AssistantMessage)), None)
     in_a_rut = scenario.moves["rut"] > 0.1 and last and last.tool_calls
     is_done = len(life.world.attempts) > MOST_ATTEMPTS or (
-        not move and not in_a_rut and rng.random() < 1 / (2 if agent else scenario.steps + 1)
+        not move
+        and not in_a_rut
+        and not _has_just_begun(life, request, agent)
+        and rng.random() < 1 / (2 if agent else scenario.steps + 1)
     )
     if is_done or (request.text_only and move != "misuse"):
         return move, AssistantMessage(f"answer {prose(rng, rng.choice((20, 300)))}.")
@@ -33,8 +36,19 @@ def next_message(life, request, agent):
     return move, AssistantMessage(text, tuple(_with_id(life, name, given) for name, given in calls))
 
 
+def _has_just_begun(life, request, agent):
+    scenario = life.world.scenario
+    return not agent and len(request.messages) < (19 if scenario.long_results else 6 * scenario.workspace)
+
+
 def _calls(life, request, move):
-    rng = life.rng
+    rng, world = life.rng, life.world
+    if world.files and move not in ("spawn", "background"):
+        return [world.files.next_call(rng, request.messages) for _ in range(rng.choice((1, 2, 3)))]
+    results = sum(isinstance(message, ToolResult) for message in request.messages)
+    if world.scenario.long_results and results < 12 and not move:
+        sizes = [rng.choice((20_000, 28_000)), 28_000] if results < 2 else [40] * 10
+        return [("look", {"n": rng.randrange(1_000), "seconds": 0, "chars": chars}) for chars in sizes]
     if move == "wide":
         return [_call(life) for _ in range(rng.choice((3, 5, 12)))]
     if move == "repeat":

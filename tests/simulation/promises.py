@@ -1,4 +1,4 @@
-"""The six promises, checked against what the provider, the tools and the user saw in one life."""
+"""The promises, checked against what the provider, the tools and the user saw in one life."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,6 +14,8 @@ from tenuto import (
     ToolResult,
     Usage,
 )
+from tests.simulation.files import KEY, Undo
+from tests.simulation.scenario import HONEST_DENSITY
 
 CUT_SHARE = 0.75
 """An attempt that gave no count is charged by estimate, which must come to this much of the provider's."""
@@ -76,7 +78,7 @@ def check(life):
 
 def every_run_ends_with_a_result(record):
     life, result, scenario = record.life, record.result, record.world.scenario
-    if life.death or life.result == "compacted":
+    if life.death or life.result == "compacted" or isinstance(life.result, Undo):
         return
     if not result:
         yield f"it ended with {life.result!r}" if life.result else "it hangs"
@@ -107,12 +109,22 @@ def every_run_ends_with_a_result(record):
 
 def caps_hold(record):
     life, budget, result = record.life, record.disk.state.budget, record.result
-    if life.order == "compact" or not record.events:
+    if life.order in ("compact", "undo") or not record.events:
         return
     charged = [(attempt, _charge(record, attempt)) for attempt in record.run_attempts]
+    uncounted = [a for a, _ in charged if a.reply and not a.reply.usage and _is_stored(record, a)]
+    if uncounted and record.ran:
+        if result.cost_complete:
+            yield "a cost that the provider never reported is said to be complete"
+        if (
+            (budget.tokens or result.cost_usd)
+            and not _warned(record, "no known price")
+            and not _warned(record, "usage")
+        ):
+            yield "nobody was told that the caps rest on an estimate"
     for attempt in (a for a, _ in charged if a.life is life and (budget.tokens or budget.cost_usd)):
         claims = [
-            (other, usage if other.life is not life or other.ended < attempt.began else _worst(other))
+            (other, usage if other.life is not life or other.ended < attempt.began else _worst(record, other))
             for other, usage in charged
             if other.began <= attempt.began
         ]
@@ -126,7 +138,10 @@ def caps_hold(record):
     limit = min(budget.duration or 1e9, (budget.timeout or 1e9) + life.waited_for_person)
     if life.ended - life.began > limit + record.slack:
         yield f"it took too long: {life.ended - life.began} > {limit}"
-    if record.ran and all(attempt.service.density > 3 for attempt, _ in charged):
+    if record.ran:
+        if _is_over(result, budget) and life.order == "prompt" and not _warned(record, "cap"):
+            yield "a cap was passed in silence"
+        yield from _missing_closing_answers(record)
         if result.usage.total_tokens < sum(usage.total_tokens for _, usage in charged):
             yield "the result counts fewer tokens than the provider"
         if (result.cost_usd or 0) < _cost(charged) - 1e-9:
@@ -139,12 +154,78 @@ def _charge(record, attempt):
     aborted = lost or (attempt.trouble == "ramble" and outcome.type == "request_failed")
     if attempt.reply and attempt.reply.usage and not aborted:
         return attempt.usage
-    output = 0 if lost else attempt.streamed_tokens
-    return (
-        Usage(int(attempt.tokens * CUT_SHARE), output_tokens=int(output * CUT_SHARE))
-        if attempt.billed
-        else Usage()
+    if not attempt.billed:
+        return Usage()
+    output = (
+        0 if lost else min(attempt.streamed_tokens, attempt.streamed_tokens * attempt.service.density / 4)
     )
+    if not lost and _has_shown_its_bill(record, attempt):
+        output = max(output, min(attempt.service.hidden_output, attempt.request.max_output_tokens))
+    return Usage(int(_foreseeable_input(record, attempt) * CUT_SHARE), output_tokens=int(output * CUT_SHARE))
+
+
+def _is_stored(record, attempt):
+    return getattr(record.outcome(attempt), "type", "") == "reply_received"
+
+
+def _has_shown_its_bill(record, attempt):
+    """The last step that this agent took in this process came from the same server, with its usage."""
+    steps = [
+        a
+        for a in record.run_attempts
+        if (a.life, a.agent) == (attempt.life, attempt.agent) and a.ended < attempt.began
+        if a.reply and not a.request.text_only and _is_stored(record, a)
+    ]
+    return bool(steps) and steps[-1].service is attempt.service and steps[-1].reply.usage
+
+
+def _foreseeable_input(record, attempt):
+    """No client can know that a server counts far more than others do, until it has sent a bill."""
+    if attempt.service.counts_more and not _has_shown_its_bill(record, attempt):
+        return min(attempt.tokens, attempt.announced.estimated_tokens // 2)
+    if attempt.service.density < HONEST_DENSITY:  # Nor how densely it will count text of a new kind.
+        return min(attempt.tokens, attempt.announced.estimated_tokens)
+    return attempt.tokens
+
+
+def _warned(record, word):
+    return any(event.type == "warning" and word in event.text for event in record.disk.events)
+
+
+def _is_over(result, budget):
+    return (result.cost_usd or 0) > (budget.cost_usd or 1e9) or result.usage.total_tokens > (
+        budget.tokens or 1e18
+    )
+
+
+def _missing_closing_answers(record):
+    """On a day with no other trouble, each sub-agent that a cap stops gets to say what it has."""
+    calm = all(a.reply and a.trouble != "refuse" and not a.service.bills_oddly for a in record.attempts)
+    budget, life = record.disk.state.budget, record.life
+    if (
+        not calm
+        or life.order != "prompt"
+        or life.interrupted_at is not None
+        or budget.duration
+        or budget.timeout
+    ):
+        return
+    if not set(record.result.limits_hit) <= {"cost_capped", "token_capped"}:
+        return
+    for agent in {attempt.agent for attempt in record.attempts} - {""}:
+        last = [attempt for attempt in record.attempts if attempt.agent == agent][-1]
+        stops = {event.reason for event in record.disk.by_agent[agent] if event.type == "guard_stopped"}
+        above = {e.reason for e in record.events if e.type == "guard_stopped"} - {
+            "cost_capped",
+            "token_capped",
+        }
+        if (
+            last.reply.message.tool_calls
+            and not last.request.text_only
+            and not above
+            and (stops or record.result.limits_hit)
+        ):
+            yield "a sub-agent that a cap stopped got no closing answer"
 
 
 def _next_life_seq(life):
@@ -153,8 +234,9 @@ def _next_life_seq(life):
     return min((later.first_seq for later in lives[lives.index(life) + 1 :]), default=1e9)
 
 
-def _worst(attempt):
-    return Usage(attempt.tokens, 0, attempt.tokens, attempt.request.max_output_tokens)
+def _worst(record, attempt):
+    tokens = _foreseeable_input(record, attempt)
+    return Usage(tokens, 0, tokens, attempt.request.max_output_tokens)
 
 
 def _cost(claims):
@@ -224,7 +306,7 @@ def a_crash_loses_and_repeats_nothing(record):
     if record.ran:
         if disk.synced < len(disk.events):
             yield "a power cut could still lose a run that has ended"
-        if (record.result.messages, record.result.usage) != (disk.state.messages, disk.state.usage):
+        if (record.result.messages, record.result.usage) != (disk.state.transcript(), disk.state.usage):
             yield "the journal doesn't give the run's result back"
 
 
@@ -258,9 +340,11 @@ def nothing_is_silently_dropped(record):
     for attempt in record.attempts:
         yield from _unreported(record, attempt)
     for execution in record.executions:
+        if not execution.output:
+            continue
         kept = record.results[execution.call_id]
         whole = record.disk.outputs.get(kept.call_id, b"").decode() if kept.clipped_chars else kept.content
-        if execution.output and whole != execution.output:
+        if whole != execution.output:
             yield "a result was cut, and the rest is nowhere"
     delivered = Counter(event.text for event in record.disk.events if event.type == "steering_delivered")
     if max(delivered.values(), default=0) > 1:
@@ -318,7 +402,12 @@ def _misshown(heard):
 def _left_open(record):
     run = record.disk.events[record.disk.state.run.started.seq :]
     listed = {call.id for call in record.result.stopped_tool_calls + record.result.declined_tool_calls}
+    kept = {each.call.id for state in record.disk.state.walk() for each in state.batch.unfinished()}
+    if kept and record.result.stop_reason not in ("interrupted", "failed", "timed_out", "waiting"):
+        yield "a call was left open, although the run can't go on with it"
     for call in (call for e in run if e.type == "reply_received" for call in e.message.tool_calls):
+        if call.id in kept:
+            continue
         if call.id not in record.results:
             yield "a call has no result event"
         if record.results[call.id].state not in ("ok", "error", "timed_out") and call.id not in listed:
@@ -329,6 +418,35 @@ def _left_open(record):
             yield "a sub-agent has no end"
         if record.result.ok and start.background and "/" not in start.agent and start.agent not in reports:
             yield "the run completed without a sub-agent's report"
+
+
+def the_only_copy_is_never_destroyed(record):
+    files, undo = record.world.files, record.life.result
+    if not files:
+        return
+    if files.wiped:
+        yield "a file tool wiped a line that the model had never seen"
+    if any("redacted" in line for line in files.on_disk()):
+        yield "a marker was written over a key"
+    if any(KEY in event.to_json() for event in record.events):
+        yield "a key reached the journal"
+    if not isinstance(undo, Undo):
+        return
+
+    def is_named(line, text):
+        return any(path in text or f"{path.split('/')[0]}/" in text for path in files.homes[line])
+
+    gone = (
+        undo.before.keys() - undo.after.keys() - (undo.before if undo.redone is None else undo.redone).keys()
+    )
+    gone = [line for line in gone if not is_named(line, undo.warned)]
+    if any(not line.startswith("model") for line in gone):
+        yield "undo destroyed a line of the user's"
+    for line in files.owed - undo.after.keys():
+        if not is_named(line, undo.said):
+            yield f"undo neither {'kept' if line in undo.before else 'put back'} nor named a line"
+    if gone:
+        yield "redo didn't bring back what undo took"
 
 
 def nothing_is_left(record):
@@ -343,5 +461,6 @@ PROMISES = (
     a_crash_loses_and_repeats_nothing,
     the_cached_prefix_survives,
     nothing_is_silently_dropped,
+    the_only_copy_is_never_destroyed,
     nothing_is_left,
 )

@@ -9,6 +9,7 @@ from tenuto import AssistantMessage, ModelError, Reply, Request, RequestStarted,
 from tenuto.core.messages import Native
 from tests.simulation.behaviour import next_message
 from tests.simulation.scenario import Service
+from tests.simulation.tools import IMAGE_TOKENS
 from tests.simulation.world import draw
 
 
@@ -83,6 +84,8 @@ class SimulatedModel:
         if error := self._refusal(attempt.trouble):
             raise error
         attempt.billed = True
+        if life.world.files and rng.random() < 0.3:
+            life.world.files.second_writer(rng, between_steps=len(life.world.disk.by_agent) == 1)
         await life.pause(20 if attempt.trouble == "deaf" else rng.choice((0, 0.5, 1, 1, 20)))
         move, message = next_message(life, attempt.request, attempt.agent)
         reply = self._within_cap(attempt, move, message)
@@ -137,27 +140,26 @@ class SimulatedModel:
     def _within_cap(self, attempt, move, message):
         request, service = attempt.request, self._service
         finish = "refusal" if move == "refuse" else "stop"
-        if self._message_tokens(message) > request.max_output_tokens:
-            finish, message = (
-                "length",
-                replace(message, content=message.content[: 2 * request.max_output_tokens]),
-            )
-            while self._message_tokens(message) > request.max_output_tokens and message.tool_calls:
+        hidden = min(service.hidden_output, request.max_output_tokens)
+        if self._message_tokens(message) > (room := request.max_output_tokens - hidden):
+            finish, message = "length", replace(message, content=message.content[: 2 * room])
+            while self._message_tokens(message) > room and message.tool_calls:
                 message = replace(message, tool_calls=message.tool_calls[:-1])
         if service.info.binds_reasoning:
             message = replace(message, native=Native("simulated", self.name, _signature(request.messages)))
         cached = self._life.rng.choice((0, attempt.tokens * 3 // 4))
-        output = min(self._message_tokens(message), request.max_output_tokens)
+        output = min(hidden + self._message_tokens(message), request.max_output_tokens)
         attempt.usage = Usage(attempt.tokens, cached, attempt.tokens - cached, output)
         return Reply(message, attempt.usage if service.reports_usage else None, finish)
 
     def _input_tokens(self, request):
         fixed = self._count(request.system) + self._count(request.notice or "") + 50 * len(request.tools)
-        return 10 + fixed + sum(map(self._message_tokens, request.messages))
+        return 10 + self._service.own_prompt + fixed + sum(map(self._message_tokens, request.messages))
 
     def _message_tokens(self, message):
         calls = message.tool_calls if isinstance(message, AssistantMessage) else ()
-        return 4 + self._count(message.content) + sum(12 + 5 * len(call.arguments) for call in calls)
+        images = sum(IMAGE_TOKENS[image] for image in getattr(message, "images", ()))
+        return 4 + images + self._count(message.content) + sum(12 + 5 * len(call.arguments) for call in calls)
 
     def _count(self, text):
         return int(len(text) / self._service.density)

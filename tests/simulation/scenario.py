@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from tenuto import Budget, Compaction, ModelInfo, Prices
+from tests.simulation.world import draw
 
 MOVES = (
     "wide",
@@ -22,10 +23,12 @@ MOVES = (
     "page",
 )
 FAULTS = ("cut", "silence", "pings", "throttle", "error", "outage", "permanent", "deaf")
-UNFINISHED_RESULTS = ("huge", "raise", "hang", "stubborn")
+FATES = ("huge", "raise", "hang", "stubborn", "image")
 PRICES = (Prices(3, 15, 0.3, 3.75), Prices(1, 2), Prices(2, 8, tiers=((3_000, Prices(4, 12)),)))
 HONEST_DENSITY = 3.4
-"""Characters a token. A provider that counts fewer is further off than the caps allow for."""
+"""Characters a token. A provider that counts fewer is further off than the usual margin allows for."""
+WORKSPACE_SHARE = 0.015
+"""Real files and git make a seed twenty times slower."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,18 @@ class Service:
     density: float
     names_window: bool
     reports_usage: bool
+    own_prompt: int
+    """Input tokens that it adds to each request, as a gateway may."""
+    hidden_output: int
+    """Tokens of reasoning in each reply, which are billed and never shown."""
+
+    @property
+    def counts_more(self):
+        return bool(self.own_prompt) or self.density < HONEST_DENSITY
+
+    @property
+    def bills_oddly(self):
+        return self.counts_more or bool(self.hidden_output)
 
 
 @dataclass(frozen=True)
@@ -49,6 +64,9 @@ class Scenario:
     steps: int
     """About how many the model takes before it answers."""
     result_chars: int
+    long_results: bool
+    """The first results are long and many short ones follow, so that masking soon pays."""
+    workspace: bool
     sloppy_ids: bool
     services: dict[str, Service]
     """By role: main, and any of fallback, child and summary."""
@@ -65,31 +83,42 @@ class Scenario:
 
 def scenario_of(seed):
     rng = Random(f"scenario {seed}")
-    # Masks and summaries take a long history, which few seeds can afford.
-    is_long = rng.random() < 0.04
+    kind = draw(rng, {"long": 0.02, "long results": 0.33, "workspace": WORKSPACE_SHARE})
+    is_long = kind == "long"  # Summaries take a long history, which few seeds can afford.
     budget = Budget(iterations=25, tokens=rng.choice((None, 90_000))) if is_long else _budget(rng)
+    if kind in ("long results", "workspace"):
+        budget = rng.choice((Budget(20), Budget(20), Budget(20, cost_usd=0.5), Budget(20, tokens=150_000)))
+    trouble = 0.08 if kind in ("long results", "workspace") else 0.25
     roles = ["main", *(role for role in ("fallback", "child", "summary") if rng.random() < 0.2)]
-    moves = _odds(rng, MOVES, 0.25)
+    moves = _odds(rng, MOVES, trouble)
     moves["refuse"] /= 5
-    faults = _odds(rng, FAULTS, 0.2)
+    faults = _odds(rng, FAULTS, trouble * 0.8)
     faults["permanent"] /= 3
     return Scenario(
         moves=moves,
         faults=faults,
-        fates=_odds(rng, UNFINISHED_RESULTS, 0.3),
-        steps=30 if is_long else rng.choice((1, 2, 3, 6)),
-        result_chars=rng.choice((600, 3_000) if is_long else (40, 40, 600, 3_000)),
+        fates=_odds(rng, FATES, trouble * 1.2),
+        steps=30
+        if is_long
+        else 6
+        if kind == "workspace"
+        else rng.choice((1, 2, 3) if kind else (1, 2, 3, 6)),
+        result_chars=rng.choice((600, 3_000) if is_long else (40,) if kind else (40, 40, 600, 3_000)),
+        long_results=kind == "long results",
+        workspace=kind == "workspace",
         sloppy_ids=rng.random() < 0.3,
-        services={role: _service(rng, role, budget) for role in roles},
+        services={role: _service(rng, role, roomy=bool(kind) and not is_long) for role in roles},
         budget=budget,
-        compaction=Compaction(mask=rng.random() < 0.7, summarise_at=rng.choice((0.8, 0.8, 0.5, None))),
+        compaction=Compaction(
+            mask=rng.random() < (0.95 if kind else 0.7), summarise_at=rng.choice((0.8, 0.8, 0.5, None))
+        ),
         stream=rng.random() < 0.8,
         checked=rng.random() < 0.1,
         tool_timeout=rng.choice((2, 180)),
         disk_seconds=rng.choice((0, 0, 0.001, 0.02)),
         sqlite=rng.random() < 0.01,
         start_hangs=bool(budget.timeout) and not budget.duration and rng.random() < 0.05,
-        lives=rng.choice((1, 1, 2, 2, 2, 3)),
+        lives=rng.choice({"workspace": (2, 3, 4), "long results": (1, 1, 2)}.get(kind, (1, 1, 2, 2, 2, 3))),
     )
 
 
@@ -116,14 +145,26 @@ def _budget(rng):
     )
 
 
-def _service(rng, role, budget):
-    window = rng.choice((3_000, 4_096, 8_000, 128_000))
+def _service(rng, role, roomy):
+    window = rng.choice((64_000, 128_000) if roomy else (3_000, 4_096, 8_000, 128_000))
     info = ModelInfo(
         context_window=rng.choice((window, window, window, 2 * window, 200_000)),
         max_output_tokens=rng.choice((400, 16_000)),
         prices=rng.choice((*PRICES, None)),
-        binds_reasoning=rng.random() < 0.2,
+        binds_reasoning=rng.random() < (0.05 if roomy else 0.2),
+        image_tokens=None
+        if window >= 128_000
+        else lambda width, height: min(width * height // 750 + 1, 4_784),
         endpoint=rng.choice(("", "shared")),
     )
-    densities = (HONEST_DENSITY, 4.0, 5.0, *(() if budget.cost_usd or budget.tokens else (2.2,)))
-    return Service(role, info, window, rng.choice(densities), rng.random() < 0.6, rng.random() < 0.9)
+    has_room = window >= 32_000
+    return Service(
+        role,
+        info,
+        window,
+        density=rng.choices((HONEST_DENSITY, 4.0, 5.0, 2.2), (3, 3, 3, 1))[0],
+        names_window=rng.random() < 0.6,
+        reports_usage=rng.random() < 0.9,
+        own_prompt=(3_000 if has_room else 300) * (rng.random() < 0.08),
+        hidden_output=(5_000 if has_room and info.max_output_tokens > 400 else 100) * (rng.random() < 0.15),
+    )

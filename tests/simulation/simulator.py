@@ -10,12 +10,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from tenuto import Agent, TenutoError
 from tenuto.testing import _VirtualLoop
 from tenuto.util.tasks import run_to_end
 from tests.simulation import promises
 from tests.simulation.disk import CONVERSATION, Disk, SimulatedJournal
+from tests.simulation.files import KEY, KEY_NAME, Files
 from tests.simulation.provider import SimulatedModel
 from tests.simulation.scenario import raised, scenario_of
 from tests.simulation.tools import TOOLS, approver
@@ -48,9 +50,13 @@ def simulate(seed, world=None):
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(logging.disable, logging.root.manager.disable)
-        logging.disable(logging.WARNING)
-        folder = world.scenario.sqlite and stack.enter_context(TemporaryDirectory())
-        world.disk = Disk(folder and Path(folder, "journal.db"))
+        logging.disable(logging.CRITICAL)
+        scenario = world.scenario
+        folder = (scenario.sqlite or scenario.workspace) and stack.enter_context(TemporaryDirectory())
+        world.disk = Disk(scenario.sqlite and Path(folder, "journal.db"))
+        if scenario.workspace:
+            stack.enter_context(patch.dict(os.environ, {"TENUTO_HOME": f"{folder}/home", KEY_NAME: KEY}))
+            world.files = Files(Path(folder, "workspace").resolve())
         for number in range(world.scenario.lives):
             _live_once(world, number)
     return world
@@ -62,9 +68,15 @@ def _live_once(world, number):
     life = Life(world, rng, _next_order(world, rng), world.clock.now, len(world.disk.events) + 1)
     world.lives.append(life)
     power_rng, before = random.Random(rng.random()), _threads_and_children()
-    loop = Loop(world.clock)
+    if world.files and number and rng.random() < 0.5:
+        world.files.second_writer(rng, between_steps=bool(world.disk.state.run.finished))
+    if world.files and life.order == "prompt":
+        world.files.begin_run()
+    threads, loop = set(threading.enumerate()), Loop(world.clock)
     loop.set_exception_handler(lambda _, context: life.death or life.leftovers.append(context))
     run_to_end(_process(life, is_last=number + 1 == world.scenario.lives), loop)
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(5)  # One that was told to stop may not have had its turn yet.
     if _threads_and_children() > before:
         life.leftovers.append("a thread or a process")
     world.clock.now = life.ended + 10
@@ -77,6 +89,12 @@ def _next_order(world, rng):
     state = world.disk.state
     if not state.run.started:
         return "prompt"
+    if (
+        world.files
+        and world.files.changed
+        and (len(world.lives) + 1 == world.scenario.lives or rng.random() < 0.3)
+    ):
+        return "undo"
     if state.run.finished and state.run.finished.stop_reason == "completed":
         return rng.choice(("prompt",) * 6 + ("resume", "compact"))
     return rng.choice(("resume",) * 6 + ("prompt", "prompt", "compact"))
@@ -86,10 +104,10 @@ async def _process(life, is_last):
     journal = SimulatedJournal(life)
     agent = _agent(life, journal)
     main = asyncio.create_task(
-        _compact(life, agent) if life.order == "compact" else _run(life, agent, journal)
+        {"compact": _compact, "undo": _undo}.get(life.order, _run)(life, agent, journal)
     )
     main.add_done_callback(lambda _: life.over.set())
-    if not is_last and life.rng.random() < 0.6:
+    if not is_last and life.order != "undo" and life.rng.random() < 0.6:
         deaths = (
             ("kill", "full disk")
             if life.world.scenario.sqlite
@@ -135,7 +153,7 @@ def _agent(life, journal):
         fallback_model=models.get("fallback"),
         subagent_model=models.get("child"),
         compaction=replace(scenario.compaction, model=models.get("summary")),
-        tools=TOOLS,
+        tools=[*TOOLS, *(life.world.files.tools() if life.world.files else ())],
         instructions="Do as you are asked.",
         subagents=True,
         max_subagents=6,
@@ -147,7 +165,11 @@ def _agent(life, journal):
     )
 
 
-async def _compact(life, agent):
+async def _undo(life, agent, journal):
+    life.result = await life.world.files.undo(journal, life.rng)
+
+
+async def _compact(life, agent, journal):
     with suppress(TenutoError):
         await agent.compact(CONVERSATION)
     life.result = "compacted"

@@ -1,11 +1,12 @@
 import pytest
 from msgspec.structs import replace
 
+from tenuto.core.state import State
 from tenuto.loop import recorder
 from tenuto.loop.budget.reservations import Reservations
 from tenuto.loop.calls import call
-from tenuto.loop.lifecycle import supervisor, unfinished
-from tenuto.loop.runtime import AgentRuntime
+from tenuto.loop.lifecycle import recovery, supervisor
+from tenuto.loop.runtime import AgentRuntime, SharedRuntime
 from tenuto.loop.step import request
 from tests.simulation.promises import Broken
 from tests.simulation.simulator import simulate
@@ -62,7 +63,8 @@ def forget_what_is_spent(patch):
 
 
 def leave_calls_open(patch):
-    patch.setattr(unfinished, "_close", lambda *_: None)
+    patch.setattr(SharedRuntime, "close_open_work", lambda *_: None)
+    patch.setattr(State, "transcript", lambda self: self.messages)
 
 
 def never_wait_for_the_disk(patch):
@@ -75,8 +77,7 @@ def never_wait_for_the_disk(patch):
 
 
 def run_unknown_outcomes_again(patch):
-    close = unfinished._close
-    patch.setattr(unfinished, "_close", lambda *given: given[-1] == "outcome_unknown" or close(*given))
+    patch.setattr(recovery, "close_crashed_calls", lambda *_: None)
 
 
 def put_the_iteration_in_the_system_prompt(patch):

@@ -1,10 +1,13 @@
 """Tools of each kind, which do as their arguments say and keep their own log."""
 
 import asyncio
+import struct
+import zlib
 from dataclasses import dataclass
 from random import Random
 
-from tenuto import ToolContext, tool
+from tenuto import Image, ToolContext, tool
+from tenuto.core.tool import ToolOutput
 from tests.simulation.world import prose
 
 KINDS = {
@@ -14,6 +17,19 @@ KINDS = {
     "edit": {"paths": lambda n: f"/simulated/{n % 2}"},
     "deploy": {"needs_approval": True},
 }
+
+
+def png(width, height):
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 1, 0, 0, 0, 0))
+    rows = chunk(b"IDAT", zlib.compress(bytes((1 + (width + 7) // 8) * height)))
+    return Image(b"\x89PNG\r\n\x1a\n" + header + rows + chunk(b"IEND", b""))
+
+
+IMAGE_TOKENS = {png(200, 200): 54, png(2_000, 2_000): 4_784}
+IMAGES = list(IMAGE_TOKENS)
 
 
 @dataclass(eq=False)
@@ -32,7 +48,7 @@ class Execution:
 
 
 def _make(name, effects):
-    async def work(ctx: ToolContext, n: int, seconds: float, chars: int, how: str = "") -> str:
+    async def work(ctx: ToolContext, n: int, seconds: float, chars: int, how: str = ""):
         life, world = ctx.context, ctx.context.world
         await life.reach()
         beside = [other.name for other in world.executions if other.running and other.life is life]
@@ -51,7 +67,7 @@ def _make(name, effects):
         if how == "raise":
             raise OSError("It broke.")
         execution.output, execution.ended = f"result {prose(Random(n), chars)}.", world.clock.now
-        return execution.output
+        return ToolOutput(execution.output, images=(IMAGES[n % 2],) if how == "image" else ())
 
     return tool(name=name, **effects)(work)
 

@@ -37,6 +37,8 @@ class World:
         """The tools' own record."""
         self.lives = []
         self.disk = None
+        self.files = None
+        """The workspace, in the seeds that have one."""
 
 
 @dataclass(eq=False)
@@ -46,7 +48,7 @@ class Life:
     world: World
     rng: Random
     order: str
-    """`prompt`, `resume` or `compact`."""
+    """`prompt`, `resume`, `compact` or `undo`."""
     began: float
     first_seq: int
     ended: float = 0.0
