@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 
 import pytest
@@ -30,7 +31,11 @@ STYLES = {
 def test_a_file_is_read_edited_and_rewritten_in_its_own_style(tmp_path, use, style):
     file, saved = tmp_path / "a.txt", STYLES[style]
     file.write_bytes(saved("one\ncafé\nthree\n"))
-    assert use("read_file", path="a.txt").content == "one\ncafé\nthree\n"
+    text = use("read_file", path="a.txt").content
+    if style.startswith(("UTF-16", "Windows")):
+        remark, text = text.split("\n", 1)
+        assert style.split()[0] in remark and "UTF-8" in remark
+    assert text == "one\ncafé\nthree\n"
     use("edit_file", path="a.txt", old="one\ncafé", new="one\nthé €\nmore")
     assert file.read_bytes() == saved("one\nthé €\nmore\nthree\n")
     use("write_file", path="a.txt", content="é\nb\n")
@@ -64,7 +69,8 @@ def test_writing_back_what_was_read_with_one_word_changed_changes_that_word(tmp_
     file = tmp_path_factory.mktemp("edit") / "a"
     file.write_bytes(original := b"".join([*head, b"OLD", *tail]))
     use = caller(file.parent, permissions="edit")
-    use("write_file", path="a", content=use("read_file", path="a").content.replace("OLD", "NEW"))
+    text = re.sub(r"^\[Not valid UTF-8.*\n", "", use("read_file", path="a").content)
+    use("write_file", path="a", content=text.replace("OLD", "NEW"))
     assert file.read_bytes() == original.replace(b"OLD", b"NEW")
 
 

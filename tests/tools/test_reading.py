@@ -43,7 +43,8 @@ def test_offset_and_limit_pick_lines(tmp_path, use):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_file_saved_with_cr_line_ends_has_lines(tmp_path, use, grep, encoding):
     lay_out(tmp_path, {"a": "one\rtwo\rthree\r".encode(encoding), "log": "1%\r2%\ntwo\n"})
-    assert use("read_file", path="a", offset=3).content == "three\n"
+    remark = "[This file is in UTF-16-LE, not UTF-8. Changes keep that.]\n" * (encoding == "utf-16")
+    assert use("read_file", path="a", offset=3).content == f"{remark}three\n"
     assert grep("^two$") == "a:2:two\nlog:2:two"
 
 
@@ -164,7 +165,7 @@ def test_grep_shows_the_part_of_a_long_line_that_matched(tmp_path, grep):
 
 
 def test_a_bad_or_endless_pattern_is_an_error_that_names_the_cure(tmp_path, use, monkeypatch):
-    monkeypatch.setattr("tenuto.tools.builtin.read.grep.MATCH_SECONDS", 0.05)
+    monkeypatch.setattr("tenuto.workspace.search.MATCH_SECONDS", 0.05)
     lay_out(tmp_path, {"a": "a" * 80 + "!"})
     assert "simpler" in use("grep", pattern="(a|aa)+$", path="a").content
     assert "not a valid regex" in use("grep", pattern="f(").content

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tenuto.util.secrets import looks_secret, remember
+from tenuto.util.secrets import remember_variable
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_SCHEME = re.compile(r"^\s*(?:bearer|basic|token|apikey|bot)\s+", re.IGNORECASE)
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
@@ -23,10 +24,10 @@ def expanded(value: Any) -> Any:
 
 
 def remember_named(pairs: Iterable[tuple[str, str]]) -> None:
-    """Have the values that look like keys redacted. A path to a key is not one."""
+    """Have the values that look like keys redacted."""
     for name, value in pairs:
-        if looks_secret(name.replace("-", "_"), value) and not value.startswith(("/", "~", ".", "-")):
-            remember(value.strip().rpartition(" ")[2])  # Without a scheme, such as Bearer.
+        if not value.startswith("-"):  # After a flag, that is the next flag.
+            remember_variable(name, _SCHEME.sub("", value))
 
 
 def check_headers(headers: object) -> None:

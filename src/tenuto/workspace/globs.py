@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from tenuto.core.errors import ToolError
+from tenuto.workspace.files.names import folded
 
 _LONGEST = 1000
 _SPECIAL = re.compile(r"\[.*\]|\\.?|[*?/!\s]")
@@ -15,7 +16,10 @@ def glob_matcher(pattern: str) -> Callable[[str], bool]:
     """A test of paths against a glob that a model wrote, in which `{a,b}` gives a choice."""
     with suppress(Exception):  # wcmatch doesn't export its error for too many choices.
         if len(pattern) <= _LONGEST:
-            return _matcher(pattern, braces=True)
+            # Brackets are also part of many names, as in app/[slug]/page.tsx.
+            forms = {folded(pattern), re.sub(r"(?<!\\)([\[\]])", r"\\\1", folded(pattern))}
+            matchers = [_matcher(form, braces=True) for form in forms]
+            return lambda path: any(matches(folded(path).rstrip("/")) for matches in matchers)
     raise ToolError("The pattern is too large. Give a short glob, as *.py or src/**/test_*.py.")
 
 

@@ -13,6 +13,7 @@ from tenuto.workspace.files import open_regular
 from tenuto.workspace.globs import IgnoreFile
 
 T = TypeVar("T")
+MOST_SKIPPED = 10_000
 _Ignores = list[tuple[str, IgnoreFile]]
 """Each with its folder, which ends in a slash. The deepest comes last."""
 
@@ -27,17 +28,29 @@ async def stoppable(work: Callable[[threading.Event], T]) -> T:
 
 
 def walk(
-    start: Path, workspace: Path, excluded: Callable[[str], bool], stop: threading.Event
+    start: Path,
+    workspace: Path,
+    excluded: Callable[[str], bool],
+    stop: threading.Event,
+    skipped: list[os.DirEntry[str]] | None = None,
 ) -> Iterator[os.DirEntry[str]]:
-    """Each file and folder below `start`, in the order of their paths."""
-    stack = [_entries(str(start), _inherited(start, workspace))]
+    """Each file and folder below `start`, in the order of their paths. Ignored ones go to `skipped`."""
+    entries, ignores = _entries(str(start), _inherited(start, workspace))
+    # A folder that is asked for by name is searched, even if a rule such as `jobs/*` ignores all of it.
+    if start != workspace and _ignored(os.path.join(start, "\0"), False, ignores):
+        ignores = []
+    stack = [(entries, ignores)]
     while stack and not stop.is_set():
         entries, ignores = stack[-1]
         if (entry := next(entries, None)) is None:
             stack.pop()
             continue
         is_folder = entry.is_dir(follow_symlinks=False)
-        if entry.name == ".git" or excluded(entry.path) or _ignored(entry.path, is_folder, ignores):
+        if entry.name == ".git" or excluded(entry.path):
+            continue
+        if _ignored(entry.path, is_folder, ignores):
+            if skipped is not None and len(skipped) < MOST_SKIPPED:
+                skipped.append(entry)
             continue
         yield entry
         if is_folder:

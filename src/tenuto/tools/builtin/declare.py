@@ -51,7 +51,10 @@ def builtin(
 ) -> Tool:
     """`adapt` translates other tools' arguments that differ by more than a name. `options` go to `Tool`."""
     required = [key for key, param in params.items() if param.default is _REQUIRED]
-    schema: dict[str, Any] = {"type": "object", "properties": {k: p.schema for k, p in params.items()}}
+    schema: dict[str, Any] = {
+        "type": "object",
+        "properties": {k: p.schema for k, p in params.items()},
+    }
     if required:
         schema["required"] = required
 

@@ -1,36 +1,33 @@
-"""What `write_file` and `edit_file` share: plan a change, show it, make it and record it."""
+"""What the tools that change files share: permit a change, show it, make it and record it."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from tenuto.core.errors import ToolError
 from tenuto.core.events import FilesChanged
-from tenuto.core.tool import Arguments, Permission, Tool, ToolContext, ToolOutput, runtime_of
+from tenuto.core.tool import (
+    ALLOWED,
+    Arguments,
+    Effects,
+    Permission,
+    Tool,
+    ToolContext,
+    ToolOutput,
+    runtime_of,
+)
 from tenuto.tools.builtin.declare import Param, builtin
-from tenuto.tools.builtin.paths import Paths, os_errors
+from tenuto.tools.builtin.edit.diffs import diff
+from tenuto.tools.builtin.edit.draft import Draft
+from tenuto.tools.builtin.paths import Paths
 from tenuto.util.tasks import finish_in_thread
 from tenuto.util.text import MB
-from tenuto.workspace.files import write_atomically
-from tenuto.workspace.files.text import shared_start
+from tenuto.workspace.files.text import ENCODING_ADVICE
 
-DIFF_CHARS = 100_000
-_COMPARED_LINES = 2000
-"""difflib is quadratic, so a longer change is shown as one block out and one in."""
-_CONTEXT = 3
-
-
-@dataclass(frozen=True, slots=True)
-class Change:
-    before: str
-    after: str
-    data: bytes | None
-    """The file's new bytes. `None` if it has them already."""
-    report: str
+Plan = Callable[[Draft, Arguments], str]
+"""Adds a call's changes to the draft, and returns the report for the model."""
+ENCODING = Param("string", default="")
 
 
 def changing_tool(
@@ -38,68 +35,65 @@ def changing_tool(
     name: str,
     description: str,
     params: dict[str, Param],
-    plan: Callable[[Path, str, Arguments], Change],
+    plan: Plan,
+    targets: Callable[[Arguments], list[str]] = lambda arguments: [arguments["path"]],
 ) -> Tool:
+    """`targets` gives every path that a call may write."""
+
+    def effects(arguments: Arguments) -> Effects:
+        return Effects(read_only=False, paths=tuple(dict.fromkeys(map(paths.resolve, targets(arguments)))))
+
     def permit(arguments: Arguments) -> Permission:
-        permission = paths.permit(name, arguments)
-        if permission.decision != "ask":
-            return permission
-        path = paths.permitted(arguments)
-        before, after = arguments.get("old", ""), arguments["new" if "new" in arguments else "content"]
-        # This runs on the event loop, so a large file gets the arguments' own diff.
+        verdicts = [paths.judge(name, paths.pin(arguments, text)) for text in targets(arguments)]
+        asked = list(dict.fromkeys(verdict for verdict in verdicts if verdict.decision == "ask"))
+        if denied := next((verdict for verdict in verdicts if verdict.decision == "deny"), None):
+            return denied
+        if not asked:
+            return ALLOWED
+        reason = "; ".join(dict.fromkeys(verdict.reason for verdict in asked))
+        return replace(
+            asked[0], reason=reason, rule=asked[0].rule if len(asked) == 1 else "", preview=preview(arguments)
+        )
+
+    def preview(arguments: Arguments) -> str:
+        draft = Draft(paths, arguments, {})
+        files = [draft.path(text) for text in targets(arguments)]
+        # This runs on the event loop, so large files get the arguments' own diff.
         with suppress(OSError, ToolError):
-            if path.stat().st_size <= MB:
-                change = plan(path, paths.name(path), arguments | {"explain": False})
-                before, after = change.before, change.after
-        return replace(permission, preview=diff(paths.name(path), before, after))
+            if sum(path.stat().st_size for path in files if path.exists()) <= MB:
+                plan(draft, arguments | {"explain": False})
+                return draft.diff()
+        after: str = arguments.get("new") or arguments.get("content") or ""
+        return arguments.get("input") or diff(paths.name(files[0]), arguments.get("old", ""), after)
 
     async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
-        path = paths.permitted(arguments)
-        label, written = paths.name(path), False
+        runtime, written = runtime_of(ctx), list[str]()
+        draft = Draft(paths, arguments, dict(runtime.state.files_seen))
 
         def apply() -> ToolOutput:
-            nonlocal written
-            with os_errors("write", label):
-                change = plan(path, label, arguments)
-                if change.data is None:
-                    return ToolOutput(f"{label} already has that text, so nothing changed.")
-                write_atomically(path, change.data)
-            written = True
-            return ToolOutput(change.report, diff=diff(label, change.before, change.after))
+            report = _planned(plan, draft, arguments)
+            if not draft.changes:
+                return ToolOutput(report)
+            remarks, seen = draft.write()
+            written.extend(paths.name(path) for path in draft.changes if not paths.is_temporary(path))
+            return ToolOutput(" ".join([report, *remarks]), diff=draft.diff(), files_seen=seen)
 
         try:
             return await finish_in_thread(apply)
         finally:
             if written:
-                runtime_of(ctx).record(FilesChanged(paths=(label,)))
+                runtime.record(FilesChanged(paths=tuple(written)))
 
-    effects = partial(paths.effects, read_only=False)
     return builtin(name, description, params, run, permit=permit, effects=effects)
 
 
-def diff(name: str, before: str, after: str) -> str:
-    """A unified diff."""
-    import difflib
-
-    old, new = _lines(before), _lines(after)
-    start = max(0, shared_start(old, new) - _CONTEXT)
-    end = max(0, shared_start(old[start:][::-1], new[start:][::-1]) - 2 * _CONTEXT)
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-    if len(old) + len(new) <= 2 * _COMPARED_LINES:
-        body = list(difflib.unified_diff(old, new, n=_CONTEXT))[2:]
-    else:
-        header = f"@@ -{min(1, len(old))},{len(old)} +{min(1, len(new))},{len(new)} @@\n"
-        body = [header, *(f"-{line}" for line in old), *(f"+{line}" for line in new)]
-    for index, line in enumerate(body):
-        if line.startswith("@@"):
-            body[index] = re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line)
-        elif not line.endswith("\n"):
-            body[index] += "\n\\ No newline at end of file\n"
-    text = f"--- a/{name}\n+++ b/{name}\n{''.join(body)}"
-    if len(text) > DIFF_CHARS:
-        return f"{text[:DIFF_CHARS]}\n[... {len(text) - DIFF_CHARS:,} more characters]\n"
-    return text
-
-
-def _lines(text: str) -> list[str]:
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
+def _planned(plan: Plan, draft: Draft, arguments: Arguments) -> str:
+    try:
+        return plan(draft, arguments)
+    except UnicodeEncodeError as error:
+        character = repr(error.object[error.start])
+        raise ToolError(
+            f"The file is not UTF-8, and the encoding that it was read in can't hold {character}, so nothing "
+            f"changed. Use another character, or read it again and {ENCODING_ADVICE}. To convert it, call "
+            "write_file with encoding=utf-8."
+        ) from error

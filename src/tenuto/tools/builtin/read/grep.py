@@ -1,151 +1,131 @@
-"""`grep`: the lines that match a regular expression.
+"""`grep`: the lines that match a regular expression."""
 
-ripgrep, where there is one, only rules files out. One walk picks the files and one engine picks the lines,
-so the results don't depend on what is installed.
-"""
-
-import math
 import os
-import re
-import shutil
-import subprocess
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 from tenuto.core.errors import ToolError
 from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput, runtime_of
 from tenuto.tools.builtin.declare import Param
-from tenuto.tools.builtin.paths import Paths, os_errors, shown
-from tenuto.util.text import readable, unescape_notice
+from tenuto.tools.builtin.paths import Paths
+from tenuto.tools.builtin.read.tree import Tree
+from tenuto.util.secrets import redact
+from tenuto.util.text import unescape_notice
 from tenuto.workspace.files import open_regular
-from tenuto.workspace.files.text import text_stream
-from tenuto.workspace.walk import stoppable, walk
+from tenuto.workspace.files.text import codec_name, text_stream
+from tenuto.workspace.search import Line, candidates, compile_pattern, matching_lines
+from tenuto.workspace.walk import stoppable
 
 if TYPE_CHECKING:
     from regex import Pattern
 
-MOST_MATCHES = 2000
+MOST_LINES = 2000
+MOST_CONTEXT = 100
 LINE_CHARS = 400
-MATCH_SECONDS = 2.0
-"""What one line may take. Only a pattern that backtracks without end comes near it."""
-_PATTERN_CHARS = 10_000
-_MOST_REPEATS = 100_000
-_BLOCK = 1 << 20
-_LONGEST_LINE = 16 << 20
-_FILES_AT_ONCE = 1000
-_RIPGREP_SECONDS = 30
-_SEES_PAST_LINE = re.compile(r"\\[AZzGK]|\(\?[<!>(-]|[*+?}]\+|\(\*")
-_NOT_UTF8 = r"(?-u)\x00|(?:^|[\x01-\x7f])[\x80-\xc1\xf5-\xff]|[\xc2-\xf4](?:[^\x80-\xbf]|$)"
-"""A file with this may be in an encoding that only our own search reads, so it is never ruled out."""
-_ANCHOR = re.compile(r"[$^]|\\[AZz]")
-_OTHER_DIALECT = re.compile(r"&&|--|~~|\\[<>xuUNmM0-9]|\[[^\]]*\[(?!:)|\{[^\d]|\(\?[^:i]")
 
 
 def grep(paths: Paths) -> Tool:
     async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
         start, name = await paths.to_read(runtime_of(ctx), arguments)
-        prefix, skip = "" if name == "." else os.path.join(name, ""), len(os.path.join(start, ""))
 
-        def matches(stop: threading.Event) -> Iterator[str]:
-            pattern = _compile(unescape_notice(arguments["pattern"]))
-            if not start.is_dir():
-                yield from (f"{name}:{line}" for line in _search(str(start), pattern, stop))
+        def work(stop: threading.Event) -> str:
+            search, tree = _Search(arguments, stop), Tree(paths, start, name, arguments["glob"])
+            found = search.in_tree(tree) if start.is_dir() else search.in_file(str(start), name)
+            lines = list(islice(found, MOST_LINES + 1))
+            if len(lines) > MOST_LINES:
+                lines[-1] = f"[Stopped at {MOST_LINES:,} lines. Narrow the pattern or the path.]"
+            return "\n".join(lines).removeprefix("--\n") or f"No matches.{search.remark()}{tree.left_out()}"
+
+        with paths.os_errors("search", start):
+            return ToolOutput(await stoppable(work))
+
+    params = {
+        "pattern": Param("string", "Regex; (?i) ignores case"),
+        "path": Param("string", default="."),
+        "glob": Param("string", default=""),
+        "context": Param("integer", "Lines around each match", default=0),
+        "files_only": Param("boolean", default=False),
+        "encoding": Param("string", default=""),
+    }
+    return paths.reading_tool(
+        "grep", "Search file contents. Respects .gitignore.", params, run, adapt=_from_flags
+    )
+
+
+def _from_flags(arguments: Arguments) -> Arguments:
+    """The options that other agents' search tools have."""
+    ignore_case = [arguments.pop(key, False) for key in ("-i", "ignore_case", "case_insensitive")]
+    ignore_case.append(str(arguments.pop("case_sensitive", True)).lower() == "false")
+    if any(str(flag).lower() == "true" for flag in ignore_case) and isinstance(arguments.get("pattern"), str):
+        arguments["pattern"] = f"(?i){arguments['pattern']}"
+    if arguments.get("output_mode") in ("content", "files_with_matches"):
+        arguments.setdefault("files_only", arguments.pop("output_mode") != "content")
+    if around := [arguments.pop(key) for key in ("-A", "-B", "-C") if key in arguments]:
+        arguments.setdefault("context", max(around, key=lambda count: str(count).zfill(9)))
+    arguments.pop("-n", None)  # Lines always have their numbers.
+    return arguments
+
+
+class _Search:
+    def __init__(self, arguments: Arguments, stop: threading.Event) -> None:
+        self._pattern: Pattern[str] = compile_pattern(unescape_notice(arguments["pattern"]))
+        self._files_only, self._glob, self._stop = arguments["files_only"], arguments["glob"], stop
+        self._context = 0 if self._files_only else min(max(arguments["context"], 0), MOST_CONTEXT)
+        self._encoding = codec_name(arguments["encoding"]) if arguments["encoding"] else ""
+        self._files = self._binary_files = 0
+
+    def in_tree(self, tree: Tree) -> Iterator[str]:
+        def files() -> Iterator[os.DirEntry[str]]:
+            for entry in tree.entries(self._stop):
+                if entry.is_file(follow_symlinks=False):
+                    self._files += 1
+                    yield entry
+
+        for entry in files() if self._encoding else candidates(files(), self._pattern.pattern):
+            with suppress(OSError):
+                yield from self.in_file(entry.path, tree.prefix + tree.relative(entry))
+
+    def in_file(self, path: str, name: str) -> Iterator[str]:
+        self._files = max(self._files, 1)
+        with open_regular(path) as file:
+            if not (stream := text_stream(file, self._encoding)):
+                self._binary_files += 1
                 return
-            entries = walk(start, paths.workspace, paths.exclusions(start), stop)
-            files = (entry.path for entry in entries if entry.is_file(follow_symlinks=False))
-            for file in _candidates(files, pattern.pattern):
-                with suppress(OSError):
-                    label = prefix + shown(file[skip:])
-                    yield from (f"{label}:{line}" for line in _search(file, pattern, stop))
+            with stream:
+                try:
+                    yield from self._shown(
+                        matching_lines(stream, self._pattern, self._context, self._stop), name
+                    )
+                except TimeoutError as error:
+                    raise ToolError(
+                        f"The pattern takes too long on {name}. Use a simpler one, without "
+                        "a repeat inside a repeat."
+                    ) from error
 
-        with os_errors("search", name):
-            lines = await stoppable(lambda stop: list(islice(matches(stop), MOST_MATCHES + 1)))
-        if len(lines) > MOST_MATCHES:
-            lines[-1] = f"[Stopped at {MOST_MATCHES:,} matches. Narrow the pattern or the path.]"
-        return ToolOutput("\n".join(lines) or "No matches.")
+    def remark(self) -> str:
+        if self._glob and not self._files:
+            return " No file matches the glob."
+        return " Binary files are not searched." if self._files == self._binary_files > 0 else ""
 
-    params = {"pattern": Param("string", "Regex; (?i) ignores case"), "path": Param("string", default=".")}
-    return paths.reading_tool("grep", "Search file contents. Respects .gitignore.", params, run)
-
-
-def _compile(pattern: str) -> "Pattern[str]":
-    import regex
-
-    # The engine unrolls counted repeats as it compiles, which has no time-out.
-    counts = [int(count) or 1 for count in re.findall(r"\{(\d{1,12})", pattern[:_PATTERN_CHARS])]
-    nested = re.search(r"\}.*\)\{\d", pattern[:_PATTERN_CHARS])
-    if len(pattern) > _PATTERN_CHARS or (math.prod(counts) if nested else sum(counts)) > _MOST_REPEATS:
-        raise ToolError("The pattern is too large. Search for a shorter one, with smaller repeat counts.")
-    try:
-        return regex.compile(pattern, regex.MULTILINE)
-    except (regex.error, RecursionError, OverflowError, ValueError) as error:
-        raise ToolError(
-            f"The pattern is not a valid regex: {error}. Put \\ before a literal ( [ {{ * + or ?."
-        ) from error
-
-
-def _candidates(files: Iterable[str], pattern: str) -> Iterator[str]:
-    ripgrep = shutil.which("rg")
-    if not ripgrep or not pattern.isascii() or "\0" in pattern or _OTHER_DIALECT.search(pattern):
-        yield from files
-        return
-    argv = [ripgrep, "--no-config", "-l", "--null", "--text", "-e", pattern, "-e", _NOT_UTF8]
-    # ripgrep ends lines at LF alone, so an anchor can't rule out a file that has a CR.
-    argv += ["-e", r"\r", "--"] if _ANCHOR.search(pattern) else ["--"]
-    while batch := list(islice(files, _FILES_AT_ONCE)):
-        with suppress(OSError, subprocess.TimeoutExpired):
-            done = subprocess.run(
-                argv + batch, stdin=subprocess.DEVNULL, capture_output=True, timeout=_RIPGREP_SECONDS, env={}
-            )
-            if done.returncode in (0, 1):
-                found = set(os.fsdecode(done.stdout).split("\0"))
-                batch = [file for file in batch if file in found]
-        yield from batch
-
-
-def _search(path: str, pattern: "Pattern[str]", stop: threading.Event) -> Iterator[str]:
-    with open_regular(path) as file:
-        if not (stream := text_stream(file)):
-            return
-        with stream:
-            try:
-                yield from _matching_lines(stream, pattern, stop)
-            except TimeoutError as error:
-                raise ToolError(
-                    f"The pattern takes too long on {shown(os.path.basename(path))}. Use a simpler one, "
-                    "without a repeat inside a repeat."
-                ) from error
-
-
-def _matching_lines(stream: TextIO, pattern: "Pattern[str]", stop: threading.Event) -> Iterator[str]:
-    first = 1
-    while not stop.is_set() and (block := stream.read(_BLOCK)):
-        block += stream.readline(_LONGEST_LINE)
-        # A stray CR doesn't start a line for read_file, so it doesn't here.
-        block = readable(block.replace("\r\n", "\n").replace("\r", " "))
-        if _may_match(block, pattern):
-            for number, line in enumerate(block.removesuffix("\n").split("\n"), first):
-                if stop.is_set():
-                    return
-                if match := pattern.search(line, timeout=MATCH_SECONDS, concurrent=len(line) > 20):
-                    yield f"{number}:{_around(line, match.start())}"
-        first += block.count("\n")
-
-
-def _may_match(block: str, pattern: "Pattern[str]") -> bool:
-    if _SEES_PAST_LINE.search(pattern.pattern):
-        return True
-    try:
-        return pattern.search(block, timeout=0.1, concurrent=True) is not None
-    except TimeoutError:
-        return True
+    def _shown(self, lines: Iterator[Line], name: str) -> Iterator[str]:
+        """As grep shows them: `name:1:match`, `name-2-context`, and `--` between groups."""
+        previous = -1
+        for line in lines:
+            if self._files_only:
+                yield name
+                return
+            if self._context and line.number != previous + 1:
+                yield "--"
+            mark, previous = "-" if line.match_at is None else ":", line.number
+            yield f"{name}{mark}{line.number}{mark}{_around(line.text, line.match_at or 0)}"
 
 
 def _around(line: str, at: int) -> str:
     if len(line) <= LINE_CHARS:
         return line
+    line, at = redact(line), len(redact(line[:at]))  # A key that is cut in two wouldn't be recognised.
     start = max(0, at - LINE_CHARS // 4)
     return "…" * (start > 0) + line[start : start + LINE_CHARS] + "…" * (start + LINE_CHARS < len(line))

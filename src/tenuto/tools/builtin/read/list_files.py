@@ -1,6 +1,5 @@
 """`list_files`: the files below a folder, or those that match a glob."""
 
-import os
 import threading
 from collections import Counter
 from itertools import islice
@@ -8,9 +7,9 @@ from typing import Any
 
 from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput, runtime_of
 from tenuto.tools.builtin.declare import Param
-from tenuto.tools.builtin.paths import Paths, os_errors, shown
-from tenuto.workspace.globs import glob_matcher
-from tenuto.workspace.walk import stoppable, walk
+from tenuto.tools.builtin.paths import Paths
+from tenuto.tools.builtin.read.tree import Tree
+from tenuto.workspace.walk import stoppable
 
 MOST_ENTRIES = 200_000
 OVERVIEW_CHARS = 8000
@@ -22,27 +21,20 @@ def list_files(paths: Paths) -> Tool:
     async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
         runtime = runtime_of(ctx)
         start, name = await paths.to_read(runtime, arguments)
-        prefix = "" if name == "." else os.path.join(name, "")
-        pattern = arguments["pattern"].removeprefix(f"{paths.workspace}/").removeprefix("./")
-        matches = glob_matcher(pattern or "*")
         max_chars = min(_LEAN_CHARS if runtime.info.lean else OVERVIEW_CHARS, runtime.result_chars)
 
         def work(stop: threading.Event) -> str:
             if start.is_file():
                 return name
-            skip = len(os.path.join(start, ""))
-            entries = walk(start, paths.workspace, paths.exclusions(start), stop)
-            names = (shown(e.path[skip:]) + "/" * e.is_dir(follow_symlinks=False) for e in entries)
-            if pattern:
-                names = (n for n in names if matches(n.rstrip("/")) or matches((prefix + n).rstrip("/")))
-            found = list(islice(names, MOST_ENTRIES))
-            lines = found if pattern else _overview(found, max_chars)
-            text = "\n".join(prefix + line for line in lines)
+            tree = Tree(paths, start, name, arguments["pattern"])
+            found = list(map(tree.relative, islice(tree.entries(stop), MOST_ENTRIES)))
+            lines = found if arguments["pattern"] else _overview(found, max_chars)
+            text = "\n".join(tree.prefix + line for line in lines)
             if len(found) == MOST_ENTRIES:
                 text += f"\n[Stopped at {MOST_ENTRIES:,} entries. Narrow the path or the pattern.]"
-            return text or "No files found. Those in .gitignore are left out."
+            return text or f"No files found.{tree.left_out()}"
 
-        with os_errors("list", name):
+        with paths.os_errors("list", start):
             return ToolOutput(await stoppable(work))
 
     params = {"path": Param("string", default="."), "pattern": Param("string", "Glob, as *.py", default="")}
