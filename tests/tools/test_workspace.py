@@ -25,7 +25,7 @@ class SmallModel(ScriptedModel):
         return ModelInfo(lean=True)
 
 
-def test_every_tool_is_declared_at_every_level_within_1500_tokens(tmp_path):
+def test_every_tool_is_declared_at_every_level_within_1800_tokens(tmp_path):
     setup = setup_of(workspace_tools(tmp_path, ask_user=answer), subagents=True)
     assert {t.name: " ".join(t.parameters["properties"]) for t in setup.tools} == {
         "read_file": "path offset limit",
@@ -34,7 +34,7 @@ def test_every_tool_is_declared_at_every_level_within_1500_tokens(tmp_path):
         "write_file": "path content",
         "edit_file": "path old new all",
         "shell": "command timeout background",
-        "wait": "job seconds",
+        "wait": "job seconds pattern",
         "todo": "items",
         "web_fetch": "url",
         "spawn_subagent": "task background",
@@ -43,9 +43,10 @@ def test_every_tool_is_declared_at_every_level_within_1500_tokens(tmp_path):
     declared = [
         {"name": t.name, "description": t.description, "parameters": t.parameters} for t in setup.tools
     ]
-    assert len(setup.system + json.dumps(declared)) / 3.2 <= 1500
+    assert len(setup.system + json.dumps(declared)) / 3.2 <= 1800
     widest = setup_of(workspace_tools(tmp_path, permissions="all", ask_user=answer), subagents=True)
-    assert (widest.system, widest.tools) == (setup.system, setup.tools)
+    assert widest.tools == setup.tools
+    assert widest.system.partition("Your environment:")[0] == setup.system.partition("Your environment:")[0]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,7 @@ def test_a_person_sees_the_diff_and_can_raise_the_level_during_a_run(tmp_path):
 
     async def approver(approval):
         asked.append(approval)
-        tools[0].plugin.policy.level = "edit"
+        tools[0].workspace.policy.level = "edit"
         return True
 
     edits = [call("edit_file", path="a", old="two", new="2"), call("write_file", path="b", content="")]
@@ -137,8 +138,8 @@ def test_waiting_is_never_a_stall_a_duplicate_or_a_time_out(tmp_path):
 
 
 def test_wrong_arguments_are_named_with_the_right_call(tmp_path):
-    result = caller(tmp_path)("read_file", file="a", offset="first")
-    assert "file is not an argument; path is missing; offset must be" in result.content
+    result = caller(tmp_path)("read_file", nonsense="a", offset="first")
+    assert "nonsense is not an argument; path is missing; offset must be" in result.content
     assert "read_file(path, offset?, limit?)" in result.content
 
 

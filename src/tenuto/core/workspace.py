@@ -1,14 +1,23 @@
 """What a plugin may ask of the folder that a run works in. `workspace/local.py` implements it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 if TYPE_CHECKING:
-    from tenuto.core.tool import Permission
+    from tenuto.core.tool import Permission, Runtime
 
 Level = Literal["read", "edit", "all"]
+
+
+@dataclass(frozen=True, slots=True)
+class Completed:
+    status: int
+    output: str
+    errors: str
+    timed_out: bool
 
 
 class Permissions(Protocol):
@@ -24,8 +33,28 @@ class Workspace(Protocol):
     def at(self, root: Path) -> "Workspace":
         """The same settings on another folder. To move a run there, set `Wiring.workspace` to it."""
 
+    def protecting(self, paths: Iterable[Path], covers: Callable[[Path], bool]) -> "Workspace":
+        """As `at`, but the sandbox can't change `paths`, nor the file tools what `covers` is true of."""
+
     def in_run(self, current: "Workspace | None") -> "Workspace":
         """This workspace, or the copy that a run was moved to. `current` is the run's `Wiring.workspace`."""
 
     def checkpoints(self) -> AbstractContextManager[Any]:
         """Sole use of this folder's checkpoint store. It blocks."""
+
+    async def run(
+        self,
+        runtime: "Runtime | None",
+        command: str,
+        *,
+        timeout: float | None,
+        stdin: bytes = b"",
+        limit: int = ...,
+        sandboxed: bool = False,
+    ) -> Completed:
+        """Run a user's check or hook. With `sandboxed`, it shares the run's servers and /tmp."""
+
+    async def sandboxed(self, runtime: "Runtime") -> bool: ...
+    def running_jobs(self, runtime: "Runtime") -> list[str]: ...
+    async def stop_commands(self, runtime: "Runtime") -> None:
+        """End every process that the run's commands have left."""

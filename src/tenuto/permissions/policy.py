@@ -156,6 +156,17 @@ class Policy:
         """Whether a deny rule keeps any file from being read."""
         return bool(_patterns(self.deny, *READERS)) or any(_naming(self.deny, tool) for tool in READERS)
 
+    def frees_git_readers(self, command: str) -> bool:
+        """Whether this line of git's readers could dodge no deny rule."""
+        from tenuto.permissions.shell.rules import denial
+
+        return not self.hides_files() and denial(command, _patterns(self.deny, "shell")) == (None, "")
+
+    def allowed_paths(self) -> list[Path]:
+        """The files that allow rules name, and the folders in which their wildcards begin."""
+        patterns = (rule.pattern or "" for rule in _patterns(self.allow, *READERS, *WRITERS))
+        return [Path(os.path.dirname(text.partition("*")[0]) if "*" in text else text) for text in patterns]
+
     @property
     def allowed_hosts(self) -> list[str]:
         return [parse_host(rule.pattern or "") for rule in _patterns(self.allow, "network")]

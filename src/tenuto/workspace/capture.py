@@ -2,11 +2,14 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from tenuto.core.limits import SAVED_OUTPUT_BYTES
 from tenuto.util.text import MB
+
+_RECENT_BYTES = 4096
 
 
 class Capture:
@@ -14,6 +17,8 @@ class Capture:
 
     def __init__(self, limit: int, *, spill: bool = False) -> None:
         self._limit, self._may_spill = limit, spill
+        self.listeners: list[Callable[[bytes], None]] = []
+        self._recent = b""
         self._reset()
 
     def _reset(self) -> None:
@@ -23,6 +28,9 @@ class Capture:
         self._path: Path | None = None
 
     def add(self, data: bytes) -> None:
+        self._recent = (self._recent + data)[-_RECENT_BYTES:]
+        for listener in self.listeners:
+            listener(data)
         before, self._total = self._total, self._total + len(data)
         if self._may_spill and before <= self._limit < self._total:
             self._open_spill()
@@ -32,6 +40,14 @@ class Capture:
         self._head += data[:room]
         self._tail += data[room:]
         del self._tail[: max(0, len(self._head) + len(self._tail) - self._limit)]
+
+    def tail(self, lines: int) -> str:
+        """The last lines, whether or not they were taken."""
+        return "\n".join(self._recent.decode(errors="replace").splitlines()[-lines:])
+
+    def peek(self) -> str:
+        """What `take` would give, without its notes."""
+        return (self._head + self._tail).decode(errors="replace")
 
     def take(self) -> tuple[str, Path | None]:
         """The output since the last call, and the file that has all of it if the text doesn't."""

@@ -1,61 +1,175 @@
 """A folder on this machine, with its permissions, its sandbox, its processes and its checkpoints."""
 
+import codecs
 import os
-from collections.abc import AsyncIterator, Iterable
+import signal
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractContextManager, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from tenuto.core.events import WarningRaised
+from tenuto.core.limits import RESULT_CHARS
 from tenuto.core.tool import Runtime
-from tenuto.core.workspace import Workspace
+from tenuto.core.workspace import Completed, Workspace
+from tenuto.permissions.hosts import parse_host
 from tenuto.permissions.policy import Policy
 from tenuto.util.errors import SettingsError
+from tenuto.util.text import one_line
+from tenuto.workspace.capture import Capture
+from tenuto.workspace.environment import check_name, child_environment, listed, run_marker, withheld
 from tenuto.workspace.jobs import Jobs
+from tenuto.workspace.process import shell_argv, start_process
 from tenuto.workspace.protected import real
-from tenuto.workspace.sandbox.sandbox import Sandbox
+from tenuto.workspace.sandbox.sandbox import Sandbox, why_unavailable
 
 if TYPE_CHECKING:
     from tenuto.workspace.checkpoints.git import Git
 
 PathLike = str | os.PathLike[str]
+_WITHHELD = (
+    "Commands don't get these variables, which look secret: {}. The user can pass one with --pass-env NAME."
+)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class LocalWorkspace:
-    """Any number of runs can share one. Each run has its own processes."""
+    """Any number of runs can share one. Each run has its own processes, unless they are `kept`."""
 
-    root: Path
     policy: Policy
     sandbox: Sandbox
-    moved_from: "LocalWorkspace | None" = None
+    pass_env: tuple[str, ...] = ()
+    protects: Callable[[Path], bool] = lambda _: False
+    original: "LocalWorkspace | None" = None
+    _kept: dict[Sandbox, Jobs] = field(default_factory=dict)
+    """Shared with its copies."""
+
+    @property
+    def root(self) -> Path:
+        return self.sandbox.workspace
 
     def at(self, root: Path) -> "LocalWorkspace":
-        sandbox = replace(self.sandbox, workspace=real(root))
-        return LocalWorkspace(real(root), self.policy, sandbox, self.moved_from or self)
+        return self._copy(workspace=real(root))
+
+    def protecting(self, paths: Iterable[Path], covers: Callable[[Path], bool]) -> "LocalWorkspace":
+        return replace(self._copy(protect=tuple(paths)), protects=covers)
+
+    def read_only(self) -> "LocalWorkspace":
+        """A copy whose sandboxed commands can't change the folder."""
+        return replace(self._copy(read_only=True), _kept={})
 
     def in_run(self, current: Workspace | None) -> "LocalWorkspace":
-        return current if isinstance(current, LocalWorkspace) and current.moved_from is self else self
-
-    def jobs(self, runtime: Runtime) -> Jobs:
-        jobs: Jobs = runtime.locals[self]
-        return jobs
-
-    @asynccontextmanager
-    async def processes(self, runtime: Runtime) -> AsyncIterator[Jobs]:
-        """The run's commands. Leaving the block ends them."""
-        jobs = runtime.locals[self] = Jobs(self.sandbox)
-        hurry = True
-        try:
-            yield jobs
-            hurry = False
-        finally:
-            await jobs.close(runtime, hurry=hurry)
+        return current if isinstance(current, LocalWorkspace) and current.original is self else self
 
     def checkpoints(self) -> AbstractContextManager["Git"]:
         from tenuto.workspace.checkpoints.git import locked, store_of
 
         return locked(store_of(self.root), self.root)
+
+    def jobs(self, runtime: Runtime) -> Jobs:
+        jobs: Jobs = runtime.locals[self]
+        return jobs
+
+    @property
+    def keeps_jobs(self) -> bool:
+        return any(sandbox.workspace == self.root for sandbox in self._kept)
+
+    @asynccontextmanager
+    async def kept(self) -> AsyncIterator[Jobs]:
+        """Within the block, its runs share one sandbox and its jobs. They must run one at a time."""
+        jobs = self._kept[self.sandbox] = self._new_jobs()
+        try:
+            yield jobs
+        finally:
+            self._kept.clear()
+            await jobs.close(hurry=False)
+
+    @asynccontextmanager
+    async def processes(self, runtime: Runtime) -> AsyncIterator[Jobs]:
+        """The run's commands. Leaving the block ends them, unless they are kept."""
+        kept = next(iter(self._kept.values())) if self.keeps_jobs else None
+        jobs = runtime.locals[self] = kept or self._new_jobs()
+        jobs.settings = jobs.sandbox.settings = self.sandbox
+        jobs.sandbox.look_again()
+        jobs.hosts.forget_refusals()
+        for job in list(jobs.live):
+            if await job.process.still_running():
+                job.process.record_in(runtime)
+        hurry = True
+        try:
+            yield jobs
+            hurry = False
+        finally:
+            for job in jobs.live if kept else ():
+                job.process.record_in(None)
+            for note in [] if kept else await jobs.close(hurry=hurry):
+                runtime.record(WarningRaised(note))
+
+    async def sandboxed(self, runtime: Runtime) -> bool:
+        return await self.jobs(runtime).sandboxed(runtime)
+
+    def running_jobs(self, runtime: Runtime) -> list[str]:
+        return [f"{job.name} (`{one_line(job.command, 60)}`)" for job in self.jobs(runtime).running()]
+
+    async def stop_commands(self, runtime: Runtime) -> None:
+        for note in await self.jobs(runtime).stop_all():
+            runtime.record(WarningRaised(note))
+
+    async def run(
+        self,
+        runtime: Runtime | None,
+        command: str,
+        *,
+        timeout: float | None,
+        stdin: bytes = b"",
+        limit: int = RESULT_CHARS,
+        sandboxed: bool = False,
+    ) -> Completed:
+        output, notes = Capture(limit), []
+        if sandboxed and runtime:
+            jobs = self.jobs(runtime)
+            job = await jobs.start(runtime, command, output=output, stdin=stdin)
+            process, in_time = job.process, await job.process.finish(runtime, timeout)
+            await jobs.release(job)
+            notes = [*jobs.blocks(job, output.peek()), *await jobs.put_back(job)]
+        else:
+            env = child_environment({run_marker(runtime.conversation): "1"} if runtime else {}, self.pass_env)
+            process = await start_process(
+                shell_argv(command), cwd=self.root, env=env, output=output, stdin=stdin
+            )
+            in_time = await process.finish(runtime, timeout)
+        text, status = output.take()[0], -signal.SIGKILL if process.status is None else process.status
+        if status and (names := self.missed_variables(runtime, f"{command}\n{text}")):
+            notes.append(withheld_note(names))
+        text = "\n".join([text.rstrip("\n"), *(f"[{note}]" for note in notes)]) if status and notes else text
+        return Completed(status, text, "", timed_out=not in_time)
+
+    async def run_for_user(self, command: str, on_output: Callable[[str], None]) -> tuple[int, str]:
+        """A command that the user typed. It runs outside the sandbox, with all their variables."""
+        output, decoder = Capture(RESULT_CHARS), codecs.getincrementaldecoder("utf-8")("replace")
+        output.listeners.append(lambda data: on_output(decoder.decode(data)))
+        process = await start_process(shell_argv(command), cwd=self.root, env=os.environ, output=output)
+        await process.finish(None, None)
+        return process.status or 0, output.take()[0]
+
+    def missed_variables(self, runtime: Runtime | None, failure: str) -> list[str]:
+        """The withheld variables, for a command that failed with this text. The user is warned once a run."""
+        names = withheld(self.pass_env, failure)
+        if names and runtime and _WITHHELD not in runtime.locals:
+            runtime.locals[_WITHHELD] = True
+            runtime.record(WarningRaised(f"A command failed. {withheld_note(names)}"))
+        return names
+
+    def _copy(self, **changes: Any) -> "LocalWorkspace":
+        return replace(self, sandbox=replace(self.sandbox, **changes), original=self.original or self)
+
+    def _new_jobs(self) -> Jobs:
+        return Jobs(self.sandbox, self.policy, self.pass_env, cached_as=(self.original or self).root)
+
+
+def withheld_note(names: list[str]) -> str:
+    return _WITHHELD.format(listed(names))
 
 
 def open_workspace(
@@ -65,11 +179,26 @@ def open_workspace(
     sandbox: str = "auto",
     network: bool = False,
     writable: Iterable[PathLike] = (),
+    allow_hosts: Iterable[str] = (),
+    pass_env: Iterable[str] = (),
 ) -> LocalWorkspace:
     root = real(os.path.expanduser(path))
     if not os.path.isdir(root):
         problem = "is not a folder" if os.path.exists(root) else "does not exist"
         raise SettingsError(f"The workspace {path} {problem}. Name an existing folder.")
-    folders = [writable] if isinstance(writable, str | os.PathLike) else writable
-    extra = tuple(real(root / os.path.expanduser(folder)) for folder in folders)
-    return LocalWorkspace(root, policy, Sandbox(root, sandbox, network, extra))
+    extra = tuple(real(root / os.path.expanduser(folder)) for folder in _as_list(writable))
+    hosts, names = [parse_host(host) for host in _as_list(allow_hosts)], map(check_name, _as_list(pass_env))
+    workspace = LocalWorkspace(policy, Sandbox(root, sandbox, network, extra), tuple(names))
+    if hosts and sandbox == "auto" and not network and (reason := why_unavailable()):
+        raise SettingsError(
+            f"--allow-host (allow_hosts) can't be enforced without a sandbox, and {reason}. "
+            "Or pass --sandbox off, which lets commands reach every host."
+        )
+    for host in hosts:
+        policy.always(f"network({host})")
+    return workspace
+
+
+def _as_list(given: Any) -> list[Any]:
+    """One value may be given bare."""
+    return list(given or ()) if isinstance(given, Iterable | None) and not isinstance(given, str) else [given]

@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 
@@ -17,6 +17,8 @@ GRACE = 0.5
 POLL = 0.005
 _MARKER = "_TENUTO_JOB_"
 _LINUX = sys.platform == "linux"
+_YOUNG, _FEW_PIDS = 10.0, 1000
+"""Within these seconds and pids, the numbers are taken not to have gone all the way round."""
 _START_TIME, _MEMORY, _CODE = 19, 20, 23
 
 
@@ -30,27 +32,28 @@ def identity(pid: int, marker: str = "") -> str | None:
     return started and f"{started} {marker}".strip()
 
 
-def members(pid: int, known_as: str, recent: bool = False) -> list[int]:
+def members(pid: int, known_as: str, age: float | None = None) -> list[int]:
     """The live processes of the command that `pid` led.
 
-    A group with no leader and no marker may not be ours. It counts only if the command is `recent`.
+    `age` is in seconds, for a command that this process started. After a crash there is none, and then a
+    group with no leader and no marker is left alone, since it may not be ours.
     """
     started, _, marker = known_as.partition(" ")
-    everyone = dict(_groups())
+    everyone = dict(_groups(_candidates(pid, age)))
     group = {other for other, its_group in everyone.items() if its_group == pid}
     marked = {other for other in everyone if marker.startswith(_MARKER) and _carries(other, marker)}
     if (leader := _started(pid)) == started:
         marked |= group | {pid}
-    elif group & marked or (recent and not leader):
+    elif group & marked or (age is not None and not leader):
         marked |= group
     return [other for other in marked if other != os.getpid() and _started(other)]
 
 
-def end_leftovers(processes: Mapping[int, str], grace: float = GRACE, recent: bool = False) -> None:
+def end_leftovers(processes: Mapping[int, str], grace: float = GRACE, age: float | None = None) -> None:
     """End these commands, given by pid and identity, with all that they started. It blocks."""
 
     def find() -> dict[int, str | None]:
-        return {other: _started(other) for item in processes.items() for other in members(*item, recent)}
+        return {other: _started(other) for item in processes.items() for other in members(*item, age)}
 
     def end(victims: dict[int, str | None], number: int, patience: float) -> dict[int, str | None]:
         for pid in victims:
@@ -116,13 +119,20 @@ def _environment(pid: int) -> bytes:
     return _proc(f"{pid}/environ")
 
 
-def _groups() -> Iterator[tuple[int, int]]:
-    if _LINUX:
-        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-    else:
+def _candidates(leader: int, age: float | None) -> Iterable[int]:
+    """The pids that a command's processes could have."""
+    if not _LINUX:
         import psutil
 
-        pids = psutil.pids()
+        return psutil.pids()
+    # Pids are handed out in order. So a command's cost needn't grow with the machine's other processes.
+    last = int(_proc("sys/kernel/ns_last_pid") or 0)
+    if age is not None and age < _YOUNG and 0 <= last - leader < _FEW_PIDS:
+        return range(leader, last + 1)
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def _groups(pids: Iterable[int]) -> Iterator[tuple[int, int]]:
     for pid in pids:
         with suppress(OSError):
             yield pid, os.getpgid(pid)

@@ -6,16 +6,18 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
+from io import FileIO
 from pathlib import Path
-from typing import IO
+from typing import NamedTuple
 
 from tenuto.core.events import ProcessEnded, ProcessStarted
 from tenuto.core.limits import RESULT_CHARS
 from tenuto.core.tool import Runtime
+from tenuto.core.workspace import Completed as Completed
 from tenuto.util.tasks import in_thread
 from tenuto.workspace import orphans
 from tenuto.workspace.capture import Capture
@@ -33,69 +35,116 @@ def shell_argv(command: str) -> list[str]:
     return [shutil.which("bash") or "/bin/sh", "-c", "--", command]
 
 
+class Streams(NamedTuple):
+    stdin: int | None
+    stdout: int
+    stderr: int
+
+
+class Child(NamedTuple):
+    """A process that waits to run its command until a line is written to the descriptor `gate`."""
+
+    pid: int
+    exited: asyncio.Future[int]
+    gate: int
+
+
+Spawn = Callable[[Sequence[str], Path | None, Mapping[str, str], Streams], Awaitable[Child]]
+
+
+async def spawn_here(
+    argv: Sequence[str], cwd: Path | None, env: Mapping[str, str], streams: Streams
+) -> Child:
+    stdin = streams.stdin
+    child = subprocess.Popen(
+        ["/bin/sh", "-c", _GATE, "sh", os.devnull if stdin is None else f"/dev/fd/{stdin}", *argv],
+        pass_fds=() if stdin is None else (stdin,),
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.PIPE,
+        stdout=streams.stdout,
+        stderr=streams.stderr,
+        start_new_session=True,
+    )
+    assert child.stdin
+    with child.stdin:
+        return Child(child.pid, in_thread(child.wait), os.dup(child.stdin.fileno()))
+
+
+async def start_process(
+    argv: Sequence[str],
+    *,
+    cwd: Path | None,
+    env: Mapping[str, str],
+    output: Capture,
+    errors: Capture | None = None,
+    stdin: bytes = b"",
+    spawn: Spawn = spawn_here,
+) -> "Process":
+    """`env` is its whole environment. Without `errors`, standard error goes to `output` too."""
+    marker = orphans.new_marker()
+    with ExitStack() as theirs, ExitStack() as ours:
+        pipes, ends = {}, []
+        for capture in filter(None, (output, errors)):
+            reading, writing = os.pipe()
+            pipes[ours.enter_context(open(reading, "rb", buffering=0))] = capture
+            theirs.callback(os.close, writing)
+            ends.append(writing)
+        if given := theirs.enter_context(tempfile.TemporaryFile(buffering=0)) if stdin else None:
+            os.pwrite(given.fileno(), stdin, 0)
+        child = await spawn(
+            argv, cwd, {**env, marker: "1"}, Streams(given.fileno() if given else None, ends[0], ends[-1])
+        )
+        ours.pop_all()
+    return Process(child, marker, pipes)
+
+
 class Process:
     """A command and all that it starts. Call `begin` to let it run, and `end` when done with it."""
 
-    def __init__(
-        self,
-        argv: Sequence[str],
-        *,
-        cwd: Path | None,
-        output: Capture,
-        errors: Capture | None = None,
-        env: Mapping[str, str] | None = None,
-        stdin: int | None = None,
-        runtime: Runtime | None = None,
-    ) -> None:
-        marker = orphans.new_marker()
-        self._runtime, self._loop, self._over = runtime, asyncio.get_running_loop(), False
-        self._child = subprocess.Popen(
-            ["/bin/sh", "-c", _GATE, "sh", os.devnull if stdin is None else f"/dev/fd/{stdin}", *argv],
-            pass_fds=() if stdin is None else (stdin,),
-            bufsize=0,
-            cwd=cwd,
-            env=child_environment({**(env or {}), marker: "1"}),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE if errors else subprocess.STDOUT,
-            start_new_session=True,
-        )
-        self.pid = self._child.pid
+    def __init__(self, child: Child, marker: str, pipes: Mapping[FileIO, Capture]) -> None:
+        self.pid, self.exited, self._gate = child
+        self.started = time.monotonic()
         self._known_as = self.pid, orphans.identity(self.pid, marker) or f"gone {marker}"
-        self.exited = in_thread(self._child.wait)
+        self._runtime: Runtime | None = None
+        self._loop, self._over, self._pipes = asyncio.get_running_loop(), False, dict(pipes)
         self._drained = self._loop.create_future()
-        self._pipes: dict[IO[bytes], Capture] = {}
-        for pipe, capture in ((self._child.stdout, output), (self._child.stderr, errors)):
-            if pipe and capture:
-                self._pipes[pipe] = capture
-                os.set_blocking(pipe.fileno(), False)
-                self._loop.add_reader(pipe, self._read, pipe)
+        for pipe in pipes:
+            os.set_blocking(pipe.fileno(), False)
+            self._loop.add_reader(pipe, self._read, pipe)
 
     @property
     def status(self) -> int | None:
         """The exit status, negative for a signal. `None` while it runs."""
-        return self._child.returncode
+        return self.exited.result() if self.exited.done() else None
 
-    async def begin(self) -> None:
-        assert self._child.stdin
-        with self._child.stdin as gate:
-            if self._runtime:
-                self._runtime.record(ProcessStarted(*self._known_as))
-                await self._runtime.flush()
-            with suppress(BrokenPipeError):
+    async def begin(self, runtime: Runtime | None) -> None:
+        with open(self._gate, "wb", buffering=0) as gate:
+            if runtime:
+                self.record_in(runtime)
+                await runtime.flush()
+            with suppress(ConnectionError):
                 gate.write(b"\n")
+
+    def record_in(self, runtime: Runtime | None) -> None:
+        """Make it this run's, so that a resume after a crash ends it. With `None`, it outlives its run."""
+        if self._runtime:
+            self._runtime.record(ProcessEnded(pid=self.pid))
+        self._runtime = None if self._over else runtime
+        if self._runtime:
+            self._runtime.record(ProcessStarted(*self._known_as))
 
     async def wait(self, seconds: float | None) -> bool:
         """Whether the command itself exited in time. Its children may go on."""
         await asyncio.wait([self.exited], timeout=seconds)
-        if self.exited.done():
+        if self.exited.done() and self._pipes:
             await asyncio.wait([self._drained], timeout=_LAST_OUTPUT)
             self._read_what_is_left()
         return self.exited.done()
 
     async def still_running(self) -> bool:
         """Whether any of its processes is still running. If not, it is over."""
-        if not self._over and not await in_thread(partial(orphans.members, recent=True), *self._known_as):
+        if not self._over and not await in_thread(partial(orphans.members, age=self._age), *self._known_as):
             self._finish()
         return not self._over
 
@@ -104,7 +153,7 @@ class Process:
             return
         grace = HURRIED_GRACE if hurry else orphans.GRACE
         try:
-            await in_thread(partial(orphans.end_leftovers, recent=True), dict([self._known_as]), grace)
+            await in_thread(partial(orphans.end_leftovers, age=self._age), dict([self._known_as]), grace)
             await asyncio.wait([self.exited], timeout=grace)
         except asyncio.CancelledError:
             # The thread may not get to its KILL before we exit.
@@ -114,6 +163,20 @@ class Process:
             raise
         self._finish()
 
+    async def finish(self, runtime: Runtime | None, timeout: float | None) -> bool:
+        """Run it, then end all that it started. Returns whether it exited in time."""
+        try:
+            await self.begin(runtime)
+            in_time = await self.wait(timeout)
+            await self.end()
+        finally:
+            await self.end(hurry=True)
+        return in_time
+
+    @property
+    def _age(self) -> float:
+        return time.monotonic() - self.started
+
     def _finish(self) -> None:
         if self._over:
             return
@@ -121,10 +184,9 @@ class Process:
         self._read_what_is_left()
         for pipe in list(self._pipes):
             self._close(pipe)
-        if self._runtime:
-            self._runtime.record(ProcessEnded(pid=self.pid))
+        self.record_in(None)
 
-    def _read(self, pipe: IO[bytes]) -> bool:
+    def _read(self, pipe: FileIO) -> bool:
         try:
             data = os.read(pipe.fileno(), 1 << 16)
         except BlockingIOError:
@@ -142,20 +204,12 @@ class Process:
                 if not self._read(pipe):
                     break
 
-    def _close(self, pipe: IO[bytes]) -> None:
+    def _close(self, pipe: FileIO) -> None:
         self._loop.remove_reader(pipe)
         pipe.close()
         del self._pipes[pipe]
         if not self._pipes:
             self._drained.set_result(None)
-
-
-@dataclass(frozen=True, slots=True)
-class Completed:
-    status: int
-    output: str
-    errors: str
-    timed_out: bool
 
 
 async def run_command(
@@ -177,23 +231,14 @@ async def run_command(
         runtime: The run in which to record the process, so that a resume can end it.
     """
     output, errors = Capture(limit), Capture(limit)
-    with tempfile.TemporaryFile() as given:
-        given.write(stdin)
-        given.seek(0)
-        process = Process(
-            shell_argv(command) if isinstance(command, str) else command,
-            cwd=cwd,
-            output=output,
-            errors=None if merge else errors,
-            env=env,
-            stdin=given.fileno(),
-            runtime=runtime,
-        )
-        try:
-            await process.begin()
-            in_time = await process.wait(timeout)
-            await process.end()
-        finally:
-            await process.end(hurry=True)
+    process = await start_process(
+        shell_argv(command) if isinstance(command, str) else command,
+        cwd=cwd,
+        env=child_environment(env),
+        output=output,
+        errors=None if merge else errors,
+        stdin=stdin,
+    )
+    in_time = await process.finish(runtime, timeout)
     status = -signal.SIGKILL if process.status is None else process.status
     return Completed(status, output.take()[0], errors.take()[0], timed_out=not in_time)

@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -20,22 +19,9 @@ _CREDENTIALS = (
     *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".cache/huggingface/token"),
     *(".local/share/keyrings", "Library/Keychains"),
 )
-_HOME_FILES = ("config.toml", "journal*", "workspaces", "checkpoints")
+_HOME_FILES = ("config.toml", "journal*", "workspaces", "checkpoints", "caches")
 _HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"\n]+?)"?\s*$', re.IGNORECASE | re.MULTILINE)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Layout:
-    """What one sandboxed command may do. All paths have their links resolved."""
-
-    workspace: Path
-    temporary: Path
-    writable: list[Path]
-    read_only: list[Path]
-    pinned: list[Path]
-    """Git folders, which can be written to but not replaced."""
-    hidden: list[Path]
-    network: bool
+_WORKTREE = re.compile(_HOOKS_PATH.pattern.replace("hookspath", "worktree"), _HOOKS_PATH.flags)
 
 
 def real(path: str | Path) -> Path:
@@ -52,12 +38,16 @@ def tenuto_homes(workspace: Path) -> list[Path]:
 
 def hidden(workspace: Path) -> list[Path]:
     """Tenuto's home and the usual credential stores. They need not exist."""
+    return [*tenuto_homes(workspace), *stores(workspace)]
+
+
+def stores(workspace: Path) -> list[Path]:
     # Each file call asks, and resolving is slow. A store with no link on its way is already resolved.
-    stores = [
+    found = [
         real(store) if any(map(os.path.islink, way)) else store
         for store, way in _stores(real(os.path.expanduser("~")))
     ]
-    return [*tenuto_homes(workspace), *(store for store in stores if store != workspace)]
+    return [store for store in found if store != workspace]
 
 
 @cache
@@ -79,34 +69,69 @@ def _lies_in(path: Path, folder: Path) -> bool:
 
 
 def git_folders(workspace: Path) -> list[Path]:
-    """Those of the workspace, of the folders directly in it, and of their submodules and worktrees."""
+    """Those of the workspace, of the folders directly in it, and of their submodules."""
     found: list[Path] = []
-    queue = [real(_pointed_to(entry)) for entry in git_entries(workspace)]
+    queue = [
+        *own_git_folders(workspace),
+        *(real(_pointed_to(Path(entry))) for entry in git_entries(workspace)),
+    ]
     while queue:
         folder = queue.pop()
         if folder not in found and _is_git_folder(folder):
             found.append(folder)
-            queue += [*_children(folder / "modules"), *_children(folder / "worktrees")]
+            queue += _children(folder / "modules")
         elif "modules" in folder.parts and folder not in found:
             queue += _children(folder)
     return found
 
 
-def git_entries(workspace: Path) -> list[Path]:
-    entries = (folder / ".git" for folder in (workspace, *_children(workspace)))
-    return [entry for entry in entries if os.path.lexists(entry)]
+def git_entries(workspace: Path) -> list[str]:
+    """Each `.git` of the workspace and of the folders directly in it. Plain strings, for speed."""
+    folders = [str(workspace)]
+    with suppress(OSError), os.scandir(workspace) as entries:
+        folders += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+    return [
+        entry for folder in folders if os.access(entry := f"{folder}/.git", os.F_OK, follow_symlinks=False)
+    ]
+
+
+def repository_root(workspace: Path) -> Path | None:
+    """A repository of the user's whole home folder, as for dotfiles, is not that of each folder in it."""
+    root = next(
+        (folder for folder in (workspace, *workspace.parents) if os.path.lexists(folder / ".git")), None
+    )
+    return None if root != workspace and root == real(os.path.expanduser("~")) else root
+
+
+def own_git_folders(workspace: Path) -> list[Path]:
+    """Where git keeps the workspace's repository: its folder, then the one that a linked worktree shares.
+
+    A command could write a `.git` file that names any repository. So the folder must point back to this one.
+    """
+    if not (root := repository_root(workspace)) or (root / ".git").is_symlink():
+        return []
+    if (folder := real(_pointed_to(root / ".git"))) == root / ".git":
+        return [folder] if folder.is_dir() else []
+    if folder.parent.name == "worktrees" and real(folder / _head(folder / "gitdir").strip()) == root / ".git":
+        return [folder, *filter(_is_git_folder, [folder.parent.parent])]
+    is_submodule = any(real(folder / path) == root for path in _WORKTREE.findall(_head(folder / "config")))
+    return [folder] if is_submodule else []
 
 
 def protected(workspace: Path) -> list[Path]:
     """The read-only files and folders, with links unresolved. They need not exist."""
     user = real(os.path.expanduser("~"))
     paths = [workspace / "tenuto.toml", user / ".gitconfig", user / ".config/git"]
-    paths += [entry for entry in git_entries(workspace) if os.path.islink(entry) or os.path.isfile(entry)]
+    paths += [
+        Path(entry) for entry in git_entries(workspace) if os.path.islink(entry) or os.path.isfile(entry)
+    ]
     for folder in git_folders(workspace):
         # `commondir` tells git to take its config and hooks from another folder.
         paths += [folder / name for name in ("hooks", "config", "config.worktree", "commondir")]
+        paths += [folder / "gitdir"] if folder.parent.name == "worktrees" else []
+        root = repository_root(workspace) if folder in own_git_folders(workspace) else None
         for setting in _HOOKS_PATH.findall(_head(folder / "config")):
-            paths.append(Path(os.path.normpath(folder.parent / os.path.expanduser(setting))))
+            paths.append(Path(os.path.normpath((root or folder.parent) / os.path.expanduser(setting))))
     return [path for path in paths if not workspace.is_relative_to(path)]
 
 

@@ -19,7 +19,9 @@ _UNLESS = {
     # Git takes any unambiguous start of a long option.
     "git": re.compile(r"--(?:ou|ex|textc|filters|show-sig|help).*"),
 }
-_GIT_READS = {"status", "log", "diff", "show", "blame", "rev-parse", "ls-files", "ls-tree", "cat-file"}
+_GIT_READERS = {"status", "log", "diff", "show", "blame"}
+_SHORTENS = re.compile(r"(?:head|tail)(?: -n ?\d+| -\d+)?")
+_GIT_READS = {*_GIT_READERS, "rev-parse", "ls-files", "ls-tree", "cat-file"}
 _SED_PRINT = re.compile(r"\d+(?:,(?:\d+|\$))?p")
 
 
@@ -29,6 +31,21 @@ def is_read_only(line: str) -> bool:
         return False
     script = parse(line)
     return script.plain and all(command.words and _reads(*command.words) for command in script.commands)
+
+
+def is_git_reader(line: str) -> bool:
+    """Whether it runs only git's own readers, perhaps with `head` or `tail` to shorten their output."""
+    if line.split()[:1] != ["git"] or not is_read_only(line):
+        return False
+    texts = ([word.text for word in command.words] for command in parse(line).commands)
+    return all(
+        _subcommand(words[1:]) in _GIT_READERS if words[0] == "git" else _SHORTENS.fullmatch(" ".join(words))
+        for words in texts
+    )
+
+
+def _subcommand(arguments: list[str]) -> str:
+    return next((argument for argument in arguments if argument != "--no-pager"), "")
 
 
 def _reads(program: Word, *words: Word) -> bool:
@@ -41,7 +58,7 @@ def _reads(program: Word, *words: Word) -> bool:
     if program.text == "sed":
         prints = len(arguments) > 1 and arguments[0] == "-n" and bool(_SED_PRINT.fullmatch(arguments[1]))
         return prints and not any(argument.startswith("-") for argument in arguments[2:])
-    if program.text == "git" and not (arguments and arguments[0] in _GIT_READS):
+    if program.text == "git" and _subcommand(arguments) not in _GIT_READS:
         return False
     unsafe = _UNLESS.get(program.text)
     return unsafe is not None and not any(unsafe.match(argument) for argument in arguments)

@@ -5,24 +5,28 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tenuto.core.events import WarningRaised
+from tenuto.core.events import Event, NoticeAdded, ToolFinished, WarningRaised
 from tenuto.core.messages import ToolCall
 from tenuto.core.plugin import Wiring
-from tenuto.core.tool import Runtime, Tool, ToolContext
+from tenuto.core.tool import Runtime, Tool, ToolContext, saved_path
 from tenuto.permissions.policy import Policy
+from tenuto.permissions.rules import READERS
 from tenuto.tools.builtin import prompt
 from tenuto.tools.builtin.ask_user import Asker
 from tenuto.tools.builtin.ask_user import ask_user as ask_user_tool
+from tenuto.tools.builtin.brief import Brief
 from tenuto.tools.builtin.edit.edit_file import edit_file
 from tenuto.tools.builtin.edit.write_file import write_file
 from tenuto.tools.builtin.paths import Paths
 from tenuto.tools.builtin.read.grep import grep
 from tenuto.tools.builtin.read.list_files import list_files
 from tenuto.tools.builtin.read.read_file import read_file
+from tenuto.tools.builtin.shell.notices import failed_jobs, lost_jobs, unfinished_jobs
 from tenuto.tools.builtin.shell.shell import shell
 from tenuto.tools.builtin.shell.wait import wait
 from tenuto.tools.builtin.todo import todo
 from tenuto.tools.builtin.web.web_fetch import web_fetch
+from tenuto.workspace.jobs import Jobs
 from tenuto.workspace.local import LocalWorkspace, PathLike, open_workspace
 
 
@@ -36,6 +40,8 @@ def workspace_tools(
     network: bool = False,
     writable: Iterable[PathLike] = (),
     ask_user: Asker | None = None,
+    allow_hosts: Iterable[str] = (),
+    pass_env: Iterable[str] = (),
 ) -> list[Tool]:
     """The built-in tools, for the folder at `path`.
 
@@ -47,52 +53,97 @@ def workspace_tools(
         network: A sandboxed command may use the network.
         writable: More folders that the shell and the file tools may change.
         ask_user: An async function from a question to the person's answer. It adds the tool `ask_user`.
+        allow_hosts: The hosts that a sandboxed command may reach, as `HOST`, `HOST:PORT` or `*.DOMAIN`.
+        pass_env: Variables that look secret, and that commands, checks and hooks get all the same.
     """
     policy = Policy(permissions, allow, deny)
-    workspace = open_workspace(path, policy, sandbox=sandbox, network=network, writable=writable)
+    workspace = open_workspace(
+        path,
+        policy,
+        sandbox=sandbox,
+        network=network,
+        writable=writable,
+        allow_hosts=allow_hosts,
+        pass_env=pass_env,
+    )
     return tools_for(workspace, ask_user)
 
 
 def tools_for(workspace: LocalWorkspace, ask_user: Asker | None = None) -> list[Tool]:
+    tools = _make_tools(workspace, ask_user, None)
+    plugin = WorkspacePlugin(workspace, ask_user, {tool.run: tool for tool in tools})
+    return [replace(tool, plugin=plugin) for tool in tools]
+
+
+@asynccontextmanager
+async def read_only_tools(workspace: LocalWorkspace, runtime: Runtime) -> AsyncIterator[list[Tool]]:
+    """For a reviewer. Its commands have a sandbox of their own. Where there is none, they can write."""
+    copy = workspace.read_only()
+    async with copy.processes(runtime) as jobs:
+        jobs.sandbox.private = workspace.jobs(runtime).sandbox.private
+        yield [tool for tool in _make_tools(copy, None, jobs) if tool.name in (*READERS, "shell", "wait")]
+
+
+def _make_tools(workspace: LocalWorkspace, ask_user: Asker | None, jobs: Jobs | None) -> list[Tool]:
     policy = workspace.policy
     paths = Paths(workspace.root, policy, workspace.sandbox.writable)
     tools = [make(paths) for make in (read_file, list_files, grep, write_file, edit_file)]
     tools += [shell(workspace), wait(workspace), todo(policy), web_fetch(policy)]
     if ask_user:
         tools.append(ask_user_tool(policy, ask_user))
-    plugin = WorkspacePlugin(workspace, ask_user)
-    return [replace(tool, plugin=plugin, workspace=workspace) for tool in tools]
+    return [replace(tool, workspace=workspace) for tool in tools]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class WorkspacePlugin:
     workspace: LocalWorkspace
     ask_user: Asker | None
+    originals: dict[object, Tool]
+    """Each tool by its `run`, which still tells which it is if a program renames it."""
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
         workspace = self.workspace.in_run(wiring.workspace)
         wiring.workspace = wiring.workspace or workspace
-        if workspace is not self.workspace:
-            wiring.tools[:] = self._moved(wiring.tools, workspace)
-        if runtime.info.lean:
-            wiring.tools[:] = self._lean(wiring.tools)
-        text = prompt.LEAN_PROMPT if runtime.info.lean else prompt.coding_prompt(workspace.root)
-        if text not in wiring.instructions:
-            wiring.instructions.insert(0, text)
-        self._apply_rules(wiring)
-        for rule in self.workspace.policy.misspelt({tool.name for tool in wiring.tools}):
-            names = ", ".join(tool.name for tool in wiring.tools)
-            runtime.record(WarningRaised(f"The rule {rule} names no tool. The tools are {names}."))
         async with workspace.processes(runtime) as jobs:
-            if self.workspace.policy.may_run("shell") and "shell" in self._own(wiring.tools):
-                await jobs.sandboxed(runtime)
+            jobs.sandbox.private = wiring.private
+            wiring.tools[:] = self._for_run(wiring.tools, workspace, jobs)
+            if runtime.info.lean:
+                wiring.tools[:] = self._lean(wiring.tools)
+            text = prompt.LEAN_PROMPT if runtime.info.lean else prompt.coding_prompt(workspace.root)
+            if text not in wiring.instructions:
+                wiring.instructions.insert(0, text)
+            self._apply_rules(wiring)
+            for rule in workspace.policy.misspelt({tool.name for tool in wiring.tools}):
+                names = ", ".join(tool.name for tool in wiring.tools)
+                runtime.record(WarningRaised(f"The rule {rule} names no tool. The tools are {names}."))
+            if not wiring.brief:
+                brief = Brief(runtime, workspace, wiring.facts)
+                await brief.gather()
+                wiring.brief = brief.text
+                wiring.notices.append(brief.changes)
+            if "shell" in self._own(wiring.tools):
+                await _attach_jobs(runtime, wiring, workspace)
             yield
 
-    def _moved(self, tools: list[Tool], workspace: LocalWorkspace) -> list[Tool]:
-        """A run that works in another folder gets tools of its own, which are bound to that folder."""
-        moved = {tool.name: replace(tool, plugin=self) for tool in tools_for(workspace, self.ask_user)}
-        return [moved[tool.name] if tool.plugin is self else tool for tool in tools]
+    def _for_run(self, tools: list[Tool], workspace: LocalWorkspace, jobs: Jobs) -> list[Tool]:
+        """Each run gets tools that are bound to its own folder and /tmp."""
+        made = {tool.name: tool for tool in _make_tools(workspace, self.ask_user, jobs)}
+
+        def bound(tool: Tool) -> Tool:
+            if tool.plugin is not self or not (original := self.originals.get(tool.run)):
+                return tool
+            # A program may have replaced a tool's `permit` or `effects` with its own.
+            parts = [
+                name
+                for name in ("run", "effects", "permit")
+                if getattr(tool, name) is getattr(original, name)
+            ]
+            return replace(
+                tool, workspace=workspace, **{name: getattr(made[original.name], name) for name in parts}
+            )
+
+        return list(map(bound, tools))
 
     def _own(self, tools: list[Tool]) -> set[str]:
         return {tool.name for tool in tools if tool.plugin is self}
@@ -121,3 +172,33 @@ class WorkspacePlugin:
             if picked or (short and usable):
                 kept.append(short or tool)
         return kept
+
+
+async def _attach_jobs(runtime: Runtime, wiring: Wiring, workspace: LocalWorkspace) -> None:
+    jobs, main = workspace.jobs(runtime), runtime.state
+
+    def note_saved_output(event: Event) -> None:
+        if isinstance(event, ToolFinished) and event.clipped_chars:
+            jobs.unshown_output.append(saved_path(event.call_id))
+
+    async def failures(agent: Runtime) -> dict[str, str]:
+        return failed_jobs(jobs) if agent.state is main else {}
+
+    def reminder(agent: Runtime) -> str | None:
+        ends_them = agent.state is main and not workspace.keeps_jobs
+        return unfinished_jobs(workspace.running_jobs(runtime)) if ends_them else None
+
+    wiring.listeners.append(note_saved_output)
+    wiring.notices.append(failures)
+    wiring.reminders["jobs"] = reminder
+    if lost := lost_jobs(main.messages, jobs):
+        runtime.record(NoticeAdded("info", lost))
+    if (
+        workspace.policy.may_run("shell")
+        and not await jobs.sandboxed(runtime)
+        and workspace.policy.allowed_hosts
+    ):
+        text = (
+            "--allow-host (allow_hosts) can't be enforced without a sandbox: commands can reach every host."
+        )
+        runtime.record(WarningRaised(text))

@@ -6,74 +6,71 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tenuto.workspace.protected import Layout, real, tenuto_homes, within
-from tenuto.workspace.sandbox.network import PrivateNetwork
+from tenuto.core.tool import SAVED
+from tenuto.workspace.protected import real, tenuto_homes, within
+from tenuto.workspace.sandbox.layout import Layout, kept_in_tmp
+from tenuto.workspace.sandbox.tmp import TMP
 
-# Without --die-with-parent: what a command leaves in the background lives until the run ends.
+BIN = Path("/run/tenuto/bin")
+"""Comes first on a command's PATH."""
+_INIT = Path("/run/tenuto/init")
 _ISOLATED = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
-_IDLE = (*_ISOLATED, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "/bin/sh", "-c", ":")
-PROBE = ("--unshare-net", *_IDLE)
 _KEPT_IN_RUN = ("/run/current-system", "/run/opengl-driver", "/etc/resolv.conf")
-_TMP = Path("/tmp")
+_PROGRAMS = (
+    "/usr",
+    "/bin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/nix/store",
+    "/etc/ld.so.cache",
+    "/etc/alternatives",
+)
 _EMPTY = ("--tmpfs",)
+Mounts = dict[Path, tuple[str | Path, ...]]
 
 
-def wrap(argv: list[str], layout: Layout, private: PrivateNetwork) -> list[str]:
-    program = shutil.which("bwrap") or "bwrap"
-    join_command = [] if layout.network else private.join_command([program, *_IDLE])
-    options = [*_ISOLATED, "--setenv", "TMPDIR", str(_TMP)]
-    options += [] if layout.network or join_command else ["--unshare-net"]
-    if os.geteuid() == 0 and _root_overrides_modes():
-        # Root in a container often works in a folder that another user owns.
-        options += ["--cap-add", "CAP_DAC_OVERRIDE"]
-    _make_mount_points(layout)
-    mounts = _mounts(layout)
-    for path in sorted(mounts, key=lambda path: (len(path.parts), path)):
-        options += map(str, (*mounts[path], path))
-    for path in (path for path, mount in mounts.items() if mount == _EMPTY):
-        options += ["--remount-ro", str(path)]
-    return [*join_command, program, *options, "--chdir", str(layout.workspace), "--", *argv]
+def program() -> str | None:
+    return shutil.which("bwrap")
 
 
-def _mounts(layout: Layout) -> dict[Path, tuple[str | Path, ...]]:
-    """What to mount at each path. A later line overrules an earlier one."""
-    hidden = [path for path in layout.hidden if os.path.exists(path)]
-    read_only = [path for path in layout.read_only if os.path.exists(path)]
-    # A mount point can't be renamed, so binding the folders above a mount keeps it from being moved aside.
-    pinned = {
-        folder
-        for path in (*layout.pinned, *hidden, *read_only)
-        for folder in path.parents
-        if any(map(folder.is_relative_to, layout.writable)) and not within(folder, hidden, layout.workspace)
+def probe(own_proc: bool) -> tuple[str, ...]:
+    mounts = ("--ro-bind", "/", "/", "--dev", "/dev", *(("--proc", "/proc") if own_proc else ()))
+    return (program() or "bwrap", "--unshare-net", *_ISOLATED, *mounts, "/bin/sh", "-c", ":")
+
+
+def start_command(layout: Layout, own_files: Path, own_proc: bool) -> list[str]:
+    """Starts the long-lived sandbox. `own_files` is the parent of its /tmp."""
+    tmp = ("--bind", own_files / "tmp")
+    # The root is made of the machine's top folders, so that the folder of saved output can be added to it.
+    mounts = {Path("/"): _EMPTY, **dict(map(_as_it_is, Path("/").iterdir()))}
+    mounts |= {Path("/dev"): ("--dev",), Path("/run"): _EMPTY, TMP: tmp}
+    mounts |= {Path("/proc"): ("--proc",)} if own_proc else {}
+    mounts |= {
+        BIN: ("--ro-bind", own_files / "bin"),
+        _INIT: ("--ro-bind", Path(__file__).with_name("init.py")),
     }
-    mounts: dict[Path, tuple[str | Path, ...]] = {
-        Path("/"): ("--ro-bind", "/"),
-        Path("/dev"): ("--dev",),
-        Path("/proc"): ("--proc",),
-        _TMP: ("--bind", layout.temporary),
-    }
-    mounts |= {Path("/run"): _EMPTY} if os.path.isdir("/run") else {}
-    mounts |= {path: ("--ro-bind", path) for path in _still_visible(layout)}
-    mounts |= {path: ("--bind", path) for path in (*layout.writable, *layout.pinned, *pinned)}
-    mounts |= {path: ("--ro-bind", path) for path in read_only}
-    for path in sorted(hidden):
-        above = next(folder for folder in (path, *path.parents) if folder in mounts)
-        # What isn't there in the sandbox needs no cover.
-        if mounts[above] not in (_EMPTY, ("--bind", layout.temporary)):
-            mounts[path] = _EMPTY if path.is_dir() else ("--ro-bind", os.devnull)
-    return mounts
-
-
-def _still_visible(layout: Layout) -> set[Path]:
-    """/tmp and /run are replaced, since they hold other programs' sockets. These parts of them stay."""
-    needed: list[Path | str] = [layout.workspace, *layout.writable, sys.prefix, os.path.expanduser("~")]
-    needed += [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
-    in_tmp = {Path(*path.parts[:3]) for path in map(real, needed) if _TMP in path.parents}
+    mounts |= {} if Path("/") in layout.writable else {Path(SAVED): ("--ro-bind", own_files / "saved")}
     in_run = {Path(name) if name.startswith("/run/") else real(name) for name in _KEPT_IN_RUN}
-    return {path for path in in_tmp | in_run if path.parts[1] in ("tmp", "run") and os.path.exists(path)}
+    visible = kept_in_tmp(layout.workspace, layout.writable) | {p for p in in_run if p.is_relative_to("/run")}
+    mounts |= {path: ("--ro-bind", path) for path in (*visible, layout.workspace) if os.path.exists(path)}
+    mounts |= _workspace_mounts(layout)
+    _hide(mounts, layout, absent_under=(_EMPTY, tmp))
+    python = [os.path.realpath(sys.executable), "-I", "-S", str(_INIT)]
+    return [*_command(mounts, layout.network), "--as-pid-1", "--", *python]
 
 
-def _make_mount_points(layout: Layout) -> None:
+def reader_command(argv: list[str], layout: Layout, visible: list[Path]) -> list[str]:
+    """One command that sees only the system's programs and `visible`, and can write nothing."""
+    paths = [Path(name) for name in _PROGRAMS if os.path.lexists(name)]
+    mounts = {Path("/"): _EMPTY, **dict(map(_as_it_is, paths)), Path("/dev"): ("--dev",)}
+    mounts |= {path: ("--ro-bind", path) for path in visible if os.path.exists(path)}
+    _hide(mounts, layout, absent_under=(_EMPTY,))
+    options = ["--remount-ro", "/dev", "--die-with-parent", "--chdir", str(layout.workspace)]
+    return [*_command(mounts, network=False), *options, "--", *argv]
+
+
+def make_mount_points(layout: Layout) -> None:
     """Only what exists can be covered. These are harmless to make; `ProtectedFiles` watches the rest."""
     for folder in layout.pinned:
         if not os.path.exists(folder / "commondir"):
@@ -84,6 +81,46 @@ def _make_mount_points(layout: Layout) -> None:
         if any(map(home.is_relative_to, layout.writable)):
             with suppress(OSError):
                 home.mkdir(0o700, parents=True, exist_ok=True)
+
+
+def _command(mounts: Mounts, network: bool) -> list[str]:
+    options = [program() or "bwrap", *_ISOLATED, *(() if network else ("--unshare-net",))]
+    if os.geteuid() == 0 and _root_overrides_modes():
+        # Root in a container often works in a folder that another user owns.
+        options += ["--cap-add", "CAP_DAC_OVERRIDE"]
+    for path in sorted(mounts, key=lambda path: (len(path.parts), path)):
+        options += map(str, (*mounts[path], path))
+    for path in (path for path, mount in mounts.items() if mount == _EMPTY):
+        options += ["--remount-ro", str(path)]
+    return options
+
+
+def _as_it_is(path: Path) -> tuple[Path, tuple[str | Path, ...]]:
+    return path, ("--symlink", os.readlink(path)) if path.is_symlink() else ("--ro-bind-try", path)
+
+
+def _workspace_mounts(layout: Layout) -> Mounts:
+    hidden = [path for path in layout.hidden if os.path.exists(path)]
+    read_only = [path for path in layout.read_only if os.path.exists(path)]
+    # A mount point can't be renamed, so binding the folders above a mount keeps it from being moved aside.
+    above = {
+        folder
+        for path in (*layout.pinned, *hidden, *read_only)
+        for folder in path.parents
+        if any(map(folder.is_relative_to, layout.writable))
+        and not within(folder, hidden, layout.workspace)
+        and not any(map(folder.is_relative_to, read_only))
+    }
+    mounts: Mounts = {path: ("--bind", path) for path in (*layout.writable, *layout.pinned, *above)}
+    return mounts | {path: ("--ro-bind", path) for path in read_only}
+
+
+def _hide(mounts: Mounts, layout: Layout, absent_under: tuple[tuple[str | Path, ...], ...]) -> None:
+    for path in sorted(filter(os.path.exists, layout.hidden)):
+        above = next(folder for folder in (path, *path.parents) if folder in mounts)
+        # What isn't there in the sandbox needs no cover.
+        if mounts[above] not in absent_under:
+            mounts[path] = _EMPTY if path.is_dir() else ("--ro-bind", os.devnull)
 
 
 def _root_overrides_modes() -> bool:

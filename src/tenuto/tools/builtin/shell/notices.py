@@ -1,0 +1,52 @@
+"""Telling the model about background jobs that it hasn't asked after."""
+
+import re
+from collections.abc import Sequence
+
+from tenuto.core.messages import Message
+from tenuto.util.text import one_line
+from tenuto.workspace.jobs import Jobs
+
+_STARTED = re.compile(r"Started job (\d+)\. ")
+_ENDED = re.compile(r"Job (\d+) (?:exited|was|timed out)")
+_ENDING_CHARS = 2000
+
+
+def failed_jobs(jobs: Jobs) -> dict[str, str]:
+    """Each is told once."""
+    failed = [
+        job
+        for job in jobs.background.values()
+        if job.process.status and not (job.end_reported or job.noticed)
+    ]
+    for job in failed:
+        job.noticed = True
+    return {
+        f"job {job.process.pid}": f"Job {job.name} {job.outcome}: `{one_line(job.command, 60)}`. "
+        f'wait(job="{job.name}") gives its output.'
+        for job in failed
+    }
+
+
+def lost_jobs(messages: Sequence[Message], jobs: Jobs) -> str:
+    """The jobs that the history shows as running, and that ended with an earlier run or a crash."""
+    running: set[str] = set()
+    for message in messages:
+        if message.role == "tool" and (started := _STARTED.match(message.content)):
+            running.add(started[1])
+        elif running and message.role != "assistant":
+            running -= set(_ENDED.findall(message.content[-_ENDING_CHARS:]))
+    lost = [
+        f"Job {name} was ended with the run that started it."
+        for name in sorted(running - set(jobs.background))
+    ]
+    return " ".join([*lost, "Start again what you still need."]) if lost else ""
+
+
+def unfinished_jobs(running: Sequence[str]) -> str | None:
+    if not running:
+        return None
+    return (
+        f"A job is still running, and will be ended with the run: {', '.join(running)}. "
+        "If your answer depends on it, wait for it. Otherwise give your answer again."
+    )

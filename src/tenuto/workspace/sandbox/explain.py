@@ -1,0 +1,83 @@
+"""Notes for the model, when a command's output looks as if the sandbox blocked it."""
+
+import os
+import re
+from pathlib import Path
+
+from tenuto.permissions.shell.read_only import is_read_only
+from tenuto.workspace import protected as places
+from tenuto.workspace.sandbox.caches import all_caches
+from tenuto.workspace.sandbox.layout import Layout
+from tenuto.workspace.sandbox.sandbox import MACOS, Sandbox
+
+_WRITE_BLOCKED = re.compile(r"Read-only file system|EROFS|(?:Device or r|R)esource busy")
+_GIT_CONFIG = re.compile(r"could not (?:write|lock) config file|(?:write|commit) config file|\.git/config")
+_NO_ROUTE = re.compile(
+    r"Network is unreachable|name resolution|not resolve|Name or service not known|nodename nor servname"
+    r"|ENETUNREACH|EAI_AGAIN|ENOTFOUND|dns error|no such host",
+    re.IGNORECASE,
+)
+_REFUSED = re.compile(
+    r"Connection refused|Failed to connect|n't connect|not connect|ECONNREFUSED", re.IGNORECASE
+)
+_DOWNLOADS = re.compile(r"\b(?:curl|wget|nc|ping)\s")
+_NOT_THERE = re.compile(r"No such file|nonexistent|Permission denied|not permitted|unable to open")
+_MOST_PATHS = 50
+
+
+def explain(sandbox: Sandbox, layout: Layout, command: str, output: str, failed: bool) -> list[str]:
+    notes = []
+    if not failed and is_read_only(command):
+        # A file that it showed may quote any error.
+        output = ""
+    denied = MACOS and "Operation not permitted" in output
+    if _WRITE_BLOCKED.search(output) or denied:
+        notes.append(_write_note(sandbox, output))
+    if place := _hidden_place(layout, command, output):
+        notes.append(f"The sandbox hides {place}. The user can show it with --sandbox off.")
+    return notes
+
+
+def explain_network(command: str, output: str, failed: bool) -> list[str]:
+    """For a command that the proxy never saw."""
+    if not failed and is_read_only(command):
+        return []
+    if _NO_ROUTE.search(output):
+        return [
+            "The sandbox's only way out is the proxy in $HTTPS_PROXY, which this program didn't use. "
+            "The user can allow a host there with --allow-host, or the whole network with --network."
+        ]
+    if _REFUSED.search(output) or (failed and not output.strip() and _DOWNLOADS.search(command)):
+        return [
+            "The sandbox has its own localhost. If you meant a server outside it, the user can allow that "
+            "with --allow-host HOST:PORT (through $HTTP_PROXY), or with --network."
+        ]
+    return []
+
+
+def _write_note(sandbox: Sandbox, output: str) -> str:
+    if sandbox.read_only:
+        return "The workspace is read-only for you. Write to /tmp, or copy the project there."
+    if _GIT_CONFIG.search(output):
+        return "The sandbox keeps git's config read-only. Give a setting as `git -c NAME=VALUE ...` instead."
+    protected = " Protected paths must stay as they are." if sandbox.protect else ""
+    return (
+        "The sandbox blocks writes outside the workspace and $TMPDIR, and to git's hooks and config and "
+        f"tenuto.toml.{protected} Install packages in the workspace, as in a .venv. "
+        "The user can add a folder to the setting `sandbox_writable`, or pass --sandbox off."
+    )
+
+
+def _hidden_place(layout: Layout, command: str, output: str) -> str | None:
+    """A hidden folder just looks empty, so naming one is enough."""
+    missing = output if _NOT_THERE.search(output) else ""
+    text = re.sub(r"~(?=/)|\$\{?HOME\b\}?", lambda _: os.path.expanduser("~"), f"{command}\n{missing}")
+    for name in [word for word in re.findall(r"[\w./@+-]+", text) if "/" in word][:_MOST_PATHS]:
+        path = Path(os.path.normpath(layout.workspace / name))
+        hiding = [place for place in layout.hidden if places.within(path, [place], layout.workspace)]
+        if any(map(os.path.exists, hiding)) and not path.is_relative_to(all_caches()):
+            return str(name)
+    for name in re.findall(r"(?<![\w/.])/(?:tmp|run|var/run)/[\w.-]+", missing)[:_MOST_PATHS]:
+        if os.path.exists(name) and not layout.workspace.is_relative_to(name):
+            return str(name)
+    return None

@@ -1,0 +1,105 @@
+"""Which hosts a sandbox may reach: the rules decide, then a person, and the model hears of the rest."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from tenuto.core.tool import Permission
+from tenuto.permissions.addresses import is_link_local, is_plainly_private, is_public
+from tenuto.permissions.hosts import Origin
+from tenuto.permissions.policy import Policy
+
+Ask = Callable[[Origin, Permission], Coroutine[Any, Any, bool]]
+_MOST_QUESTIONS = 10
+"""For one call. A command that tries a thousand hosts must not ask a thousand times."""
+
+
+class Blocked(Exception):
+    """Its text is the reason, for the command and the model."""
+
+
+class HostFilter:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self._answers: dict[Origin, asyncio.Task[bool]] = {}
+        self._askers: dict[Ask, list[Origin]] = {}
+        self._notes: dict[Origin, str] = {}
+        self._asked_for = 0.0
+
+    async def check_host(self, origin: Origin) -> None:
+        """Raises Blocked."""
+        permission = self.policy.judge_network(origin)
+        if permission.decision == "allow" or self._approved(origin):
+            return
+        self._notes[origin] = f"The sandbox blocked {origin}: {permission.reason}."
+        if permission.decision == "ask" and self._askers:
+            await self._ask(next(reversed(self._askers)), origin, permission)
+        if not self._approved(origin):
+            raise Blocked(self._notes.get(origin, permission.reason))
+
+    def check_address(self, origin: Origin, address: str) -> None:
+        """A wildcard never opens a private address, and only the address itself opens a link-local one."""
+        named = self.policy.names_network(origin) or (
+            self._approved(origin) and is_plainly_private(origin.host)
+        )
+        if is_public(address) or (named and (address == origin.host or not is_link_local(address))):
+            return
+        allowing = address if is_link_local(address) else origin
+        self._notes[origin] = (
+            f"The sandbox blocked {origin}: its address is private, so it needs --allow-host {allowing}."
+        )
+        raise Blocked(self._notes[origin])
+
+    @asynccontextmanager
+    async def asking(self, ask: Ask) -> AsyncIterator[None]:
+        """Within the block, `ask` decides on new hosts. At its end, also on those blocked between calls."""
+        asked = self._askers[ask] = []
+        try:
+            yield
+            for origin in list(self._notes):
+                if (permission := self.policy.judge_network(origin)).decision == "ask":
+                    await self._ask(ask, origin, permission)
+            for origin in asked:
+                # It raises what `ask` raised.
+                await self._answers[origin]
+        finally:
+            for origin in self._askers.pop(ask):
+                answer = self._answers[origin]
+                if answer.cancel() or answer.cancelled() or answer.exception():
+                    del self._answers[origin]
+
+    async def time_spent_asking(self) -> float:
+        """Since the last call. It first waits for the answers that are still to come."""
+        if waiting := [answer for answer in self._answers.values() if not answer.done()]:
+            await asyncio.wait(waiting)
+        seconds, self._asked_for = self._asked_for, 0.0
+        return seconds
+
+    def take_notes(self) -> list[str]:
+        notes, self._notes = self._notes, {}
+        return list(notes.values())[:_MOST_QUESTIONS]
+
+    def forget_refusals(self) -> None:
+        self._answers = {origin: answer for origin, answer in self._answers.items() if self._approved(origin)}
+
+    async def _ask(self, ask: Ask, origin: Origin, permission: Permission) -> None:
+        async def timed() -> bool:
+            began = time.monotonic()
+            if approved := await ask(origin, permission):
+                self._asked_for += time.monotonic() - began
+                self._notes[origin] = f"The user has allowed {origin}."
+            return approved
+
+        if origin not in self._answers and len(self._askers[ask]) < _MOST_QUESTIONS:
+            self._answers[origin] = asyncio.create_task(timed())
+            self._askers[ask].append(origin)
+        if origin in self._answers:
+            await asyncio.wait([self._answers[origin]])
+
+    def _approved(self, origin: Origin) -> bool:
+        answer = self._answers.get(origin)
+        return bool(
+            answer and answer.done() and not (answer.cancelled() or answer.exception()) and answer.result()
+        )
