@@ -31,7 +31,9 @@ def charge_open_requests(recorder: Recorder, top: State, routes: Collection[Mode
 def close_open_calls(recorder: Recorder, state: State) -> None:
     """Sub-agents are ended first, since the state forgets one when its call gets a result."""
     for child in list(state.children.values()):
-        _end_child(recorder, child)
+        close_open_calls(recorder, child)
+        if not child.run.finished:
+            recorder.record(finished_event(child, Ending("interrupted"), 0.0), child.path)
     for each in state.batch.unfinished():
         recorder.record(each.stopped(), state.path)
 
@@ -65,9 +67,3 @@ def _can_go_on(each: OpenCall, state: State) -> bool:
     # Version 0.1 didn't record `delegates`, and had only this one such tool.
     delegates = each.started.delegates or each.name == "spawn_subagent" or each.call.id in state.children
     return bool(delegates or each.wait or each.supplied)
-
-
-def _end_child(recorder: Recorder, child: State) -> None:
-    if not child.run.finished or child.run.paused:
-        close_open_calls(recorder, child)
-        recorder.record(finished_event(child, Ending("interrupted"), 0.0), child.path)
