@@ -1,6 +1,7 @@
 """Sub-agents: the same loop with a fresh context, in the same journal and under the same caps."""
 
 import asyncio
+import re
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
@@ -29,6 +30,8 @@ ROLE = (
     "You are a sub-agent. Do the one task that you are given. "
     "Only your last reply is passed on, so make it complete."
 )
+_UNPAID = re.compile(r"\b(?:402|payment|credits?|billing|quota)\b", re.IGNORECASE)
+"""For a user's own Model, which doesn't set `no_credit`."""
 _CAPS = ("cost_capped", "token_capped", "duration_capped")
 
 
@@ -123,7 +126,9 @@ async def _work(agent: AgentRuntime, parent: AgentRuntime, subagent: Subagent) -
 
 def _is_providers_fault(error: Exception) -> bool:
     """An outage, a revoked key or spent credit says nothing about the task, so the work is worth keeping."""
-    return isinstance(error, ModelError) and (error.kind in ("passing", "settings") or error.no_credit)
+    if not isinstance(error, ModelError):
+        return False
+    return error.kind in ("passing", "settings") or error.no_credit or bool(_UNPAID.search(str(error)))
 
 
 def _budget(parent: AgentRuntime, subagent: Subagent) -> Budget:

@@ -15,14 +15,11 @@ from tests.support.runs import after, echo, nap, on, play
 INTERRUPT = after(5, lambda run: run.interrupt())
 
 
-def no_credit(_):
-    error = ModelError("402: out of credit.", "permanent")
-    error.no_credit = True
-    return error
+NO_CREDIT = ModelError("402 Payment Required", "permanent")
 
 
 @pytest.mark.parametrize("background", [False, True])
-@pytest.mark.parametrize(("cut", "reason"), [(call("nap", seconds=99), "interrupted"), (no_credit, "failed")])
+@pytest.mark.parametrize(("cut", "reason"), [(call("nap", seconds=99), "interrupted"), (NO_CREDIT, "failed")])
 def test_a_sub_agent_carries_on_after_a_stop(background, cut, reason):
     journal, spawn = MemoryJournal(), call("spawn_subagent", task="Look.", background=background)
     child = ScriptedModel([call("echo", text="found"), cut])
