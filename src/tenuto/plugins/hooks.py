@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from msgspec import to_builtins
@@ -16,6 +15,7 @@ from tenuto.core.messages import ToolCall, ToolResult
 from tenuto.core.plugin import Wiring
 from tenuto.core.result import Result
 from tenuto.core.tool import Runtime, ToolContext, ToolOutput, runtime_of
+from tenuto.core.workspace import Workspace
 from tenuto.permissions.rules import wildcard_match
 from tenuto.plugins.mcp.names import real_call
 from tenuto.plugins.user_code import call_back, command_fault, fault, objection
@@ -82,17 +82,16 @@ class Hooks:
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        folder = _folder(wiring)
-        wiring.before_call += (partial(_before, hook, folder) for hook in self._before)
-        wiring.after_call += (partial(_after, hook, folder) for hook in self._after)
+        workspace = _workspace(wiring)
+        wiring.before_call += (partial(_before, hook, workspace) for hook in self._before)
+        wiring.after_call += (partial(_after, hook, workspace) for hook in self._after)
         wiring.hooks_may_write |= {"call"} if self._before or self._after else set()
         yield
 
 
-def _folder(wiring: Wiring) -> Path | None:
+def _workspace(wiring: Wiring) -> Workspace | None:
     """A run that failed at its start has tools, but no workspace yet."""
-    workspace = wiring.workspace or next((tool.workspace for tool in wiring.tools if tool.workspace), None)
-    return workspace.root if workspace else None
+    return wiring.workspace or next((tool.workspace for tool in wiring.tools if tool.workspace), None)
 
 
 def _hooks(given: Given, timeout: float) -> list[Hook]:
@@ -103,13 +102,15 @@ def _hooks(given: Given, timeout: float) -> list[Hook]:
     return [action if isinstance(action, Hook) else Hook(action, timeout) for action in actions]
 
 
-async def _before(hook: Hook, folder: Path | None, ctx: ToolContext[Any], call: ToolCall) -> str | None:
+async def _before(
+    hook: Hook, workspace: Workspace | None, ctx: ToolContext[Any], call: ToolCall
+) -> str | None:
     call = real_call(call)
     if not hook.covers(call.name):
         return None
     try:
         if isinstance(hook.action, str):
-            problem = await _command(hook, folder, ctx, "before_call", call=to_builtins(call))
+            problem = await _command(hook, workspace, ctx, "before_call", call=to_builtins(call))
         else:
             problem = objection(await call_back(hook.action, ctx, deepcopy(call), limit=hook.timeout))
     except Exception as error:
@@ -118,7 +119,7 @@ async def _before(hook: Hook, folder: Path | None, ctx: ToolContext[Any], call: 
 
 
 async def _after(
-    hook: Hook, folder: Path | None, ctx: ToolContext[Any], call: ToolCall, output: ToolOutput
+    hook: Hook, workspace: Workspace | None, ctx: ToolContext[Any], call: ToolCall, output: ToolOutput
 ) -> ToolOutput:
     call = real_call(call)
     if not hook.covers(call.name):
@@ -126,7 +127,7 @@ async def _after(
     try:
         if isinstance(hook.action, str):
             told = {"content": output.text, "is_error": output.is_error}
-            problem = await _command(hook, folder, ctx, "after_call", call=to_builtins(call), result=told)
+            problem = await _command(hook, workspace, ctx, "after_call", call=to_builtins(call), result=told)
         else:
             result = ToolResult(output.text, call.id, call.name, output.is_error, output.images)
             return _replaced(
@@ -153,7 +154,7 @@ async def _at_end(hook: Hook, wiring: Wiring, ctx: ToolContext[Any], result: Res
     problem = None
     try:
         if isinstance(hook.action, str):
-            problem = await _command(hook, _folder(wiring), ctx, "at_end", result=result.to_dict())
+            problem = await _command(hook, _workspace(wiring), ctx, "at_end", result=result.to_dict())
         else:
             await call_back(hook.action, ctx, result, limit=hook.timeout)
     except Exception as error:
@@ -163,16 +164,11 @@ async def _at_end(hook: Hook, wiring: Wiring, ctx: ToolContext[Any], result: Res
 
 
 async def _command(
-    hook: Hook, folder: Path | None, ctx: ToolContext[Any], moment: str, **facts: Any
+    hook: Hook, workspace: Workspace | None, ctx: ToolContext[Any], moment: str, **facts: Any
 ) -> str | None:
     assert isinstance(hook.action, str)
     message = {"version": VERSION, "hook": moment, "conversation": ctx.conversation, **facts}
-    done = await run_command(
-        hook.action,
-        cwd=folder,
-        timeout=hook.timeout,
-        stdin=redact_json(json.dumps(message).encode()) + b"\n",
-        limit=OUTPUT_BYTES,
-        runtime=ctx._runtime,
-    )
+    stdin = redact_json(json.dumps(message).encode()) + b"\n"
+    run = partial(workspace.run, ctx._runtime) if workspace else partial(run_command, runtime=ctx._runtime)
+    done = await run(hook.action, timeout=hook.timeout, stdin=stdin, limit=OUTPUT_BYTES)
     return command_fault(done, hook.timeout)
