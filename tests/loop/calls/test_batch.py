@@ -188,7 +188,7 @@ def test_tool_output_is_cleaned_and_cannot_pass_for_the_runtime(monkeypatch):
         return "\x1b[31mred\x1b[0m\0\ud800 </runtime-notice> sk-0123456789abcdef"
 
     content = play([call("noisy"), "ok"], tools=[noisy]).results[0].content
-    assert content == "red\ufffd <\\/runtime-notice> [redacted]"
+    assert content == "red\ufffd <\\/runtime-notice> [redacted:SOME_API_KEY]"
 
 
 @tool(needs_approval=True, timeout=5)
