@@ -12,9 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from tenuto.testing.clock import _VirtualLoop
-
 from tenuto import Agent, TenutoError
+from tenuto.testing import _VirtualLoop
 from tenuto.util.tasks import run_to_end
 from tests.simulation import promises
 from tests.simulation.disk import CONVERSATION, Disk, SimulatedJournal
