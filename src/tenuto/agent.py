@@ -22,7 +22,8 @@ from tenuto.core.journal import Journal
 from tenuto.core.limits import check_conversation, check_text
 from tenuto.core.messages import File, Image, Message
 from tenuto.core.model import Model, ModelSettings
-from tenuto.core.result import Result
+from tenuto.core.plugin import Plugin
+from tenuto.core.result import OutputT, Result
 from tenuto.core.stored_messages import checked_history
 from tenuto.core.subagent import Subagent
 from tenuto.core.tool import Approver, Tool, ToolContext
@@ -31,6 +32,8 @@ from tenuto.guards.stall import StallGuard
 from tenuto.journal.memory import MemoryJournal
 from tenuto.journal.opening import open_journal
 from tenuto.journal.spending import Account, SharedFunds, SpendLimit, account_of
+from tenuto.journal.sqlite.network import NetworkWarning
+from tenuto.journal.sqlite.store import SqliteJournal
 from tenuto.loop.lifecycle.start import require_distinct
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.step.timeouts import in_one_piece, streamed
@@ -64,7 +67,6 @@ _IN_MEMORY = re.compile(r"memory-[0-9a-f]{12}")
 """The id of a run that no journal keeps."""
 
 ContextT = TypeVar("ContextT", default=Any)
-OutputT = TypeVar("OutputT", default=Any, covariant=True)
 T = TypeVar("T")
 
 
@@ -104,7 +106,7 @@ class Agent(Generic[ContextT, OutputT]):
         subagent_model: str | Model | None = None,
         max_subagents: int = limits.SUBAGENTS_IN_A_RUN,
         journal: Journal | str | os.PathLike[str] | None = None,
-        output_type: "OutputType[OutputT] | Any" = None,
+        output_type: "OutputType[OutputT] | None" = None,
         check: str | Callable[..., Any] | None = None,
         hooks: "Hooks | None" = None,
         tracing: "Tracing | None" = None,
@@ -199,7 +201,7 @@ class Agent(Generic[ContextT, OutputT]):
         images: Sequence[Image] = (),
         files: Sequence[File] = (),
         history: Sequence[Message] = (),
-    ) -> Result:
+    ) -> Result[OutputT]:
         """Run to the end. Naming a conversation keeps it on disk, and continues it if it exists."""
         check_text(prompt, "prompt")  # `None` would resume.
         request = self._request(prompt, conversation, context, budget, images, files, history)
@@ -212,7 +214,7 @@ class Agent(Generic[ContextT, OutputT]):
         context: ContextT | None = None,
         budget: Budget | None = None,
         answers: Mapping[str, Any] | None = None,
-    ) -> Result:
+    ) -> Result[OutputT]:
         """Go on with a conversation's last run. `answers` are for a waiting run's calls, by their ids."""
         return await self._to_end(self._request(None, conversation, context, budget, answers=answers))
 
@@ -226,7 +228,7 @@ class Agent(Generic[ContextT, OutputT]):
         images: Sequence[Image] = (),
         files: Sequence[File] = (),
         history: Sequence[Message] = (),
-    ) -> Result:
+    ) -> Result[OutputT]:
         """As `run`, for a program with no event loop."""
         check_text(prompt, "prompt")
         request = self._request(prompt, conversation, context, budget, images, files, history)
@@ -239,7 +241,7 @@ class Agent(Generic[ContextT, OutputT]):
         context: ContextT | None = None,
         budget: Budget | None = None,
         answers: Mapping[str, Any] | None = None,
-    ) -> Result:
+    ) -> Result[OutputT]:
         return self._blocking(self.resume(conversation, context=context, budget=budget, answers=answers))
 
     def start(
@@ -348,12 +350,15 @@ class Agent(Generic[ContextT, OutputT]):
         funds = funds or self._funds(self._journal, ())
         kept = bool(conversation or self._always_journal)
         journal = journal or (self._journal if kept else MemoryJournal())
+        first: list[Plugin] = [funds] if funds else []
+        if isinstance(journal, SqliteJournal):
+            first.append(NetworkWarning(journal.path))
         return RunRequest(
             prompt=prompt,
             conversation=conversation or ("" if kept else "memory-") + conversations.new_id(),
             journal=journal,
             kept=kept,
-            plugins=[*filter(None, [funds]), *self._assembly.plugins(_on_disk(journal))],
+            plugins=[*first, *self._assembly.plugins(_on_disk(journal))],
             funds=cast(Any, funds),
             images=images,
             files=files,
@@ -370,7 +375,7 @@ class Agent(Generic[ContextT, OutputT]):
     def _run(self, request: RunRequest, readers: Readers) -> Run[OutputT]:
         return Run(self._options, request, self._live, readers)
 
-    async def _to_end(self, request: RunRequest) -> Result:
+    async def _to_end(self, request: RunRequest) -> Result[OutputT]:
         async with self._run(request, "none") as run:
             return await run.result()
 

@@ -7,17 +7,14 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Self
 
-from typing_extensions import TypeVar
-
 from tenuto.core.events import Event
 from tenuto.core.limits import check_text
-from tenuto.core.result import Result
+from tenuto.core.result import OutputT, Result
 from tenuto.log import log_event
 from tenuto.loop.lifecycle.supervisor import Supervisor
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.util.errors import TenutoError
 
-OutputT = TypeVar("OutputT", default=Any, covariant=True)
 Readers = Literal["none", "one", "many"]
 """With one reader, an event is dropped once it is read. With many, all are kept, for those that come late."""
 
@@ -40,7 +37,7 @@ class Run(Generic[OutputT]):
         self._count = 0
         self._cursors: dict[object, _Cursor] = {}
         """Of each task's last reader, until that has read to the end."""
-        self._task: asyncio.Task[Result] | None = None
+        self._task: asyncio.Task[Result[OutputT]] | None = None
         self._changed = asyncio.Event()
 
     async def __aenter__(self) -> Self:
@@ -85,7 +82,7 @@ class Run(Generic[OutputT]):
         if not (task := self._started()).done():
             task.get_loop().call_soon_threadsafe(self._supervisor.interrupted.set)
 
-    async def result(self) -> Result:
+    async def result(self) -> Result[OutputT]:
         return await asyncio.shield(self._started())
 
     async def _read(self, reader: object, cursor: _Cursor) -> AsyncIterator[Event]:
@@ -110,7 +107,7 @@ class Run(Generic[OutputT]):
         self._live.discard(self)
         self._changed.set()
 
-    def _started(self) -> asyncio.Task[Result]:
+    def _started(self) -> asyncio.Task[Result[OutputT]]:
         if not self._task:
             raise TenutoError("The run hasn't started. Use: async with agent.start(...) as run")
         return self._task

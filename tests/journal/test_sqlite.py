@@ -8,13 +8,16 @@ import threading
 import tracemalloc
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from tenuto import WarningRaised
 from tenuto.core.errors import ConversationBusy, JournalError
 from tenuto.journal.opening import open_journal
 from tenuto.util.errors import SettingsError
 from tests.journal.contract import notes, read, read_output, started, write
+from tests.support.runs import play
 
 PRELUDE = """
 import asyncio, os, sys
@@ -283,3 +286,13 @@ def test_an_output_that_fails_half_way_leaves_the_old_one(path):
         return await read_output(journal, "c", "name")
 
     assert use(path, main) == b"old"
+
+
+def test_a_journal_on_a_network_file_system_is_warned_of(tmp_path, monkeypatch):
+    mounts = [
+        SimpleNamespace(mountpoint=at, fstype=kind)
+        for at, kind in (("/", "ext4"), (tmp_path / "far", "nfs4"))
+    ]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: mounts)
+    far, near = (play(["Done"], journal=tmp_path / name).of(WarningRaised) for name in ("far", "farm"))
+    assert ("network file system (nfs4)" in far[0].text, near) == (True, [])

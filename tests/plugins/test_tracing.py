@@ -6,7 +6,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from tenuto import ModelError, SettingsError, Tracing, Usage
+from tenuto import Agent, ModelError, SettingsError, Tracing, Usage
 from tenuto.plugins.tracing import plugin
 from tenuto.testing import ScriptedModel, call, reply
 from tests.plugins.collector import Collector, facts
@@ -59,6 +59,7 @@ def test_spans_for_runs_requests_and_tools_arrive_without_content(collector):
         "gen_ai.conversation.id": played.result.conversation,
         "gen_ai.usage.input_tokens": 100,
         "gen_ai.usage.cache_read.input_tokens": 60,
+        "gen_ai.usage.cache_write.input_tokens": 0,
         "gen_ai.usage.output_tokens": 7,
     }
     assert facts(chats[0]).items() >= expected.items()
@@ -115,3 +116,28 @@ def test_an_agent_that_was_not_asked_to_trace_does_not(own_provider):
 def test_a_wrong_endpoint_is_refused_at_once():
     with pytest.raises(SettingsError, match="must start with http"):
         Tracing("localhost:4318")
+
+
+def test_a_span_that_a_tool_opens_is_below_its_call_and_agents_have_their_names(own_provider):
+    tracer, memory = own_provider
+
+    def query() -> str:
+        with tracer.start_as_current_span("sql"):
+            return "rows"
+
+    expert = Agent(ScriptedModel([call("query"), "Found"]), name="expert", tools=[query])
+    with tracer.start_as_current_span("request"):
+        play(
+            [call("ask", task="Look"), "Done"],
+            name="desk",
+            tools=[expert.as_tool("ask", "")],
+            tracing=Tracing(),
+        )
+    spans = {span.context.span_id: span for span in memory.get_finished_spans()}
+    chain = [next(span for span in spans.values() if span.name == "sql")]
+    while chain[-1].parent:
+        chain.append(spans[chain[-1].parent.span_id])
+    assert [span.name for span in chain[1:]] == [
+        *("execute_tool query", "invoke_agent expert", "execute_tool ask", "invoke_agent desk", "request")
+    ]
+    assert not any("cache" in name for name in chain[2].attributes)

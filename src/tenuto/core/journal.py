@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 from tenuto.core.events import Event
 
-MailKind = Literal["steer", "stop", "answer"]
+MailKind = Literal["steer", "stop"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,8 +98,8 @@ def summary_after(summary: Summary, events: Sequence[ev.Event]) -> Summary:
                 stop_reason=event.stop_reason,
                 iterations=event.iterations,
                 cost_usd=event.cost_usd,
-                files_changed=getattr(event, "files_changed", None),
-                verified=getattr(event, "verified", False),
+                files_changed=event.files_changed,
+                verified=event.verified,
             )
     return summary
 

@@ -98,7 +98,7 @@ class Assembly:
         self, private: Sequence[Path] | None, made: Any
     ) -> AsyncIterator[tuple[list[Tool], list[Plugin]]]:
         toolbox = self._unpack(made)
-        self._per_run.update(toolbox.plugins)
+        self._per_run.update(plugin for plugin in toolbox.plugins if hasattr(plugin, "aclose"))
         try:
             yield toolbox.tools, self._plugins(toolbox, private)
         finally:

@@ -31,7 +31,7 @@ _CLAIM = """
         RETURNING id, last_seq, heading
     ), old_stops AS (
         DELETE FROM tenuto.mail USING claimed
-        WHERE conversation = claimed.id AND kind <> 'steer' AND NOT %(in_fleet)s
+        WHERE conversation = claimed.id AND kind = 'stop' AND NOT %(in_fleet)s
     )
     SELECT * FROM claimed
 """

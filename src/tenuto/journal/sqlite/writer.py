@@ -79,7 +79,7 @@ class SqliteWriter:
         self._summary = json.decode(heading, type=Summary)
         self.last = db.execute("SELECT max(seq) FROM events WHERE conversation = ?", key).fetchone()[0] or 0
         db.execute("UPDATE conversations SET owner = ? WHERE id = ?", (shared.owner.name, self._key))
-        db.execute("DELETE FROM mail WHERE conversation = ? AND kind <> 'steer'", key)
+        db.execute("DELETE FROM mail WHERE conversation = ? AND kind = 'stop'", key)
         self._was_unreleased = self._key in shared.unreleased
         shared.unreleased.discard(self._key)
 

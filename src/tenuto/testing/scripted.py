@@ -1,21 +1,15 @@
-"""A scripted model and a virtual clock, for testing agents with no provider and no waiting."""
+"""A scripted model, for testing agents with no provider."""
 
 import asyncio
 import inspect
-import selectors
-from collections.abc import Callable, Coroutine, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from tenuto.context.tokens import REQUEST_TOKENS, message_tokens, notice_tokens, text_tokens
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, ToolCall
 from tenuto.core.model import Finish, ModelInfo, OnDelta, Reply, Request
 from tenuto.core.usage import Prices, Usage
-from tenuto.util.tasks import run_to_end
-
-__all__ = ["ScriptedModel", "VirtualClock", "call", "reply"]
-
-T = TypeVar("T")
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
@@ -89,55 +83,3 @@ def _usage(request: Request, turn: Reply) -> Usage:
     tools = sum(text_tokens(f"{t.name}{t.description}{t.parameters}") for t in request.tools)
     tokens = REQUEST_TOKENS + text_tokens(request.system) + tools + history + notice_tokens(request.notice)
     return Usage(tokens, output_tokens=min(message_tokens(turn.message), request.max_output_tokens))
-
-
-class VirtualClock:
-    """Runs a coroutine on an event loop whose time jumps to the next timer whenever nothing else can run.
-
-    Time stands still while a thread works for the loop. It doesn't wait for sockets or processes.
-    """
-
-    def __init__(self) -> None:
-        self.now = 0.0
-        """Seconds since the clock was made."""
-
-    def run(self, work: Coroutine[Any, Any, T]) -> T:
-        return run_to_end(work, _VirtualLoop(self))
-
-    def advance(self, seconds: float) -> None:
-        """Let time pass at once, as it does in a blocking call."""
-        self.now += seconds
-
-
-class _VirtualLoop(asyncio.SelectorEventLoop):
-    def __init__(self, clock: VirtualClock) -> None:
-        self._clock, self._threads = clock, 0
-        loop = self
-
-        class Selector(selectors.DefaultSelector):
-            def select(self, timeout: float | None = None) -> Any:
-                if timeout is None or timeout <= 0:
-                    return super().select(timeout)
-                if loop._threads:
-                    return super().select(0.01)
-                if not (ready := super().select(0)):
-                    clock.now += timeout
-                return ready
-
-        super().__init__(Selector())
-        self._clock_resolution = 1e-7
-
-    def time(self) -> float:
-        return self._clock.now
-
-    def wall_time(self) -> float:
-        return 1_800_000_000 + self._clock.now
-
-    def run_in_executor(self, executor: Any, func: Callable[..., T], *args: Any) -> asyncio.Future[T]:  # type: ignore[override]
-        def on_end(_: object) -> None:
-            self._threads -= 1
-
-        future = super().run_in_executor(executor, func, *args)
-        self._threads += 1
-        future.add_done_callback(on_end)
-        return future
