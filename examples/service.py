@@ -1,24 +1,38 @@
-"""A web service: one shared agent, a context for each request, streamed events, and approval by a person.
+"""A web service: one shared agent, a context for each request, streamed text, and approval by a person.
 
     pip install fastapi uvicorn
     MODEL=anthropic:NAME uvicorn examples.service:create_app --factory
     curl -N localhost:8000/runs -H 'X-Customer: ada' --json '{"prompt": "Refund order 17."}'
     curl localhost:8000/approvals/CONVERSATION/CALL_ID --json '{"approved": true}'
 
-It has no login. Put your own in front of both routes.
+A run that needs approval waits in the journal, so the service can be restarted before the answer comes.
+It has no login. Put your own in front of both routes, and let only staff reach the second.
 """
 
-import asyncio
+import json
 import os
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Body, FastAPI, Header, HTTPException
 from fastapi.responses import StreamingResponse
 
-from tenuto import Agent, Approval, Budget, Model, SettingsError, ToolContext, ToolError, tool
+from tenuto import (
+    Agent,
+    Budget,
+    Model,
+    Result,
+    SettingsError,
+    TextDelta,
+    TextDiscarded,
+    ToolContext,
+    ToolError,
+    Wait,
+    tool,
+)
 
 ORDERS = {"ada": {17: "paid"}, "grace": {18: "paid"}}
 
@@ -43,25 +57,35 @@ async def refund(ctx: ToolContext[Customer], order: int) -> str:
     return "Refunded."
 
 
+def customer_of(conversation: str) -> Customer:
+    """A context isn't stored with its run, so the conversation's id says whose it is."""
+    return Customer(ORDERS.get(conversation.rpartition(".")[0], {}))
+
+
+def shown(result: Result) -> dict[str, Any]:
+    """What a browser may see. Events and errors can hold the system prompt, tool results and host names."""
+    pending = [{"id": each.id, "name": each.name, "arguments": each.arguments} for each in result.pending]
+    answer = result.answer if result.ok else None
+    return {
+        "conversation": result.conversation,
+        "status": result.stop_reason,
+        "answer": answer,
+        "pending": pending,
+    }
+
+
+def sent(kind: str, data: object) -> str:
+    return f"event: {kind}\ndata: {json.dumps(data)}\n\n"
+
+
 def create_app(model: str | Model | None = None) -> FastAPI:
-    waiting: dict[tuple[str, str], asyncio.Future[bool]] = {}
-
-    async def ask_a_person(approval: Approval) -> bool | str:
-        key = (approval.conversation, approval.call_id)
-        waiting[key] = asyncio.get_running_loop().create_future()
-        try:
-            return await asyncio.wait_for(waiting[key], timeout=600)
-        except TimeoutError:
-            return "Nobody was there to approve it."
-        finally:
-            del waiting[key]
-
-    agent = Agent(
+    agent = Agent[Customer](
         model or os.environ["MODEL"],
         instructions="You help a shop's customers with their orders.",
         tools=[list_orders, refund],
-        approver=ask_a_person,
+        approver=lambda _: Wait(),
         budget=Budget(iterations=10, cost_usd=0.25, timeout=120),
+        journal=os.environ.get("JOURNAL"),
     )
 
     @asynccontextmanager
@@ -73,25 +97,36 @@ def create_app(model: str | Model | None = None) -> FastAPI:
 
     @app.post("/runs")
     async def start(
-        prompt: Annotated[str, Body(embed=True)], x_customer: Annotated[str, Header()]
+        prompt: Annotated[str, Body(embed=True)], x_customer: Annotated[str, Header(pattern=r"^\w+$")]
     ) -> StreamingResponse:
+        conversation = f"{x_customer}.{secrets.token_hex(12)}"
         try:
-            run = agent.start(prompt, context=Customer(ORDERS.get(x_customer, {})))
+            run = agent.start(prompt, conversation=conversation, context=customer_of(conversation))
         except SettingsError as error:
             raise HTTPException(422, str(error)) from error
 
-        async def events() -> AsyncIterator[str]:
+        async def stream() -> AsyncIterator[str]:
             async with run:  # A client that hangs up leaves this block, which interrupts the run.
                 async for event in run:
-                    yield f"event: {event.type}\ndata: {event.to_json()}\n\n"
+                    if isinstance(event, TextDelta):
+                        yield sent("text", event.text)
+                    elif isinstance(event, TextDiscarded):
+                        yield sent("clear", None)
+                yield sent("result", shown(await run.result()))
 
-        return StreamingResponse(events(), media_type="text/event-stream")
+        return StreamingResponse(stream(), media_type="text/event-stream")
 
-    @app.post("/approvals/{conversation}/{call_id}", status_code=204)
-    async def answer(conversation: str, call_id: str, approved: Annotated[bool, Body(embed=True)]) -> None:
-        question = waiting.get((conversation, call_id))
-        if not question or question.done():
+    @app.post("/approvals/{conversation}/{call_id}")
+    async def answer(
+        conversation: str, call_id: str, approved: Annotated[bool, Body(embed=True)]
+    ) -> dict[str, Any]:
+        try:
+            context = customer_of(conversation)
+            result = await agent.resume(conversation, context=context, answers={call_id: approved})
+        except SettingsError as error:
+            raise HTTPException(422, str(error)) from error
+        if result.run_id is None:  # The answer was refused, and nothing has changed.
             raise HTTPException(404, "No such call is waiting for approval.")
-        question.set_result(approved)
+        return shown(result)
 
     return app

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import httpx2
 import pytest
 import uvicorn
 
-from examples import service
+from examples import chat, service, support
 from tenuto.testing import ScriptedModel, call
 from tests.support.chat_server import ChatServer, calls
 
@@ -45,17 +46,9 @@ def test_the_ci_job_passes_only_once_the_tests_do(tmp_path, script, status, reas
 
 
 @asynccontextmanager
-async def serving():
-    def shopkeeper(request):
-        first = len(request.messages) == 1
-        return (
-            call("refund", order=int(request.messages[0].content)) if first else request.messages[-1].content
-        )
-
+async def serving(app):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(
-            uvicorn.Config(service.create_app(ScriptedModel(shopkeeper)), log_config=None)
-        )
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None))
         task = asyncio.create_task(server.serve([listener]))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         async with httpx2.AsyncClient(base_url=url, trust_env=False, timeout=60) as client:
@@ -64,35 +57,90 @@ async def serving():
         await task
 
 
-async def visit(client, customer, order, approved):
-    """The answer. With `approved=None` it hangs up at the question, and gives the address for an answer."""
-    events = []
-    async with client.stream(
-        "POST", "/runs", json={"prompt": order}, headers={"X-Customer": customer}
-    ) as sent:
-        async for line in sent.aiter_lines():
-            events += [json.loads(line[6:])] if line.startswith("data: ") else []
-            if line.startswith("data: ") and events[-1]["type"] == "approval_requested":
-                address = f"/approvals/{events[0]['conversation']}/{events[-1]['call_id']}"
-                if approved is None:
-                    return address
-                assert (await client.post(address, json={"approved": approved})).status_code == 204
-    return events[-1]["answer"]
+def shop():
+    def shopkeeper(request):
+        first, last = request.messages[0], request.messages[-1]
+        return call("refund", order=int(first.content)) if first is last else last.content
+
+    return serving(service.create_app(ScriptedModel(shopkeeper)))
 
 
-def test_the_service_keeps_requests_apart_and_waits_for_a_person(monkeypatch):
+async def ask_for_refund(client, customer, order):
+    """The address at which it can be approved."""
+    sent = await client.post("/runs", json={"prompt": order}, headers={"X-Customer": customer})
+    assert "You help" not in sent.text
+    result = json.loads(sent.text.rpartition("data: ")[2])
+    return f"/approvals/{result['conversation']}/{result['pending'][0]['id']}"
+
+
+def test_the_service_keeps_requests_apart_and_takes_approvals_after_a_restart(monkeypatch):
     monkeypatch.setattr(service, "ORDERS", {"ada": {17: "paid"}, "grace": {18: "paid"}})
 
     async def day():
-        async with serving() as client:
-            visits = [("ada", "17", True), ("grace", "18", False), ("ada", "18", True), ("grace", "18", None)]
-            *answers, abandoned = await asyncio.gather(*(visit(client, *each) for each in visits))
+        async with shop() as client:
+            visits = [("ada", "17"), ("grace", "18"), ("ada", "18")]
+            addresses = await asyncio.gather(*(ask_for_refund(client, *each) for each in visits))
             empty = await client.post("/runs", json={"prompt": " "}, headers={"X-Customer": "ada"})
-            await visit(client, "ada", "0", False)
-            late = await client.post(abandoned, json={"approved": True})
-            return answers, empty.status_code, late.status_code
+        async with shop() as client:
+            given = [*zip(addresses, (True, False, True), strict=True), (addresses[1], True)]
+            *answers, late = [await client.post(address, json={"approved": yes}) for address, yes in given]
+        return [answer.json()["answer"] for answer in answers], empty.status_code, late.status_code
 
     (refunded, refused, not_hers), empty, late = asyncio.run(day())
     assert refunded == "Refunded." and "The user said no" in refused and "no such paid order" in not_hers
     assert (empty, late) == (422, 404)
     assert service.ORDERS == {"ada": {17: "refunded"}, "grace": {18: "paid"}}
+
+
+def test_the_support_desk_hands_over_and_gives_a_typed_answer():
+    answer = support.Resolution(reply="You have $40 back.", outcome="refunded")
+    desk = ScriptedModel([call("billing", task="Ada was charged twice for order 17.")])
+    refunds = [call("refund", amount=400), call("refund", amount=40)]
+    billing = ScriptedModel([call("charges", order=17), refunds, answer.model_dump_json()])
+    ada = support.Customer("Ada", {17: [40.0, 40.0]})
+    assert asyncio.run(support.resolve(support.make_desk(desk, billing), ada, "Charged twice!")) == answer
+    assert (list(ada.refunds.values()), "Ada's questions" in desk.requests[0].system) == ([40], True)
+
+
+def test_the_chat_keeps_its_own_history_and_its_client_reconnects(monkeypatch, tmp_path):
+    monkeypatch.setenv("DATABASE", str(tmp_path / "chats.db"))
+    reconnected, asked_from = asyncio.Event(), []
+
+    async def counter(request):
+        await reconnected.wait()
+        return f"{len(request.messages)} messages"
+
+    async def drop_twice(response):
+        """First before any event, and then between the reply and the end."""
+        if seen := response.request.headers.get("Last-Event-ID"):
+            asked_from.append(seen)
+            if len(asked_from) == 1:
+                raise httpx2.ReadError("dropped")
+            reconnected.set()
+            if len(asked_from) == 2:
+                first = (await response.aread()).partition(b"\n\n")[0]
+                response.aiter_lines = httpx2.Response(200, content=first).aiter_lines
+
+    async def say(text):
+        async with serving(chat.create_app(ScriptedModel(counter))) as client:
+            client.event_hooks["response"] = [drop_twice]
+            return [reply async for reply in chat.ask(client, "ada", text)]
+
+    async def two_turns():
+        return await say("Hello"), await say("Again")
+
+    assert asyncio.run(two_turns()) == (["1 messages"], ["3 messages"])
+    assert [seen != "0" for seen in asked_from] == [False, False, True, False]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize(
+    "checker", ["mypy --strict --cache-dir cache", f"pyright --pythonpath {sys.executable}"]
+)
+def test_the_examples_type_check_as_a_users_code(checker, tmp_path):
+    sources = [*EXAMPLES.glob("*.py"), EXAMPLES.parent / "tests/typing/programs.py"]
+    names = [Path(shutil.copy(source, tmp_path)).name for source in sources]
+    command = [sys.executable, "-m", *checker.split(), *names]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -40,6 +40,7 @@ from tenuto.loop.step.timeouts import in_one_piece, streamed
 from tenuto.models.registry import make_model, require_web_search
 from tenuto.plugins.assembly import Assembly, flat
 from tenuto.run import Readers, Run
+from tenuto.tools.builtin.give_up import GIVE_UP
 from tenuto.tools.builtin.read.read_saved import read_saved
 from tenuto.tools.builtin.subagent import SPAWN_SUBAGENT
 from tenuto.tools.decorator import tool
@@ -50,7 +51,7 @@ from tenuto.util.validate import require_method, require_positive, require_type
 
 if TYPE_CHECKING:
     from types import UnionType
-    from typing import TypeAlias, _SpecialForm
+    from typing import Final, TypeAlias, _SpecialForm
 
     from pydantic import TypeAdapter
 
@@ -59,8 +60,12 @@ if TYPE_CHECKING:
     from tenuto.plugins.tracing.plugin import Tracing
 
     Tools = Iterable[Tool | McpServer | Callable[..., Any] | list[Tool]]
-    # Type checkers infer the output from the first two. With `Any` for the rest, mypy would infer nothing.
-    OutputType: TypeAlias = "type[T] | TypeAdapter[T] | Mapping[str, Any] | UnionType | _SpecialForm"
+    # The output is inferred from the first two. If the rest were `object`, mypy would infer nothing.
+    MYPY: Final = False
+    if MYPY:
+        OutputType: TypeAlias = "type[T] | TypeAdapter[T] | Mapping[str, Any] | UnionType | _SpecialForm"
+    else:
+        OutputType: TypeAlias = "type[T] | TypeAdapter[T] | object"
 
 _STALL_GUARD, _COMPACTION = StallGuard(), Compaction()
 _IN_MEMORY = re.compile(r"memory-[0-9a-f]{12}")
@@ -152,6 +157,7 @@ class Agent(Generic[ContextT, OutputT]):
             tracing=tracing,
             output_type=output_type,
             check=check,
+            give_up=GIVE_UP,
         )
         given = [*self._assembly.tools, *([SPAWN_SUBAGENT] if subagents or subagent_model else [])]
         require_distinct(given)

@@ -42,6 +42,7 @@ class Assembly:
         tracing: Any,
         output_type: Any,
         check: Any,
+        give_up: Plugin,
     ) -> None:
         for name, value in (("hooks", hooks), ("tracing", tracing)):
             if value is not None and not hasattr(value, "attach"):
@@ -67,7 +68,7 @@ class Assembly:
         if check is not None:
             from tenuto.plugins.check import Check
 
-            self._judges.append(Check(check))
+            self._judges += [Check(check), give_up]
 
     def plugins(self, private: Sequence[Path] | None) -> list[Plugin]:
         """For one run. `private` is what its journal keeps on disk, or `None` if that is in memory."""

@@ -17,7 +17,7 @@ ODD_IDS = ["../../etc/passwd", "a/b", "A", "a", " a ", "'; DROP TABLE events; --
 
 
 def started(seq: int = 1, prompt: str = "Do it", time: float = 100.0, **fields: Any) -> ev.Event:
-    fields = {"conversation": "c", "run_id": "r", "model": "m", "budget": Budget()} | fields
+    fields = {"conversation": "c", "run_id": "r", "model": "m", "budget": Budget(), **fields}
     return ev.RunStarted(prompt=UserMessage(prompt), seq=seq, time=time, **fields)
 
 
