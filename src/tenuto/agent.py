@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, cast
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 from typing_extensions import TypeVar
 
@@ -62,10 +62,10 @@ if TYPE_CHECKING:
     Tools = Iterable[Tool | McpServer | Callable[..., Any] | list[Tool]]
     # The output is inferred from the first two. If the rest were `object`, mypy would infer nothing.
     MYPY: Final = False
-    if MYPY:
-        OutputType: TypeAlias = "type[T] | TypeAdapter[T] | Mapping[str, Any] | UnionType | _SpecialForm"
-    else:
+    if not MYPY:
         OutputType: TypeAlias = "type[T] | TypeAdapter[T] | object"
+    else:
+        OutputType: TypeAlias = "type[T] | TypeAdapter[T] | Mapping[str, Any] | UnionType | _SpecialForm"
 
 _STALL_GUARD, _COMPACTION = StallGuard(), Compaction()
 _IN_MEMORY = re.compile(r"memory-[0-9a-f]{12}")
@@ -365,7 +365,7 @@ class Agent(Generic[ContextT, OutputT]):
             journal=journal,
             kept=kept,
             plugins=[*first, *self._assembly.plugins(_on_disk(journal))],
-            funds=cast(Any, funds),
+            funds=funds,
             images=images,
             files=files,
             history=checked_history(history) if history else (),

@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tenuto.config.settings import Settings
+from tenuto.config.settings import SPECS, Settings
 from tenuto.config.trust import split_untrusted
 from tenuto.core.budget import Budget
-from tenuto.core.limits import TOOL_TIMEOUT
 from tenuto.fleet.job import BUDGET, Job
 from tenuto.permissions.rules import READERS, WRITERS, Rule, parse_rule
 from tenuto.util.errors import SettingsError
@@ -27,8 +26,10 @@ def settings_for(job: Job, own: Settings) -> Settings:
         raise SettingsError(f"The job asks for {wishes}, which is beyond this worker's own {limits}.")
     if granted.get("model", own.model) != own.model:
         granted["context_window"] = None
-    if "tool_timeout" in granted and own.tool_timeout != TOOL_TIMEOUT:
-        granted["tool_timeout"] = min(granted["tool_timeout"], own.tool_timeout)
+    for key in granted:
+        # Of two limits the lower holds, unless the worker's is only the default.
+        if key in SPECS and SPECS[key].is_limit and (most := getattr(own, key)) != getattr(Settings(), key):
+            granted[key] = min(limit for limit in (granted[key], most) if limit is not None)
     workspace = workspace_for(job, own)
     inherited = _anchored(own) if workspace != own.workspace else ()
     granted["deny"] = (*own.deny, *inherited, *granted.get("deny", ()))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 
@@ -19,8 +20,9 @@ from tenuto.fleet.attempt import Attempt, NotSubmitted, Postponed
 from tenuto.fleet.connect import start_workflow
 from tenuto.fleet.workflow import ACTIVITY, LASTING_FAULT, RunInput, RunWorkflow
 from tenuto.journal.postgres import PostgresJournal
+from tenuto.session.notify import notify
 from tenuto.util.secrets import without_password
-from tenuto.util.tasks import cancel
+from tenuto.util.tasks import cancel, in_thread
 
 BEATS_IN_A_TIMEOUT = 4
 SECONDS_TO_RELEASE = 8.0
@@ -30,13 +32,20 @@ log = logging.getLogger("tenuto.fleet")
 
 
 def make_worker(
-    client: Client, journal: PostgresJournal, agents: Agents, *, queue: str, concurrency: int, grace: float
+    client: Client,
+    journal: PostgresJournal,
+    agents: Agents,
+    *,
+    queue: str,
+    concurrency: int,
+    grace: float,
+    notify_urls: Sequence[str] = (),
 ) -> Worker:
     return Worker(
         client,
         task_queue=queue,
         workflows=[RunWorkflow],
-        activities=[_Activity(journal, agents).run],
+        activities=[_Activity(journal, agents, notify_urls).run],
         max_concurrent_activities=concurrency,
         graceful_shutdown_timeout=timedelta(seconds=grace),
         # The activity paces its own heartbeats.
@@ -59,8 +68,8 @@ async def wake_due_jobs(client: Client, journal: PostgresJournal, queue: str) ->
 
 
 class _Activity:
-    def __init__(self, journal: PostgresJournal, agents: Agents) -> None:
-        self._journal, self._agents = journal, agents
+    def __init__(self, journal: PostgresJournal, agents: Agents, notify_urls: Sequence[str]) -> None:
+        self._journal, self._agents, self._notify = journal, agents, notify_urls
 
     @activity.defn(name=ACTIVITY)
     async def run(self, run: RunInput) -> str:
@@ -99,6 +108,12 @@ class _Activity:
         log.info("%s: %s%s", name, result.stop_reason, f". {result.error}" if result.error else "")
         return result.stop_reason
 
+    async def _run_and_notify(self, attempt: Attempt, rank: tuple[int, int]) -> Result:
+        result = await attempt.run(rank)
+        for warning in await in_thread(notify, self._notify, result) if self._notify else ():
+            log.warning("%s: %s", result.conversation, warning)
+        return result
+
     async def _journal_is_up(self) -> bool:
         with suppress(JournalError):
             return bool(await self._journal.server.run("SELECT 1", retry_for=0))
@@ -107,7 +122,7 @@ class _Activity:
     async def _heartbeating(
         self, attempt: Attempt, rank: tuple[int, int], run: RunInput, faults: int
     ) -> Result:
-        work = asyncio.create_task(attempt.run(rank))
+        work = asyncio.create_task(self._run_and_notify(attempt, rank))
         try:
             while not work.done():
                 try:

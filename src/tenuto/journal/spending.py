@@ -135,7 +135,7 @@ class SharedFunds:
         self._raising += raising
         try:
             # The lock isn't held while waiting, since the run's other requests must be able to give back.
-            while await asyncio.shield(self._post_all(total, likely, keep)):
+            while await asyncio.shield(self._post_all(total, likely, keep)) and likely:
                 await asyncio.sleep(random.uniform(0.02, 0.2))
         finally:
             self._raising -= raising

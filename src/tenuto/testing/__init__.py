@@ -1,7 +1,6 @@
 """Helpers for testing agents with no provider and no waiting, and for testing a journal of your own."""
 
 from tenuto.testing.clock import VirtualClock
-from tenuto.testing.clock import _VirtualLoop as _VirtualLoop
 from tenuto.testing.journal_contract import JournalContract
 from tenuto.testing.scripted import ScriptedModel, call, reply
 

@@ -46,10 +46,12 @@ def command(
     from tenuto.fleet.connect import connected, explained
     from tenuto.fleet.job import Job
     from tenuto.fleet.worker import log, make_worker, wake_due_jobs
+    from tenuto.session.notify import check_urls
     from tenuto.util.tasks import race, run_to_end
 
-    if agent and (unused := given_flags().keys() - {"journal", "workspace", "log_level"}):
+    if agent and (unused := given_flags().keys() - {"journal", "workspace", "log_level", "notify"}):
         raise SettingsError(f"{flag(min(unused))} doesn't go with --agent. Set it on the Agent.")
+    check_urls(settings.notify)
     outlet = Outlet(2)
     send_fleet_log(settings.log_level, lambda line: outlet.write(f"{line}\n"))
     for warning in settings.warnings:
@@ -62,7 +64,15 @@ def command(
             async with agents.lend(Job("Wrong settings should stop the worker, not fail its jobs.")):
                 pass
         async with connected(settings.journal, temporal) as (journal, client):
-            worker = make_worker(client, journal, agents, queue=queue, concurrency=concurrency, grace=grace)
+            worker = make_worker(
+                client,
+                journal,
+                agents,
+                queue=queue,
+                concurrency=concurrency,
+                grace=grace,
+                notify_urls=settings.notify,
+            )
             for number in (signal.SIGTERM, signal.SIGINT):
                 loop.add_signal_handler(number, told.set)
 
