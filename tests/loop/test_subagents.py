@@ -1,6 +1,6 @@
 import pytest
 
-from tenuto import Budget, ModelError, Prices, RunFinished, RunStarted, ToolFinished, Usage
+from tenuto import Budget, ModelError, Prices, RunFinished, RunStarted, ToolFinished, Usage, WarningRaised
 from tenuto.testing import ScriptedModel, call, reply
 from tests.support.runs import after, busy, play
 
@@ -73,3 +73,10 @@ def test_an_interrupt_reaches_every_child(background):
     played = play(script, subagent_model=child, during=after(5, lambda run: run.interrupt()))
     assert [event.stop_reason for event in played.of(RunFinished)] == ["interrupted"] * 2
     assert played.seconds < 5.2 and played.result.stopped_tool_calls[0].name == "nap"
+
+
+def test_a_parent_and_its_user_hear_that_a_cap_cut_a_child_short():
+    child = ScriptedModel(lambda r: "partial" if r.text_only else call("nap", seconds=999))
+    played = play([spawn(), "ok"], subagent_model=child, budget=Budget(duration=100))
+    assert played.result.ok and played.result.limits_hit == ["duration_capped"]
+    assert "duration_capped" in played.results[0].content and "cut" in played.of(WarningRaised)[0].text

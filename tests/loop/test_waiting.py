@@ -3,11 +3,22 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from tenuto import ToolError, ToolFinished, ToolStarted, Wait, WarningRaised, tool, workspace_tools
+from tenuto import (
+    ToolContext,
+    ToolError,
+    ToolFinished,
+    ToolStarted,
+    Wait,
+    WarningRaised,
+    tool,
+    workspace_tools,
+)
 from tenuto.core.events import decode_event, encode_event
+from tenuto.core.tool import Permission, runtime_of
 from tenuto.journal.memory import MemoryJournal
 from tenuto.testing import ScriptedModel, call
 from tests.support.runs import after, echo, nap, on, play
@@ -134,7 +145,8 @@ def test_a_new_prompt_cancels_the_wait_and_says_so(shop):
 def test_an_approval_is_for_the_diff_that_was_shown(shop, tmp_path):
     (file := tmp_path / "a").write_text("one\n")
     tools = workspace_tools(tmp_path)
-    first = shop.start([call("write_file", path="a", content="new\n")], tools=tools)
+    first = shop.start([call("write_file", file_path="a", content="new\n")], tools=tools)
+    assert first.result.pending[0].arguments["path"] == "a"
     assert "-one" in first.result.pending[0].preview
     file.write_text("two\n")
     second = shop.resume([], {"call00001": True}, tools=tools, approver=None)
@@ -157,6 +169,25 @@ def test_a_live_approver_is_asked_again_if_the_diff_changed_meanwhile(tmp_path):
         approver=approver,
     )
     assert ["-two" in preview for preview in shown] == [False, True] and file.read_text() == "new\n"
+
+
+def test_a_running_call_can_wait_for_a_further_approval(shop):
+    @tool(needs_approval=True)
+    async def install(ctx: ToolContext):
+        return await runtime_of(ctx).approve(ctx, "network", {}, Permission("ask", "example.org"))
+
+    shop.start([call("install")], tools=[install])
+    [pending] = shop.resume([], {"call00001": True}, tools=[install]).result.pending
+    assert (pending.kind, pending.preview) == ("approval", "example.org")
+    assert shop.resume(["ok"], {"call00001": True}, tools=[install]).results[0].content == "true"
+
+
+def test_a_wait_that_was_stored_as_version_2_goes_on(shop):
+    lines = (Path(__file__).parent / "fixtures/waiting-v2.jsonl").read_text().splitlines()
+    shop.journal.events["c"] = list(map(decode_event, lines))
+    assert {event.type for event in shop.events if event.version == 2} == {"wait_started", "run_finished"}
+    answers = {"call00002": True, "call00003": "page"}
+    assert shop.resume(["Paid.", "ok"], answers, subagents=True).result.answer == "ok" and shop.done == ["a"]
 
 
 def test_a_question_waits(shop, tmp_path):

@@ -54,7 +54,9 @@ class Batch:
 
     def pending(self) -> list[Pending]:
         return [
-            Pending(wait.id, wait.kind, each.name, each.call.arguments, wait.preview, rule=wait.rule)
+            Pending(
+                wait.id, wait.kind, each.name, (each.started or wait).arguments, wait.preview, rule=wait.rule
+            )
             for each in self.unfinished()
             if (wait := each.wait)
         ]

@@ -178,6 +178,8 @@ class WaitStarted(Event, frozen=True, tag="wait_started"):
     preview: str = ""
     rule: str = ""
     until: float | None = None
+    arguments: dict[str, Any] = {}
+    """For an approval: the arguments as the tool would get them, which the model may have named otherwise."""
 
 
 class ResultSupplied(Event, frozen=True, tag="result_supplied"):

@@ -7,7 +7,6 @@ from tenuto.guards.duration import OUT_OF_TIME
 from tenuto.loop.calls.output import stored_text
 from tenuto.loop.guards import enforce
 from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE
-from tenuto.loop.messages import deliver_reports as deliver_reports
 from tenuto.loop.runtime import AgentRuntime
 from tenuto.util.tasks import race, stay_cancelled
 

@@ -100,8 +100,8 @@ class Approvals:
             raise
         stay_cancelled()
         if isinstance(answer, Wait) and can_wait:
-            preview = redact(encodable(permission.preview))
-            runtime.record(WaitStarted(call.id, "approval", preview, encodable(permission.rule)), sync=True)
+            preview, rule = redact(encodable(permission.preview)), encodable(permission.rule)
+            runtime.record(WaitStarted(call.id, "approval", preview, rule, None, call.arguments), sync=True)
             raise Wait
         reason = redact(encodable(answer)) if isinstance(answer, str) else ""
         runtime.record(ApprovalAnswered(call.id, answer is True, reason))
