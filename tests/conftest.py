@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+from tenuto.util.secrets import looks_secret
+
 
 def pytest_configure():
     """Under `nohup` or `&`, children would inherit ignored signals. They don't inherit a handler."""
@@ -15,8 +17,12 @@ def pytest_configure():
 @pytest.fixture(autouse=True)
 def isolated_home(request, tmp_path_factory, monkeypatch):
     """No test sees the user's settings or keys, so none can reach a real provider by accident."""
-    for name in list(os.environ):
-        if name.startswith(("TENUTO_", "OTEL_", "OLLAMA_")) or name.endswith(("_API_KEY", "_BASE_URL")):
+    for name, value in list(os.environ.items()):
+        if (
+            name.startswith(("TENUTO_", "OTEL_", "OLLAMA_"))
+            or name.endswith("_BASE_URL")
+            or looks_secret(name, value)
+        ):
             monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TENUTO_HOME", str(home))

@@ -130,7 +130,8 @@ def test_a_bad_variable_is_named(monkeypatch):
 def test_version_1_of_the_stored_settings_beats_the_config_but_not_a_flag(config, workspace):
     config.write_text("max_cost = 9\nmax_iterations = 9")
     stored = json.loads((FIXTURES / "metadata-v1.json").read_text()) | {"workspace": str(workspace)}
-    assert metadata(load_settings({}, stored=stored)) == stored
+    again = metadata(load_settings({}, stored=stored))
+    assert again | {"settings": {key: again["settings"][key] for key in stored["settings"]}} == stored
     assert load_settings({"max_iterations": "20"}, stored=stored).max_iterations == 20
 
 

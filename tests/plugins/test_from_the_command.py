@@ -76,9 +76,13 @@ def test_nothing_starts_before_trust_and_everything_works_after_it(tmp_path, iso
         assert tenuto("trust", cwd=tmp_path).returncode == 0
         done = go()
         added, given, refused = (message["content"] for message in model.requests[-1]["messages"][-3:])
-        assert (done.returncode, added, given) == (0, "1 notes", "[redacted]") and "Not today." in refused
+        assert (done.returncode, added, given) == (
+            0,
+            "1 notes",
+            "[redacted:NOTES_TOKEN]",
+        ) and "Not today." in refused
         told = " ".join(event["text"] for event in done.events if event["type"] == "warning")
-        assert "'dead' is skipped" in told and "bad key [redacted]" in told and "status 4" in told
+        assert "'dead' is skipped" in told and "bad key [redacted:NOTES_TOKEN]" in told and "status 4" in told
         assert json.loads((tmp_path / "ended").read_text())["result"] == done.json
         assert collector.named("execute_tool notes_add") and not alive((tmp_path / "pid").read_text())
         stored = b"".join(path.read_bytes() for path in isolated_home.rglob("*") if path.is_file())

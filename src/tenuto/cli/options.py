@@ -62,7 +62,7 @@ def _option(name: str) -> Callable[[Command], Command]:
     if not spec.metavar:
         return click.option(f"{flag(name)}/{flag(f'no_{name}')}", default=None, **common)
     repeatable = isinstance(getattr(_DEFAULTS, name), tuple)
-    return click.option(flag(name), metavar=spec.metavar, multiple=repeatable, **common)
+    return click.option(flag(name), name, metavar=spec.metavar, multiple=repeatable, **common)
 
 
 def _keep(context: click.Context, option: click.Parameter, value: Any) -> None:

@@ -48,6 +48,7 @@ def build_agent(
         budget=settings.budget,
         reasoning=settings.reasoning,
         stream=settings.stream,
+        web_search=settings.web_search,
         fallback_model=other(settings.fallback_model),
         approver=wait_for_answer if parks else approver,
         max_wait=settings.max_wait,
@@ -109,4 +110,6 @@ def build_workspace(settings: Settings) -> LocalWorkspace:
         sandbox=settings.sandbox,
         network=settings.network,
         writable=settings.sandbox_writable,
+        allow_hosts=settings.allow_hosts,
+        pass_env=settings.pass_env,
     )

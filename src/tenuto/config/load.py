@@ -36,7 +36,7 @@ def load_settings(flags: Layer, *, stored: Layer | None = None) -> Settings:
     below = [*user, project, environment]
     settings = _merged(*below, restored(stored or {}, _merged(*below), given), given)
     for url in settings.notify:
-        remember(url)
+        remember(url, "notify")
     return replace(settings, workspace=workspace)
 
 

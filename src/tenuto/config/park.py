@@ -27,7 +27,7 @@ class ParkWarning:
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
         settings = self.settings
-        sandboxed = settings.sandbox != "off"
+        sandboxed = bool(wiring.workspace and await wiring.workspace.sandboxed(runtime))
         unconfined = {
             "the shell": not sandboxed,
             "the check": settings.check,

@@ -27,6 +27,8 @@ class Spec(NamedTuple):
     stored: bool = True
     """It is kept with a run, for a resume."""
     in_config: bool = True
+    flag: str | None = None
+    """Where the flag isn't named after the key."""
     is_limit: bool = False
     """Once the user has set it, an untrusted workspace can only lower it."""
 
@@ -63,6 +65,8 @@ class Settings:
         None, v.text, "EFFORT", "The reasoning effort, such as low, medium or high.")
     fallback_model: str | None = _setting(
         None, _text, "PROVIDER:NAME", "Takes over when the model stays unavailable.")
+    web_search: bool = _setting(
+        False, v.switch, "", "Let the model use its provider's own web search.", harmless=operator.le)
     stream: bool = _setting(
         True, v.switch, "", "Ask for replies as a stream (the default), or in one piece.")
 
@@ -95,6 +99,12 @@ class Settings:
         harmless=_no_wider(*_SANDBOX))
     network: bool = _setting(
         False, v.switch, "", "Let the sandboxed shell use the network.", harmless=operator.le)
+    allow_hosts: tuple[str, ...] = _setting(
+        (), _texts, "HOST[:PORT]", "Let sandboxed commands reach this host, or *.DOMAIN. Repeatable.",
+        harmless=_adds_nothing, flag="--allow-host")
+    pass_env: tuple[str, ...] = _setting(
+        (), _texts, "NAME", "Give commands this variable, though it looks secret. Repeatable; takes *.",
+        harmless=_adds_nothing)
     sandbox_writable: tuple[Path, ...] = _setting(
         (), v.many(v.path), None, "More folders that the sandboxed shell may write to.",
         harmless=_adds_nothing)
@@ -207,7 +217,7 @@ SECTIONS: dict[str, Any] = {
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return (name in SPECS and SPECS[name].flag) or "--" + name.replace("_", "-")
 
 
 def variable(name: str) -> str:
