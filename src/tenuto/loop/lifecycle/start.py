@@ -1,4 +1,4 @@
-"""Getting a run ready: its conversation, its first event, and the prompt and tools that it declares."""
+"""Getting a run ready: its budget, its first event, and the prompt and tools that it declares."""
 
 import os
 from collections import Counter
@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from tenuto.context.boundaries import fixed_tokens
 from tenuto.core.budget import Budget
-from tenuto.core.events import RunResumed, RunStarted, SetupChanged
+from tenuto.core.events import NoticeAdded, RunResumed, RunStarted, SetupChanged
 from tenuto.core.messages import AssistantMessage, UserMessage
 from tenuto.core.plugin import Plugin
 from tenuto.core.result import StopReason
@@ -16,6 +16,9 @@ from tenuto.core.run_state import RunState
 from tenuto.core.state import State
 from tenuto.core.tool import Tool
 from tenuto.loop.compaction.window import require_fit
+from tenuto.loop.lifecycle.answers import answer_events
+from tenuto.loop.lifecycle.recovery import recover_crashed_run
+from tenuto.loop.messages import deliver_steering
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.runtime import AgentRuntime
 from tenuto.loop.step.reasoning import reasoning_dropped
@@ -26,11 +29,43 @@ from tenuto.util.text import encodable
 DROPPED_CAPS = (
     "The run's budget replaces the Agent's, so this run has no {}. Set that in the run's Budget too."
 )
+NO_CONVERSATION = "There is no conversation named {}, so nothing to resume."
+HAS_HISTORY = "The conversation {} has a history of its own. Leave out history=, or name a new conversation."
+UNBLOCKED = "The run has been resumed. What blocked you may be gone, so check again, and go on if you can."
 _CAP_OF: dict[StopReason, tuple[str, str]] = {
     "iteration_limited": ("iterations", "--max-iterations"),
     "cost_capped": ("cost_usd", "--max-cost"),
     "token_capped": ("tokens", "--max-total-tokens"),
 }
+
+
+async def start_run(agent: AgentRuntime) -> None:
+    shared, request = agent.shared, agent.shared.request
+    if request.history and shared.root.seq:
+        raise SettingsError(HAS_HISTORY.format(request.conversation))
+    await recover_crashed_run(shared.recorder, shared.options, resuming=False)
+    if last := shared.root.history.counted:
+        agent.route.window = last[0].context_window  # For the steering: the model isn't described yet.
+    deliver_steering(agent)
+    agent.record(_start_event(request, shared.options, agent.clock.budget, shared.root))
+
+
+async def resume_run(agent: AgentRuntime, *, is_steered: bool) -> str | None:
+    """Returns why there is nothing to do, if that is so."""
+    shared, request, state = agent.shared, agent.shared.request, agent.state
+    if not state.run.started:
+        raise SettingsError(NO_CONVERSATION.format(request.conversation))
+    answers, last_end = answer_events(state, request.answers), state.run.finished
+    if why := _nothing_to_resume(state, agent.clock.budget, is_steered, bool(answers)):
+        return why
+    await recover_crashed_run(shared.recorder, shared.options, resuming=True)
+    # Nothing is awaited from here on, so these events are stored together or not at all.
+    agent.record(_start_event(request, shared.options, agent.clock.budget, state))
+    for event, path in answers:
+        shared.recorder.record(event, path, sync=True)
+    if last_end and last_end.stop_reason == "blocked":
+        agent.record(NoticeAdded("continue", UNBLOCKED))
+    return None
 
 
 def budget_for(request: RunRequest, agent_budget: Budget | None, last: RunState) -> Budget:
@@ -40,7 +75,7 @@ def budget_for(request: RunRequest, agent_budget: Budget | None, last: RunState)
     return last.budget if last.own_budget else agent_budget or last.budget
 
 
-def nothing_to_resume(state: State, budget: Budget, is_steered: bool, is_answered: bool) -> str | None:
+def _nothing_to_resume(state: State, budget: Budget, is_steered: bool, is_answered: bool) -> str | None:
     """Why a resume would send nothing."""
     reason = state.run.finished.stop_reason if state.run.finished else None
     if state.run.refused:
@@ -70,7 +105,7 @@ def dropped_caps(agent_budget: Budget | None, run_budget: Budget | None) -> str 
     return DROPPED_CAPS.format(dropped) if dropped else None
 
 
-def start_event(
+def _start_event(
     request: RunRequest, options: AgentOptions, budget: Budget, state: State
 ) -> RunStarted | RunResumed:
     conversation, model, last = request.conversation, options.model.name, state.run

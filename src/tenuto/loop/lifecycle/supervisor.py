@@ -4,30 +4,26 @@ import asyncio
 from contextlib import AsyncExitStack, suppress
 
 from tenuto.core.errors import ConversationBusy, JournalError
-from tenuto.core.events import Event, NoticeAdded, RunFinished, SteeringQueued, WarningRaised
+from tenuto.core.events import Event, RunFinished, SteeringQueued, WarningRaised
 from tenuto.core.result import Result
 from tenuto.core.state import State
 from tenuto.guards.duration import OUT_OF_TIME
 from tenuto.loop.guards import enforce
-from tenuto.loop.lifecycle.answers import answer_events
-from tenuto.loop.lifecycle.recovery import recover_crashed_run
 from tenuto.loop.lifecycle.result import Ending, failure, finished_event, natural_ending, result_of
 from tenuto.loop.lifecycle.start import (
     attach_plugins,
     budget_for,
     declare,
     dropped_caps,
-    nothing_to_resume,
-    start_event,
+    resume_run,
+    start_run,
 )
 from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, close_open_calls
 from tenuto.loop.loop import drive
-from tenuto.loop.messages import deliver_steering
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.recorder import Listener
 from tenuto.loop.runtime import AgentRuntime, SharedRuntime
 from tenuto.loop.subagents import restart_background, spawn
-from tenuto.util.errors import SettingsError
 from tenuto.util.secrets import redact
 from tenuto.util.tasks import cancel, race
 from tenuto.util.text import encodable
@@ -37,13 +33,10 @@ PLUGIN_GRACE = 5.0
 MAIL_POLL = 0.5
 """Seconds until a journal that answers at once, with no mail, is asked again."""
 UNDELIVERED = "The run ended before it took the queued steering. The next run or resume will."
-NO_CONVERSATION = "There is no conversation named {}, so nothing to resume."
-HAS_HISTORY = "The conversation {} has a history of its own. Leave out history=, or name a new conversation."
 NO_JOURNAL = (
     "The run has to wait, but it isn't kept in a journal, so nothing could resume it. "
     "Name it with conversation=, or give the Agent a journal."
 )
-UNBLOCKED = "The run has been resumed. What blocked you may be gone, so check again, and go on if you can."
 NOT_KEPT = "The run never began, so the steering was not kept. Send it again."
 
 
@@ -105,7 +98,9 @@ class Supervisor:
             await shared.recorder.open(request.journal, request.conversation)
             agent.clock.budget = budget_for(request, shared.options.budget, shared.root.run)
             self._opened.set()
-            if why := await (self._resume() if request.prompt is None else self._start()):
+            if request.prompt is not None:
+                await start_run(agent)
+            elif why := await resume_run(agent, is_steered=bool(self._steering)):
                 return self._repeat_result(why)
             self._begun = True
             if warning := dropped_caps(shared.options.budget, request.budget):
@@ -120,33 +115,6 @@ class Supervisor:
                 self._ending = natural_ending(agent.state)
         except Exception as error:
             self._ending = self._ending or failure(error)
-        return None
-
-    async def _start(self) -> None:
-        shared, agent, request = self._shared, self._agent, self._shared.request
-        if request.history and shared.root.seq:
-            raise SettingsError(HAS_HISTORY.format(request.conversation))
-        await recover_crashed_run(shared.recorder, shared.options, resuming=False)
-        if last := shared.root.history.counted:
-            agent.route.window = last[0].context_window  # For the steering: the model isn't described yet.
-        deliver_steering(agent)
-        agent.record(start_event(request, shared.options, agent.clock.budget, shared.root))
-
-    async def _resume(self) -> str | None:
-        """Returns why there is nothing to do, if that is so."""
-        shared, agent, request, state = self._shared, self._agent, self._shared.request, self._shared.root
-        if not state.run.started:
-            raise SettingsError(NO_CONVERSATION.format(request.conversation))
-        answers, last_end = answer_events(state, request.answers), state.run.finished
-        if why := nothing_to_resume(state, agent.clock.budget, bool(self._steering), bool(answers)):
-            return why
-        await recover_crashed_run(shared.recorder, shared.options, resuming=True)
-        # Nothing is awaited from here on, so these events are stored together or not at all.
-        agent.record(start_event(request, shared.options, agent.clock.budget, state))
-        for event, path in answers:
-            shared.recorder.record(event, path, sync=True)
-        if last_end and last_end.stop_reason == "blocked":
-            agent.record(NoticeAdded("continue", UNBLOCKED))
         return None
 
     async def _prepare_in_time(self, plugins: AsyncExitStack) -> bool:
