@@ -284,3 +284,18 @@ def test_for_any_history_and_window_every_request_is_valid_and_fits(seed):
     played = play(model, "The task.", compaction=settings, budget=Budget(15), during=steer, stall=None)
     assert (played.result.stop_reason, model.refused) == ("iteration_limited", 0)
     assert all(UserMessage("The task.") in request.messages for request in played.requests)
+
+
+def test_a_skill_is_never_masked():
+    @tool(read_only=True)
+    def read_skill() -> str:
+        return "Always do it this way. " * 500
+
+    working = busy(times=1_000)
+    played = play(
+        lambda request: call("read_skill") if len(request.messages) == 1 else working(request),
+        tools=[read_skill, echo],
+        budget=Budget(40),
+    )
+    skill, first_read = played.results[:2]
+    assert skill.content.startswith("Always") and first_read.content.startswith("[Old result")

@@ -51,6 +51,10 @@ def tally(world):
     features = {
         "masking": counts["event mask context_rewritten"],
         "a workspace": world.files,
+        "a wait": counts["event approval wait_started"]
+        + counts["event result wait_started"]
+        + counts["event time wait_started"],
+        "a crash while answering": any(life.answers and life.death for life in world.lives),
         "SQLite": world.scenario.sqlite,
         "odd bills": any(attempt.service.bills_oddly for attempt in world.attempts),
     }

@@ -16,6 +16,8 @@ def next_message(life, request, agent):
     move = draw(rng, scenario.moves)
     if move == "empty":
         return move, AssistantMessage(rng.choice(("", " \n")))
+    if move == "think":
+        return move, AssistantMessage(rng.choice(("<think>Hm.</think>", "<function=look></function>")))
     if move in ("ramble", "long", "refuse"):
         return move, AssistantMessage(RAMBLE if move == "ramble" else prose(rng, 2_500))
     last = next((m for m in reversed(request.messages) if isinstance(m, AssistantMessage)), None)
@@ -73,7 +75,8 @@ def _call(life, name=None):
         "seconds": rng.choice((0, 0, 1, 2, 5)),
         "chars": rng.choice((12_000, 40_000)) if how == "huge" else scenario.result_chars,
     }
-    return name or rng.choice(("look", *KINDS)), {**arguments, **({"how": how} if how else {})}
+    waiting = ("deploy", "deploy", "browse") if scenario.parks else ()
+    return name or rng.choice(("look", *KINDS, *waiting)), {**arguments, **({"how": how} if how else {})}
 
 
 def _with_id(life, name, arguments) -> ToolCall:

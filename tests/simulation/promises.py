@@ -22,8 +22,8 @@ CUT_SHARE = 0.75
 _LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _OUTCOMES = ("reply_received", "request_failed")
 _EXCUSES = {
-    "provider": {"permanent", "refuse"},
-    "outage": {"cut", "silence", "pings", "throttle", "error", "outage"},
+    "provider": {"permanent", "refuse", "credit", "lower cap", "think"},
+    "outage": {"cut", "silence", "pings", "throttle", "error", "outage", "bad call", "unknown"},
     "settings": {"overflow"},
 }
 
@@ -280,7 +280,9 @@ def _faults_of(messages):
 
 def a_crash_loses_and_repeats_nothing(record):
     life, disk = record.life, record.disk
-    effects = Counter(execution.call_id for execution in record.world.executions if execution.name != "look")
+    effects = Counter(
+        execution.call_id for execution in record.world.executions if execution.name not in ("look", "browse")
+    )
     started = {event.call_id for event in disk.events if event.type == "tool_started"}
     for call_id, times in effects.items():
         if times > 1:
@@ -308,6 +310,41 @@ def a_crash_loses_and_repeats_nothing(record):
             yield "a power cut could still lose a run that has ended"
         if (record.result.messages, record.result.usage) != (disk.state.transcript(), disk.state.usage):
             yield "the journal doesn't give the run's result back"
+
+
+def a_wait_loses_and_repeats_nothing(record):
+    life, result, answers = record.life, record.result, record.world.answers
+    for execution in record.executions:
+        if execution.name == "deploy" and True not in answers.get(execution.call_id, ()):
+            yield "a call ran that nobody had approved"
+    for event in record.events:
+        if event.type == "approval_answered" and event.approved not in (
+            a is True for a in answers.get(event.call_id, ())
+        ):
+            yield "an answer that nobody gave was recorded"
+        is_supplied = event.type == "tool_finished" and event.name == "browse" and event.state == "ok"
+        if is_supplied and not event.clipped_chars and event.content not in answers.get(event.call_id, ()):
+            yield "a call has a result that nobody supplied"
+    answered = set()
+    for event in record.disk.events:
+        if event.type in ("approval_answered", "result_supplied"):
+            answered.add((event.call_id, event.type))
+        elif event.type == "approval_requested" and (event.call_id, "approval_answered") in answered:
+            yield "an approval was asked for again, with nothing changed"
+    if not result or not record.is_whole:
+        return
+    if record.events and not life.answers.keys() <= {call_id for call_id, _ in answered}:
+        yield "an answer was lost"
+    if result.stop_reason == "waiting":
+        if not result.pending or result.pending != record.disk.state.pending():
+            yield "the journal doesn't give what a waiting run waits for"
+        if record.disk.synced < len(record.disk.events):
+            yield "a power cut could still lose a wait"
+        if any(e.type == "request_started" and e.purpose == "closing" and not e.agent for e in record.events):
+            yield "a waiting run was asked for a closing answer"
+    needs_answers = life.was_waiting and all(pending.kind != "time" for pending in life.found_waiting)
+    if needs_answers and not life.answers and record.attempts:
+        yield "a resume with no answers sent a request"
 
 
 def the_cached_prefix_survives(record):
@@ -459,6 +496,7 @@ PROMISES = (
     caps_hold,
     every_request_is_valid,
     a_crash_loses_and_repeats_nothing,
+    a_wait_loses_and_repeats_nothing,
     the_cached_prefix_survives,
     nothing_is_silently_dropped,
     the_only_copy_is_never_destroyed,

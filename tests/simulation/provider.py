@@ -131,6 +131,14 @@ class SimulatedModel:
                 return ModelError("Bad signature.", trouble)
             case "permanent":
                 return life.rng.choice((ModelError("400", trouble), KeyError("A bug in the adapter.")))
+            case "credit":
+                return ModelError("402", "permanent", no_credit=True)
+            case "lower cap":
+                return ModelError("400", "permanent", max_output=life.rng.choice((300, 2_000)))
+            case "bad call":
+                return ModelError("No such tool.", bad_call=True, billed=True)
+            case "unknown":
+                return ModelError("Odd.", unknown=True)
             case "throttle":
                 return ModelError("429", retry_after=life.rng.choice((1, 30, 600)))
             case "error" | "outage":

@@ -21,8 +21,22 @@ MOVES = (
     "spawn",
     "background",
     "page",
+    "think",
 )
-FAULTS = ("cut", "silence", "pings", "throttle", "error", "outage", "permanent", "deaf")
+FAULTS = (
+    "cut",
+    "silence",
+    "pings",
+    "throttle",
+    "error",
+    "outage",
+    "permanent",
+    "deaf",
+    "credit",
+    "lower cap",
+    "bad call",
+    "unknown",
+)
 FATES = ("huge", "raise", "hang", "stubborn", "image")
 PRICES = (Prices(3, 15, 0.3, 3.75), Prices(1, 2), Prices(2, 8, tiers=((3_000, Prices(4, 12)),)))
 HONEST_DENSITY = 3.4
@@ -67,6 +81,8 @@ class Scenario:
     long_results: bool
     """The first results are long and many short ones follow, so that masking soon pays."""
     workspace: bool
+    parks: bool
+    """Approvals, results and long outages are waited for with no process."""
     sloppy_ids: bool
     services: dict[str, Service]
     """By role: main, and any of fallback, child and summary."""
@@ -84,6 +100,7 @@ class Scenario:
 def scenario_of(seed):
     rng = Random(f"scenario {seed}")
     kind = draw(rng, {"long": 0.02, "long results": 0.33, "workspace": WORKSPACE_SHARE})
+    parks = not kind and rng.random() < 0.2
     is_long = kind == "long"  # Summaries take a long history, which few seeds can afford.
     budget = Budget(iterations=25, tokens=rng.choice((None, 90_000))) if is_long else _budget(rng)
     if kind in ("long results", "workspace"):
@@ -93,7 +110,8 @@ def scenario_of(seed):
     moves = _odds(rng, MOVES, trouble)
     moves["refuse"] /= 5
     faults = _odds(rng, FAULTS, trouble * 0.8)
-    faults["permanent"] /= 3
+    for rare in ("permanent", "credit", "lower cap", "bad call", "unknown"):
+        faults[rare] /= 3
     return Scenario(
         moves=moves,
         faults=faults,
@@ -106,6 +124,7 @@ def scenario_of(seed):
         result_chars=rng.choice((600, 3_000) if is_long else (40,) if kind else (40, 40, 600, 3_000)),
         long_results=kind == "long results",
         workspace=kind == "workspace",
+        parks=parks,
         sloppy_ids=rng.random() < 0.3,
         services={role: _service(rng, role, roomy=bool(kind) and not is_long) for role in roles},
         budget=budget,
@@ -118,7 +137,11 @@ def scenario_of(seed):
         disk_seconds=rng.choice((0, 0, 0.001, 0.02)),
         sqlite=rng.random() < 0.01,
         start_hangs=bool(budget.timeout) and not budget.duration and rng.random() < 0.05,
-        lives=rng.choice({"workspace": (2, 3, 4), "long results": (1, 1, 2)}.get(kind, (1, 1, 2, 2, 2, 3))),
+        lives=rng.choice(
+            {"workspace": (2, 3, 4), "long results": (1, 1, 2)}.get(
+                kind, (3, 4, 5) if parks else (1, 1, 2, 2, 2, 3)
+            )
+        ),
     )
 
 

@@ -13,14 +13,15 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from tenuto import Agent, TenutoError
-from tenuto.testing import _VirtualLoop
+from tenuto.hosting import parked
+from tenuto.testing.clock import _VirtualLoop
 from tenuto.util.tasks import run_to_end
 from tests.simulation import promises
 from tests.simulation.disk import CONVERSATION, Disk, SimulatedJournal
 from tests.simulation.files import KEY, KEY_NAME, Files
 from tests.simulation.provider import SimulatedModel
 from tests.simulation.scenario import raised, scenario_of
-from tests.simulation.tools import TOOLS, approver
+from tests.simulation.tools import TOOLS, approver, browse
 from tests.simulation.world import Life, World, prose
 
 FOR_EVER = 1e7
@@ -148,12 +149,12 @@ def _agent(life, journal):
         await life.pause(1)
         return life.rng.choice((None, "It fails.", "It fails."))
 
-    return Agent(
+    agent = Agent(
         models["main"],
         fallback_model=models.get("fallback"),
         subagent_model=models.get("child"),
         compaction=replace(scenario.compaction, model=models.get("summary")),
-        tools=[*TOOLS, *(life.world.files.tools() if life.world.files else ())],
+        tools=[*TOOLS, *[browse] * scenario.parks, *(life.world.files.tools() if life.world.files else ())],
         instructions="Do as you are asked.",
         subagents=True,
         max_subagents=6,
@@ -162,7 +163,9 @@ def _agent(life, journal):
         stream=scenario.stream,
         tool_timeout=scenario.tool_timeout,
         journal=journal,
+        max_wait=60 if scenario.parks else None,
     )
+    return parked(agent) if scenario.parks else agent
 
 
 async def _undo(life, agent, journal):
@@ -180,7 +183,10 @@ async def _run(life, agent, journal):
     prompt, budget = f"prompt {prose(rng, rng.choice((30, 30, 900)))}", world.scenario.budget
     if life.order == "resume":
         prompt, budget = None, rng.choice((None, raised(world.disk.state.budget, 2)))
-    async with agent.start(prompt, conversation=CONVERSATION, budget=budget, context=life) as run:
+        _answer(life)
+    async with agent.start(
+        prompt, conversation=CONVERSATION, budget=budget, context=life, answers=life.answers
+    ) as run:
         for _ in range(rng.choice((0, 0, 0, 1, 3))):
             _schedule(life, partial(_steer, life, run, journal))
         if rng.random() < 0.25:
@@ -189,6 +195,19 @@ async def _run(life, agent, journal):
             life.heard.append(event)
         if not life.death:
             life.result = await run.result()
+
+
+def _answer(life):
+    """Some of what waits, or all, or none."""
+    rng, state = life.rng, life.world.disk.state
+    life.found_waiting = state.pending()
+    life.was_waiting = bool(state.run.finished and state.run.finished.stop_reason == "waiting")
+    for pending in life.found_waiting:
+        if pending.kind != "time" and rng.random() < 0.8:
+            is_approval = pending.kind == "approval"
+            answer = rng.choice((True, True, False, "Not now")) if is_approval else f"page {rng.random()}"
+            life.answers[pending.id] = answer
+            life.world.answers.setdefault(pending.id, []).append(answer)
 
 
 def _schedule(life, action):
@@ -203,7 +222,9 @@ def _schedule(life, action):
 
     turns = rng.choice((0, 0, 1, 2, 3, 5, 8))
     if rng.random() < 0.75:
-        life.triggers[rng.randint(1, rng.choice((10, 40, 120)))] = partial(after, turns)
+        life.triggers[
+            rng.randint(1, rng.choice((6, 15) if life.world.disk.state.pending() else (10, 40, 120)))
+        ] = partial(after, turns)
     else:
         work_ends = 0.85 * (life.world.scenario.budget.duration or 10)
         loop.call_later(rng.choice((0, 1, 2, 3, 30, 200, work_ends, work_ends + 0.05)), after, turns)

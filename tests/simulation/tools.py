@@ -6,7 +6,7 @@ import zlib
 from dataclasses import dataclass
 from random import Random
 
-from tenuto import Image, ToolContext, tool
+from tenuto import Image, ToolContext, Wait, tool
 from tenuto.core.tool import ToolOutput
 from tests.simulation.world import prose
 
@@ -72,15 +72,27 @@ def _make(name, effects):
     return tool(name=name, **effects)(work)
 
 
+@tool(independent=True)
+async def browse(ctx: ToolContext, n: int, seconds: float, chars: int, how: str = ""):
+    """Another program does the work, and supplies the result."""
+    await ctx.context.reach()
+    ctx.context.world.executions.append(Execution(ctx.context, ctx.call_id, "browse", [], running=False))
+    raise Wait
+
+
 TOOLS = [_make(name, effects) for name, effects in KINDS.items()]
 
 
 async def approver(approval):
     life = approval.context
     await life.reach()
+    if life.world.scenario.parks and life.rng.random() < 0.8:
+        return Wait()
     life.waited_for_person += (seconds := life.rng.choice((0, 1, 300)))
     await life.pause(seconds)
     await life.reach()
-    if (answer := life.rng.choice((True, True, False, "Not now", None))) is None:
+    answer = life.rng.choice((True, True, False, "Not now", None))
+    life.world.answers.setdefault(approval.call_id, []).append(answer)
+    if answer is None:
         raise OSError("Nobody is there.")
     return answer

@@ -35,6 +35,8 @@ class World:
         """The provider's own record."""
         self.executions = []
         """The tools' own record."""
+        self.answers = {}
+        """By call: each answer that a person or another program gave, whether or not it arrived."""
         self.lives = []
         self.disk = None
         self.files = None
@@ -59,6 +61,10 @@ class Life:
     disk_full: bool = False
     interrupted_at: float | None = None
     waited_for_person: float = 0.0
+    answers: dict = field(default_factory=dict)
+    """What its resume brought for the calls that waited."""
+    was_waiting: bool = False
+    found_waiting: list = field(default_factory=list)
     steering: list = field(default_factory=list)
     heard: list = field(default_factory=list)
     """The events that a listener got."""

@@ -21,7 +21,9 @@ async def closing_answer(agent: AgentRuntime) -> None:
     state = agent.state
     assert state.run.stop
     already_given = state.run.reply is not None and state.run.reply.purpose == "closing"
-    has_no_work = bool(agent.path) and not state.iterations
+    # With no work to sum up, an answer would only hide why a sub-agent or a shared cap stopped.
+    by_funds = agent.shared.request.funds and state.run.stop.reason == "cost_capped"
+    has_no_work = (agent.path or by_funds) and not (state.iterations or state.run.earlier_iterations)
     if state.run.stop.reason in ("empty_response", "check_failed") or already_given or has_no_work:
         return
     deliver_reports(agent)

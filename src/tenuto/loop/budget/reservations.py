@@ -58,7 +58,8 @@ class Reservations:
         self._released = asyncio.Event()
 
     def caps(self, prices: Prices | None) -> list[Cap]:
-        return caps(self.root, prices, self.funds.limit if self.funds else None)
+        # A shared cap starts afresh with each period, so only the allowance binds a run's total.
+        return caps(self.root, prices, (self.root.cost_usd or 0.0) + self.funds.limit if self.funds else None)
 
     def left(self, agent: str, cap: Cap) -> float:
         """What an agent may use, its own reserve included."""
@@ -82,8 +83,13 @@ class Reservations:
         return own.least + (free - least) * own.wanted / wanted if free > least else free * own.least / least
 
     def stop(self, cap: Cap) -> Decision:
-        is_shared = self.funds and (self._limit(cap) < cap.limit or self.root.budget.cost_usd is None)
-        return cap.stop(self.funds.name if self.funds and is_shared and cap.reason == "cost_capped" else "")
+        if self.funds and (self._limit(cap) < cap.limit or not self.is_own(cap)):
+            return cap.stop(self.funds.name)
+        return cap.stop()
+
+    def is_own(self, cap: Cap) -> bool:
+        """It comes from the run's budget, and not only from funds that runs share."""
+        return cap.reason == "token_capped" or self.root.budget.cost_usd is not None
 
     async def ask_funds(self, agent: str, need: Hold) -> None:
         """Under a cap that runs share, get what this agent needs on top of what the others have claimed."""
