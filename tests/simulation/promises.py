@@ -116,11 +116,8 @@ def caps_hold(record):
     if uncounted and record.ran:
         if result.cost_complete:
             yield "a cost that the provider never reported is said to be complete"
-        if (
-            (budget.tokens or result.cost_usd)
-            and not _warned(record, "no known price")
-            and not _warned(record, "usage")
-        ):
+        matters = any(a.life is life and (budget.tokens or a.service.info.prices) for a in uncounted)
+        if matters and not _warned(record, "usage"):
             yield "nobody was told that the caps rest on an estimate"
     for attempt in (a for a, _ in charged if a.life is life and (budget.tokens or budget.cost_usd)):
         claims = [
@@ -451,7 +448,8 @@ def _left_open(record):
             yield "the result doesn't list a call that was stopped or declined"
     reports = " ".join(e.text for e in run if e.type == "notice_added" and e.cause == "subagent")
     for start in (event for event in run if event.type == "run_started"):
-        if record.disk.by_agent[start.agent][-1].type != "run_finished":
+        turns = [e.type for e in record.disk.by_agent[start.agent] if e.type.startswith(("run_", "request_"))]
+        if turns[-1] != "run_finished":
             yield "a sub-agent has no end"
         if record.result.ok and start.background and "/" not in start.agent and start.agent not in reports:
             yield "the run completed without a sub-agent's report"

@@ -120,10 +120,10 @@ def _started(agent: AgentRuntime, plan: Plan, request: Request) -> RequestStarte
         model=plan.route.model.name,
         messages=plan.end,
         tools=len(request.tools),
-        estimated_tokens=plan.tokens,
+        estimated_tokens=plan.tokens + plan.overhead,
         max_output_tokens=plan.output,
         context_window=plan.route.window,
         notice=plan.notice,
         left_out=plan.left_out,
-        input_cost_usd=plan.route.cost(Usage(plan.tokens)),
+        input_cost_usd=plan.route.cost(Usage(plan.tokens + plan.overhead)),
     )
