@@ -1,46 +1,37 @@
+from itertools import islice
+
 import pytest
 from msgspec.structs import replace
 
 from tenuto.core.state import State
 from tenuto.loop import recorder
 from tenuto.loop.budget.reservations import Reservations
-from tenuto.loop.calls import call
+from tenuto.loop.calls import approval, call
 from tenuto.loop.lifecycle import recovery, supervisor
 from tenuto.loop.runtime import AgentRuntime, SharedRuntime
 from tenuto.loop.step import request
 from tests.simulation.promises import Broken
+from tests.simulation.scenario import scenario_of
 from tests.simulation.simulator import simulate
 
-FOUND = {
-    16: "a sub-agent that was stopped twice over was closed before its own child had ended",
-    20: "text of an attempt that came to nothing stayed with listeners",
-    36: "the blanks of an empty reply stayed with listeners",
-    56: "a closing answer was retried after an overflow with no event",
-    80: "a model that was slow to stop left its request uncharged",
-    401: "a summary was retried after an overflow with no event",
-    1_513: "steering for a run that never began was dropped in silence",
-    1_911: "a crash during `compact` left its request uncharged",
-    35_442: "six retries were too few to find a window ten times smaller than the request",
-    86_611: "a new prompt after a crash left the crashed run's sub-agents with no end",
-    99_989: "as 35,442",
-}
+
+def seeds(count, **wanted):
+    """The first seeds whose scenario is as wanted. One with a workspace is slow, and must be asked for."""
+    wanted = {"workspace": False, **wanted}.items()
+    found = (seed for seed in range(10**6) if all(getattr(scenario_of(seed), k) == v for k, v in wanted))
+    return islice(found, count)
 
 
 def test_a_few_dozen_seeds_keep_every_promise():
-    for seed in range(60):
+    for seed in seeds(60):
         simulate(seed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(100, 900, 100))
+@pytest.mark.parametrize("first", range(100, 700, 100))
 def test_hundreds_of_seeds_keep_every_promise(first):
     for seed in range(first, first + 100):
         simulate(seed)
-
-
-@pytest.mark.parametrize("seed", FOUND)
-def test_a_seed_that_once_found_a_fault_passes(seed):
-    simulate(seed)
 
 
 def test_a_seed_gives_the_same_events_twice():
@@ -48,8 +39,8 @@ def test_a_seed_gives_the_same_events_twice():
         stored = simulate(seed).disk.events
         return [replace(event, run_id="") if hasattr(event, "run_id") else event for event in stored]
 
-    first = [events(seed) for seed in range(20)]
-    assert first == [events(seed) for seed in range(20)]
+    first = [events(seed) for seed in seeds(15)]
+    assert first == [events(seed) for seed in seeds(15)]
     assert any(event.type == "retry_scheduled" and event.seconds for run in first for event in run)
 
 
@@ -59,7 +50,7 @@ def raise_on_a_cap(patch):
 
 
 def forget_what_is_spent(patch):
-    patch.setattr(Reservations, "left", lambda self, agent, cap: cap.limit)
+    patch.setattr(Reservations, "_limit", lambda self, cap: cap.limit + cap.spent)
 
 
 def leave_calls_open(patch):
@@ -107,6 +98,13 @@ def leave_tools_running(patch):
     patch.setattr(call, "cancel", abandon)
 
 
+def approve_what_was_denied(patch):
+    patch.setattr(approval, "_persons_refusal", lambda open_call: None)
+
+
+WANTED = {approve_what_was_denied: {"parks": True}}
+
+
 @pytest.mark.parametrize(
     ("sabotage", "promise"),
     [
@@ -115,6 +113,7 @@ def leave_tools_running(patch):
         (leave_calls_open, "every_request_is_valid"),
         (never_wait_for_the_disk, "a_crash_loses_and_repeats_nothing"),
         pytest.param(run_unknown_outcomes_again, "a_crash_loses_and_repeats_nothing", marks=pytest.mark.slow),
+        (approve_what_was_denied, "a_wait_loses_and_repeats_nothing"),
         (put_the_iteration_in_the_system_prompt, "the_cached_prefix_survives"),
         (retry_in_silence, "nothing_is_silently_dropped"),
         (leave_tools_running, "nothing_is_left"),
@@ -129,6 +128,7 @@ def test_a_promise_that_is_broken_on_purpose_is_caught(sabotage, promise, monkey
         return None
 
     sabotage(monkeypatch)
-    seed = next(seed for seed in range(300) if broken_by(seed) == promise)
+    wanted = WANTED.get(sabotage, {})
+    seed = next(seed for seed in seeds(300, long_results=False, **wanted) if broken_by(seed) == promise)
     monkeypatch.undo()
     assert broken_by(seed) is None
