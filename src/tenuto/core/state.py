@@ -27,6 +27,7 @@ class State:
         self.todos: tuple[ev.Todo, ...] = ()
         self.files_seen: dict[str, str] = {}
         self.worktree: ev.WorktreeOpened | None = None
+        self.protection: ev.ProtectionChanged | None = None
         self.processes: dict[int, str] = {}
 
     @property
@@ -121,6 +122,8 @@ class State:
                 self.children, self.todos, self.files_seen = {}, (), {}
             case ev.WorktreeOpened():
                 self.worktree = event
+            case ev.ProtectionChanged():
+                self.protection = event
             case ev.ReplyReceived(purpose="step") if self.children:
                 # Any that no call started, such as a reviewer, judged an earlier answer.
                 self.children = {key: child for key, child in self.children.items() if child.in_background}
