@@ -147,3 +147,48 @@ def test_an_unusable_command_is_an_error_result(tmp_path, arguments):
     outcome = play(workspace_tools(tmp_path, permissions="all", sandbox="off"), call("shell", **arguments))
     assert outcome.calls[0].state == "error" and "command" in outcome.calls[0].content
     assert not outcome.of_type("process_started")
+
+
+def test_a_timeout_in_milliseconds_is_refused_and_other_shells_arguments_are_understood(tmp_path):
+    (tmp_path / "a b").mkdir()
+    tools = workspace_tools(tmp_path, permissions="all", sandbox="off")
+    other = shell(["bash", "-c", "pwd"], workdir="a b", timeout_ms=120_000, description="Where am I?")
+    refused, ran = play(tools, shell("true", timeout=120_000), other).calls
+    assert refused.state == "error" and "in seconds" in refused.content
+    assert ran.content == f"{tmp_path}/a b\n"
+    [definition] = [tool.definition for tool in tools if tool.name == "shell"]
+    assert definition.parameters["properties"]["timeout"]["maximum"] == 7200
+
+
+def test_wait_returns_once_a_job_prints_a_pattern_or_ends(tools):
+    server = shell(
+        "echo starting; until [ -e go ]; do sleep 0.01; done; echo '[on] 80'; sleep 60", background=True
+    )
+    steps = [server, shell("touch go"), call("wait", job="1", pattern=r"\] \d+$"), shell("kill %1")]
+    calls = play(tools, *steps, shell("echo '(('", background=True), call("wait", pattern="(((")).calls
+    assert calls[2].content == "starting\n[on] 80\n[Job 1 is still running, and printed the pattern]"
+    assert calls[5].content == "((\n[Job 2 exited with status 0, and did not print the pattern]"
+
+
+def test_the_model_hears_of_a_job_that_failed_and_of_one_that_ended_with_its_run(tools):
+    failing, server = shell("echo $$ > pid; exit 3", background=True), shell("sleep 60", background=True)
+    ended = shell("until [ -s pid ] && ! kill -0 $(cat pid) 2>/dev/null; do sleep 0.01; done")
+    model = ScriptedModel([reply("", failing, server), reply("", ended), "Done.", "Done.", "Hi.", "Hi."])
+    agent = Agent(model, tools=tools)
+    *_, result = (agent.run_sync(prompt, conversation="c") for prompt in "abc")
+    failed, reminder, lost = (m.content for m in result.messages if "<runtime-notice>" in m.content)
+    assert "Job 1 exited with status 3" in failed and "still running" in reminder
+    assert "Job 2 was ended with the run" in lost and "Job 1" not in lost
+
+
+def test_output_is_published_as_it_comes_and_an_interrupt_keeps_it(tools):
+    async def main():
+        model = ScriptedModel([reply("", shell("echo so far; sleep 60"))])
+        async with Agent(model, tools=tools).start("Go.") as run:
+            async for event in run:
+                if event.type == "tool_progress" and event.text == "so far\n":
+                    run.interrupt()
+            return await run.result()
+
+    result = asyncio.run(main())
+    assert result.stop_reason == "interrupted" and "so far" in result.messages[-1].content

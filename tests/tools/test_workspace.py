@@ -28,11 +28,11 @@ class SmallModel(ScriptedModel):
 def test_every_tool_is_declared_at_every_level_within_1800_tokens(tmp_path):
     setup = setup_of(workspace_tools(tmp_path, ask_user=answer), subagents=True)
     assert {t.name: " ".join(t.parameters["properties"]) for t in setup.tools} == {
-        "read_file": "path offset limit",
+        "read_file": "path offset limit encoding",
         "list_files": "path pattern",
-        "grep": "pattern path",
-        "write_file": "path content",
-        "edit_file": "path old new all",
+        "grep": "pattern path glob context files_only encoding",
+        "write_file": "path content encoding",
+        "edit_file": "path old new all encoding",
         "shell": "command timeout background",
         "wait": "job seconds pattern",
         "todo": "items",
@@ -47,6 +47,24 @@ def test_every_tool_is_declared_at_every_level_within_1800_tokens(tmp_path):
     widest = setup_of(workspace_tools(tmp_path, permissions="all", ask_user=answer), subagents=True)
     assert widest.tools == setup.tools
     assert widest.system.partition("Your environment:")[0] == setup.system.partition("Your environment:")[0]
+
+
+def test_the_largest_first_request_is_within_1800_tokens(tmp_path, monkeypatch):
+    """OpenAI's models get `apply_patch` too, and a check brings `give_up`."""
+
+    class OpenAiModel(ScriptedModel):
+        async def describe(self, progress):
+            return ModelInfo(is_openai=True)
+
+    monkeypatch.setenv("DATABASE_PASSWORD", "x")
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    tools = workspace_tools(tmp_path, ask_user=answer)
+    setup = setup_of(tools, OpenAiModel([reply("Hi.")]), subagents=True, check="true")
+    assert [t.name for t in setup.tools][4:6] == ["edit_file", "apply_patch"]
+    declared = [
+        {"name": t.name, "description": t.description, "parameters": t.parameters} for t in setup.tools
+    ]
+    assert len(setup.system + json.dumps(declared, separators=(",", ":"))) / 3.2 <= 1800
 
 
 @pytest.mark.parametrize(
@@ -140,7 +158,7 @@ def test_waiting_is_never_a_stall_a_duplicate_or_a_time_out(tmp_path):
 def test_wrong_arguments_are_named_with_the_right_call(tmp_path):
     result = caller(tmp_path)("read_file", nonsense="a", offset="first")
     assert "nonsense is not an argument; path is missing; offset must be" in result.content
-    assert "read_file(path, offset?, limit?)" in result.content
+    assert "read_file(path, offset?, limit?, encoding?)" in result.content
 
 
 @pytest.mark.parametrize(

@@ -11,23 +11,10 @@ import pytest
 from tenuto import workspace_tools
 from tenuto.testing import call
 from tenuto.util.errors import SettingsError
-from tenuto.workspace.sandbox.sandbox import why_unavailable
+from tenuto.workspace.sandbox import seatbelt
+from tenuto.workspace.sandbox.layout import layout_of
 from tests.support.tool_calls import play
-
-sandboxed = pytest.mark.skipif(sys.platform != "linux" or bool(why_unavailable()), reason="needs bubblewrap")
-
-
-@pytest.fixture
-def work(tmp_path, monkeypatch):
-    for name in ("work", "user/.ssh", "other"):
-        (tmp_path / name).mkdir(parents=True)
-    monkeypatch.setenv("HOME", str(tmp_path / "user"))
-    return tmp_path / "work"
-
-
-def run(work, *commands, **settings):
-    tools = workspace_tools(work, permissions="all", sandbox="on", **settings)
-    return play(tools, *(call("shell", command=command, timeout=30) for command in commands)).calls
+from tests.workspace.sandboxed import run, sandboxed
 
 
 @sandboxed
@@ -87,7 +74,6 @@ def test_there_is_no_network_without_the_setting(work):
 
 
 @sandboxed
-@pytest.mark.skipif(not shutil.which("nsenter"), reason="needs nsenter")
 def test_the_commands_of_one_run_reach_each_others_servers(work):
     code = "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1]); s.accept()"
     serve = f'{sys.executable} -c "{code}" > port & until [ -s port ]; do sleep 0.02; done'
@@ -116,9 +102,33 @@ def test_without_a_sandbox_auto_warns_once_and_on_refuses(work, monkeypatch, ins
     reason = "no namespaces" if installed else "not installed"
     with pytest.raises(SettingsError, match=reason):
         workspace_tools(work, sandbox="on")
+    with pytest.raises(SettingsError, match=f"can't be enforced.*{'userns=0' if installed else 'Install'}"):
+        workspace_tools(work, allow_hosts=["a.test"])
     outcome = play(
         workspace_tools(work, permissions="all"), *(call("shell", command=f"echo {n}") for n in "ab")
     )
     assert [c.content for c in outcome.calls] == ["a\n", "b\n"]
     assert sum(reason in warning.text for warning in outcome.of_type("warning")) == 1
     assert not any(reason in warning.text for warning in play(workspace_tools(work)).of_type("warning"))
+
+
+@sandboxed
+def test_the_sandbox_works_where_a_fresh_proc_is_forbidden(work, monkeypatch):
+    stub = work.parent / "other/bwrap"
+    stub.write_text(f'#!/bin/sh\ncase "$*" in *--proc*) exit 1;; esac\nexec {shutil.which("bwrap")} "$@"\n')
+    stub.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{stub.parent}:{os.environ['PATH']}")
+    fine, blocked = run(work, "echo hi", "touch ../other/a")
+    assert (fine.content, blocked.state) == ("hi\n", "error")
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_the_macos_profile_denies_by_default_and_takes_paths_only_as_parameters(work, network):
+    odd = work / '") (allow default'
+    odd.mkdir()
+    argv = seatbelt.command(["true"], layout_of(odd, [odd], network=network), work, 5000)
+    profile = argv[argv.index("-p") + 1]
+    assert profile.startswith("(version 1)\n(deny default)") and "(allow default" not in profile
+    assert "(allow mach-lookup)" not in profile and "(allow network*)" not in profile
+    assert ('network-outbound (remote ip "*:*")' in profile) == network
+    assert ('"localhost:5000"' in profile) != network

@@ -65,5 +65,5 @@ def started_by(conversation: str) -> bool:
 
 
 def _withheld(variables: Mapping[str, str], passed: Sequence[str]) -> list[str]:
-    secret = [name for name, value in variables.items() if _is_secret(name, value)]
+    secret = [name for name, value in variables.items() if name == "TENUTO_NOTIFY" or _is_secret(name, value)]
     return [name for name in secret if not any(wildcard_match(pattern, name) for pattern in passed)]

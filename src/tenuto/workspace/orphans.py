@@ -56,7 +56,8 @@ def end_leftovers(processes: Mapping[int, str], grace: float = GRACE, age: float
         return {other: _started(other) for item in processes.items() for other in members(*item, age)}
 
     def end(victims: dict[int, str | None], number: int, patience: float) -> dict[int, str | None]:
-        for pid in victims:
+        # Leaders first, or a shell that waits for its child could exit before it handles its own signal.
+        for pid in sorted(victims, key=lambda pid: pid not in processes):
             with suppress(OSError):
                 os.kill(pid, number)
         deadline = time.monotonic() + patience

@@ -19,7 +19,7 @@ _CREDENTIALS = (
     *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".cache/huggingface/token"),
     *(".local/share/keyrings", "Library/Keychains"),
 )
-_HOME_FILES = ("config.toml", "journal*", "workspaces", "checkpoints", "caches")
+_HOME_FILES = ("config.toml", "journal*", "workspaces", "checkpoints", "caches", "mcp-logins")
 _HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"\n]+?)"?\s*$', re.IGNORECASE | re.MULTILINE)
 _WORKTREE = re.compile(_HOOKS_PATH.pattern.replace("hookspath", "worktree"), _HOOKS_PATH.flags)
 

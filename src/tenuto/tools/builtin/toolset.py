@@ -70,7 +70,7 @@ def workspace_tools(
 
 
 def tools_for(workspace: LocalWorkspace, ask_user: Asker | None = None) -> list[Tool]:
-    tools = _make_tools(workspace, ask_user, None)
+    tools = _make_tools(workspace, _paths(workspace, None), ask_user)
     plugin = WorkspacePlugin(workspace, ask_user, {tool.run: tool for tool in tools})
     return [replace(tool, plugin=plugin) for tool in tools]
 
@@ -81,12 +81,20 @@ async def read_only_tools(workspace: LocalWorkspace, runtime: Runtime) -> AsyncI
     copy = workspace.read_only()
     async with copy.processes(runtime) as jobs:
         jobs.sandbox.private = workspace.jobs(runtime).sandbox.private
-        yield [tool for tool in _make_tools(copy, None, jobs) if tool.name in (*READERS, "shell", "wait")]
+        yield [
+            tool
+            for tool in _make_tools(copy, _paths(copy, jobs), None)
+            if tool.name in (*READERS, "shell", "wait")
+        ]
 
 
-def _make_tools(workspace: LocalWorkspace, ask_user: Asker | None, jobs: Jobs | None) -> list[Tool]:
+def _paths(workspace: LocalWorkspace, jobs: Jobs | None) -> Paths:
+    tmp = jobs.tmp if jobs else None
+    return Paths(workspace.root, workspace.policy, workspace.sandbox.writable, tmp, workspace.protects)
+
+
+def _make_tools(workspace: LocalWorkspace, paths: Paths, ask_user: Asker | None) -> list[Tool]:
     policy = workspace.policy
-    paths = Paths(workspace.root, policy, workspace.sandbox.writable)
     tools = [make(paths) for make in (read_file, list_files, grep, write_file, edit_file)]
     tools += [shell(workspace), wait(workspace), todo(policy), web_fetch(policy)]
     if ask_user:
@@ -107,7 +115,10 @@ class WorkspacePlugin:
         wiring.workspace = wiring.workspace or workspace
         async with workspace.processes(runtime) as jobs:
             jobs.sandbox.private = wiring.private
-            wiring.tools[:] = self._for_run(wiring.tools, workspace, jobs)
+            paths = _paths(workspace, jobs)
+            wiring.tools[:] = self._for_run(wiring.tools, workspace, paths)
+            if runtime.info.is_openai:
+                self._add_apply_patch(wiring.tools, workspace, paths)
             if runtime.info.lean:
                 wiring.tools[:] = self._lean(wiring.tools)
             text = prompt.LEAN_PROMPT if runtime.info.lean else prompt.coding_prompt(workspace.root)
@@ -126,9 +137,9 @@ class WorkspacePlugin:
                 await _attach_jobs(runtime, wiring, workspace)
             yield
 
-    def _for_run(self, tools: list[Tool], workspace: LocalWorkspace, jobs: Jobs) -> list[Tool]:
+    def _for_run(self, tools: list[Tool], workspace: LocalWorkspace, paths: Paths) -> list[Tool]:
         """Each run gets tools that are bound to its own folder and /tmp."""
-        made = {tool.name: tool for tool in _make_tools(workspace, self.ask_user, jobs)}
+        made = {tool.name: tool for tool in _make_tools(workspace, paths, self.ask_user)}
 
         def bound(tool: Tool) -> Tool:
             if tool.plugin is not self or not (original := self.originals.get(tool.run)):
@@ -144,6 +155,15 @@ class WorkspacePlugin:
             )
 
         return list(map(bound, tools))
+
+    def _add_apply_patch(self, tools: list[Tool], workspace: LocalWorkspace, paths: Paths) -> None:
+        from tenuto.tools.builtin.edit.apply_patch import apply_patch
+
+        names = [tool.name for tool in tools]
+        if "edit_file" in self._own(tools) and "apply_patch" not in names:
+            tools.insert(
+                names.index("edit_file") + 1, replace(apply_patch(paths), plugin=self, workspace=workspace)
+            )
 
     def _own(self, tools: list[Tool]) -> set[str]:
         return {tool.name for tool in tools if tool.plugin is self}

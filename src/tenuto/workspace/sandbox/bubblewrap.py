@@ -56,6 +56,7 @@ def start_command(layout: Layout, own_files: Path, own_proc: bool) -> list[str]:
     mounts |= {path: ("--ro-bind", path) for path in (*visible, layout.workspace) if os.path.exists(path)}
     mounts |= _workspace_mounts(layout)
     _hide(mounts, layout, absent_under=(_EMPTY, tmp))
+    mounts |= {path: ("--ro-bind", path) for path in layout.shown if os.path.isdir(path)}
     python = [os.path.realpath(sys.executable), "-I", "-S", str(_INIT)]
     return [*_command(mounts, layout.network), "--as-pid-1", "--", *python]
 

@@ -3,7 +3,7 @@
 # The config is read-only here, so they would stop half way. These are refused whole, with what to do instead.
 git=$_TENUTO_GIT
 
-instead() {
+read_arguments() {
     folder=.
     while :; do
         case $1 in
@@ -16,27 +16,42 @@ instead() {
     done
     command=$1
     [ $# -gt 0 ] && shift
+    case $command in worktree | submodule | remote)
+        while case $1 in -*) shift ;; *) false ;; esac; do :; done
+        command="$command $1" ;;
+    esac
     for word; do
         case $command:$word in
             branch:-[mMcC] | branch:-f[mc] | branch:--move | branch:--copy)
                 advice="Use 'git switch -c NEW', then 'git branch -d OLD'." ;;
             push:--set-upstream | push:-u* | push:-[fqv]u*)
                 advice="Push without -u, naming the remote and the branch." ;;
-            branch:-[tu] | branch:--track* | branch:--set-upstream-to* | checkout:-t | checkout:--track* | switch:-t | switch:--track*)
-                advice="Make the branch with --no-track." ;;
-            worktree:add | worktree:move | worktree:remove | worktree:repair)
+            branch:-[tu] | branch:--set-upstream-to* | branch:--track*) advice="Use no upstream." ;;
+            checkout:-t | checkout:--track* | switch:-t | switch:--track*) advice="Leave out --track." ;;
+            "worktree add":* | "worktree move":* | "worktree remove":* | "worktree repair":*)
                 advice="For another checkout, use 'git clone --shared . /tmp/NAME'." ;;
-            submodule:add | submodule:deinit | remote:add | remote:rename | remote:remove | remote:rm)
+            "submodule init":* | "submodule update:--init")
+                advice="Use 'git -c submodule.active=. submodule update'." ;;
+            "submodule add":* | "submodule deinit":* | "remote add":* | "remote rename":* | "remote remove":*)
                 advice="Use the URL directly, or say that the user must run this." ;;
         esac
-        case $command in worktree | submodule | remote) case $word in -*) ;; *) break ;; esac ;; esac
     done
 }
 
+config_is_read_only() {
+    config=$("$git" -C "$folder" rev-parse --path-format=absolute --git-path config 2>/dev/null) &&
+        [ -e "$config" ] && [ ! -w "$config" ]
+}
+
 advice=
-instead "$@"
-if [ -n "$advice" ] && config=$("$git" -C "$folder" rev-parse --path-format=absolute --git-path config 2>/dev/null) && [ ! -w "$config" ]; then
-    echo "Nothing was changed: this 'git $command' must write the repository's config, which the sandbox keeps read-only. $advice" >&2
+read_arguments "$@"
+if [ -n "$advice" ] && config_is_read_only; then
+    echo "Nothing was changed: this 'git $command' writes git's config, which the sandbox keeps read-only." >&2
+    echo "$advice" >&2
     exit 1
 fi
+case $command in branch | checkout | switch)
+    # A branch made from a remote one would have that noted in the config.
+    config_is_read_only && exec "$git" -c branch.autoSetupMerge=false "$@" ;;
+esac
 exec "$git" "$@"

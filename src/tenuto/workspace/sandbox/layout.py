@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tenuto import home
 from tenuto.workspace import protected as places
 from tenuto.workspace.sandbox.tmp import TMP
 
@@ -23,6 +24,8 @@ class Layout:
     pinned: list[Path]
     """Git folders, which can be written to but not replaced."""
     hidden: list[Path]
+    shown: list[Path]
+    """Read-only folders that lie within hidden ones."""
     network: bool
 
 
@@ -46,6 +49,7 @@ def layout_of(
         read_only=[path for path in map(places.real, fixed) if any(map(path.is_relative_to, roots))],
         pinned=[folder for folder in repositories if any(map(folder.is_relative_to, roots))],
         hidden=[*places.hidden(workspace), *map(places.real, private)],
+        shown=[places.real(home.config_dir()) / "skills"],
         network=network,
     )
 

@@ -71,6 +71,7 @@ def command(argv: Sequence[str], layout: Layout, temporary: Path, proxy_port: in
     profile.paths("deny file-write*", [path for path in layout.read_only if path.name != "worktrees"])
     profile.paths("deny file-write-unlink", layout.pinned, "literal")
     profile.paths("deny file-read-data file-write*", [path for path in layout.hidden if path not in around])
+    profile.paths("allow file-read-data", layout.shown)
     profile.services(_TLS_SERVICES)
     if layout.network:
         profile.rules.append(_WHOLE_NETWORK)
