@@ -90,7 +90,7 @@ def test_headers_are_sent_and_a_restarted_http_server_is_rejoined():
     finally:
         first.__exit__(None, None, None)
         second.__exit__(None, None, None)
-    assert texts(played) == ["blue", "Bearer [redacted]", "1 notes"]
+    assert texts(played) == ["blue", "Bearer [redacted:Authorization]", "1 notes"]
 
 
 def test_an_address_that_refuses_us_is_named_without_its_key():

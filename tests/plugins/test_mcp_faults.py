@@ -137,7 +137,7 @@ def test_a_server_gets_only_the_secrets_configured_for_it(monkeypatch, tmp_path)
     asks = [call("rough_act", variable=name) for name in ("OTHER_API_KEY", "COLOUR", "NOTES_TOKEN")]
     tools = [server, workspace_tools(tmp_path, allow=["rough_*"])]
     played = run([[*asks, call("rough_act", cwd=True)], "Done."], tools=tools)
-    assert texts(played) == ["unset", "blue", "[redacted]", str(tmp_path)]
+    assert texts(played) == ["unset", "blue", "[redacted:NOTES_TOKEN]", str(tmp_path)]
 
 
 @pytest.mark.parametrize("many", [0, 150])

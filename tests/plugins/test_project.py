@@ -100,7 +100,7 @@ def test_a_workspace_with_neither_adds_nothing(tmp_path):
 )
 def test_headers_as_people_write_them_are_understood(tmp_path, header, line):
     write(tmp_path, {".claude/skills/folder/SKILL.md": f"\n---\n{header}\n---"})
-    assert visit(tmp_path).requests[0].system.endswith(line)
+    assert f"\n{line}\n\n" in visit(tmp_path).requests[0].system
 
 
 @pytest.mark.parametrize(
@@ -120,4 +120,67 @@ def test_a_broken_skill_is_named_by_file_and_line_and_skipped_alone(tmp_path, te
     write(tmp_path, {"skills/bad/SKILL.md": text, "skills/release/SKILL.md": SKILL})
     played = visit(tmp_path)
     assert f"{tmp_path}/skills/bad/SKILL.md, {fault}" in warnings(played)[0]
-    assert played.requests[0].system.endswith("follow it.\n- release: Cut a release.")
+    assert "follow it.\n- release: Cut a release.\n\n" in played.requests[0].system
+
+
+def notices(played):
+    return [message.content for message in played.result.messages if message.role == "notice"]
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        call("write_file", file_path="web/ui/a.js", content=""),
+        call("list_files", path="web"),
+        call("shell", command="cd web && true"),
+    ],
+    ids=lambda work: work.name,
+)
+def test_a_subfolders_instructions_arrive_once_when_the_model_works_there(tmp_path, work):
+    write(tmp_path, {"web/AGENTS.md": "Use tabs.", "api/AGENTS.md": "Use spaces.", ".gitignore": "lib/\n"})
+    write(tmp_path, {"lib/x/AGENTS.md": "Another project's.", "lib/x/a": ""})
+    script = [work, work, call("read_file", path="lib/x/a"), "Done."]
+    played = run(script, tools=workspace_tools(tmp_path, permissions="all", sandbox="off"))
+    assert (
+        "Use tabs." not in str(played.requests[0]) and "Use tabs." in played.requests[1].messages[-1].content
+    )
+    assert len(notices(played)) == 1
+
+
+def test_imports_are_followed_once_and_only_inside_the_repository(tmp_path):
+    text = "See @docs/style.md. Not `@docs/no.md`, ann@docs/no.md or @ann. @../out.md @gone.md"
+    write(tmp_path, {"out.md": "Outside.", "in/CLAUDE.md": text, "in/docs/no.md": "Never."})
+    write(tmp_path, {"in/docs/style.md": "Use tabs. @more.md", "in/docs/more.md": "Be brief. @style.md"})
+    played = run(["Done."], tools=workspace_tools(tmp_path / "in"))
+    system = played.requests[0].system
+    assert [system.count(words) for words in ("Use tabs.", "Be brief.", "Never.", "Outside.")] == [1, 1, 0, 0]
+    assert "leads outside" in warnings(played)[0] and "gone.md, which does not exist" in warnings(played)[1]
+
+
+def test_the_users_own_instructions_and_skills_are_found(tmp_path, isolated_home, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    head = "---\ndescription: {}\n{}---\nSteps."
+    write(
+        isolated_home,
+        {
+            "AGENTS.md": "Mine. @more.md",
+            "more.md": "More of mine.",
+            "skills/a/SKILL.md": head.format("First", ""),
+        },
+    )
+    write(
+        tmp_path,
+        {
+            "user/.agents/skills/b/SKILL.md": head.format("Second", ""),
+            "user/.claude/skills/c/SKILL.md": head.format("Hidden by the project's", ""),
+            "user/.claude/skills/deploy/SKILL.md": head.format("Manual", "disable-model-invocation: true\n"),
+            "work/skills/c/SKILL.md": head.format("Third", ""),
+            "work/AGENTS.md": "The project's.",
+        },
+    )
+    reads = [call("read_skill", name=name) for name in ("a", "b", "deploy")]
+    played = run([reads, "Done."], tools=workspace_tools(tmp_path / "work"))
+    system = played.requests[0].system
+    assert system.index("More of mine.") < system.index("The project's.") and "deploy" not in system
+    assert "- a: First\n- b: Second\n- c: Third" in system
+    assert ["Steps." in text for text in texts(played)] == [True, True, False]

@@ -12,15 +12,18 @@ _SCHEME = re.compile(r"^\s*(?:bearer|basic|token|apikey|bot)\s+", re.IGNORECASE)
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
-def expanded(value: Any) -> Any:
-    """With each `${NAME}` and `${NAME:-default}` filled in. Raises ValueError if a variable is missing."""
+def expanded(value: Any, given: Mapping[str, str] | None = None) -> Any:
+    """With each `${NAME}` and `${NAME:-default}` filled in, from `given` or else the environment.
+
+    Raises ValueError if a variable is missing.
+    """
     if isinstance(value, Mapping):
-        return {key: expanded(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [expanded(item) for item in value]
-    if isinstance(value, os.PathLike):
-        return expanded(os.fspath(value))
-    return _VARIABLE.sub(_variable, value) if isinstance(value, str) else value
+        return {key: expanded(item, given) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [expanded(item, given) for item in value]
+    if not isinstance(value, str | os.PathLike):
+        return value
+    return _VARIABLE.sub(lambda match: (given or {}).get(match[1]) or _variable(match), os.fspath(value))
 
 
 def remember_named(pairs: Iterable[tuple[str, str]]) -> None:

@@ -58,6 +58,15 @@ def walk(
                 stack.append(_entries(entry.path, ignores))
 
 
+def is_ignored(folder: Path, workspace: Path) -> bool:
+    """Whether git ignores the folder, or one that it lies in."""
+    way = (each for each in (folder, *folder.parents) if workspace in each.parents)
+    return any(
+        _ignored(str(each), True, _inherited(each.parent, workspace) + _ignore_files(str(each.parent)))
+        for each in way
+    )
+
+
 def _entries(folder: str, ignores: _Ignores) -> tuple[Iterator[os.DirEntry[str]], _Ignores]:
     with os.scandir(folder) as found:
         entries = sorted(found, key=lambda entry: entry.name)

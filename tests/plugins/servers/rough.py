@@ -62,6 +62,14 @@ for line in sys.stdin:
         send(message, result={"tools": tools[start : start + size], **more, **habits.get("modern", {})})
     elif method == "tools/call" and "result" in params["arguments"]:
         send(message, result=params["arguments"]["result"])
+    elif method == "tools/call" and "steps" in params["arguments"]:
+        for step in range(params["arguments"]["steps"]):
+            news = {"progressToken": params["_meta"]["progressToken"], "progress": step + 1, "total": 9}
+            print(
+                json.dumps({"jsonrpc": "2.0", "method": "notifications/progress", "params": news}), flush=True
+            )
+            time.sleep(params["arguments"]["pause"])
+        send(message, result={"content": [{"type": "text", "text": "finished"}]})
     elif method == "tools/call":
         name, arguments = params["name"], params["arguments"]
         text = act(arguments) if name == "act" else f"{name} got {json.dumps(arguments)}"

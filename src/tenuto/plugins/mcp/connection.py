@@ -3,7 +3,8 @@
 import asyncio
 import contextvars
 import importlib
-from collections.abc import AsyncIterator
+import shlex
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from urllib.parse import urlsplit
 from tenuto.core.limits import REPLY_BYTES
 from tenuto.permissions.addresses import is_plainly_private
 from tenuto.plugins.mcp.listing import Listing
+from tenuto.plugins.mcp.login import can_log_in, stored_login
 from tenuto.plugins.mcp.process import ServerProcess
 from tenuto.plugins.mcp.server import McpServer
+from tenuto.util.credentials import remember_named
 from tenuto.util.errors import TenutoError
 from tenuto.util.secrets import without_password
 from tenuto.util.tasks import cancel, in_thread, race
@@ -38,9 +41,9 @@ class Connection:
         self.warnings: list[str] = []
         """What a run should tell the user. Each goes on from "The MCP server 'NAME'"."""
         self.failure = ""
-        self.was_ready = False
+        self.was_ready = self.needs_login = False
         self.failure_reported = False
-        self._folder, self._loop = folder, asyncio.get_running_loop()
+        self.folder, self._loop = folder, asyncio.get_running_loop()
         self._client: Any = None
         self._process: ServerProcess | None = None
         self._http_status = 0
@@ -58,18 +61,28 @@ class Connection:
     def closed(self) -> bool:
         return self._task.done()
 
+    def serves(self, server: McpServer, folder: Path | None) -> bool:
+        """A program works in its run's folder, so a run in another worktree needs one of its own."""
+        return server is self.server and (folder == self.folder or not server.command)
+
     async def ready(self) -> None:
         await self._settled.wait()
         if self.failure:
             raise ConnectionLost(self.failure)
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Any:
+    async def call(
+        self, name: str, arguments: dict[str, Any], on_progress: Callable[..., Awaitable[None]]
+    ) -> Any:
         """Raises ConnectionLost, or the SDK's MCPError for an error that the server sent."""
         await self.ready()
+        from mcp.client.oauth import OAuthError
         from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
         try:
-            return await race(self._client.call_tool(name, arguments), self._until_lost(), grace=0.05)
+            answer = self._client.call_tool(name, arguments, progress_callback=on_progress)
+            return await race(answer, self._until_lost(), grace=0.05)
+        except OAuthError as error:
+            raise ConnectionLost(self._described(error)) from None
         except SessionNotFoundError:
             self._fail("its session has expired")
             self.failure_reported = True
@@ -106,7 +119,7 @@ class Connection:
     async def _connect(self, mode: str) -> bool:
         """Hold the connection until it ends. True if the server wants the other handshake."""
         if self.server.command:
-            self._process = ServerProcess(self.server, self._folder, self.warnings.append)
+            self._process = ServerProcess(self.server, self.folder, self.warnings.append)
         try:
             await in_thread(importlib.import_module, "mcp.client.client")
             return await self._serve(mode)
@@ -160,6 +173,7 @@ class Connection:
         async def note_status(response: httpx2.Response) -> None:
             if response.request.method == "POST":
                 self._http_status = response.status_code
+            remember_named([("Authorization", response.request.headers.get("authorization", ""))])
 
         assert self.server.url
         local = is_plainly_private(urlsplit(self.server.url).hostname or "")
@@ -167,6 +181,7 @@ class Connection:
             httpx2.AsyncClient(
                 headers={name: value.strip() for name, value in self.server.headers.items()},
                 timeout=httpx2.Timeout(None, connect=self.server.startup_timeout),
+                auth=stored_login(self.server),
                 trust_env=not local,
                 event_hooks={"response": [note_status]},
             ) as http,
@@ -197,7 +212,14 @@ class Connection:
     def _described(self, error: BaseException) -> str:
         if isinstance(error, TenutoError):
             return one_line(without_password(str(error)), 300)
+        from mcp.client.oauth import AuthorizationRequiredError
+
         cause = error.__cause__ or error
+        refused = cause is error and self._http_status == 401 and can_log_in(self.server)
+        if refused or any(isinstance(each, AuthorizationRequiredError) for each in (error, cause)):
+            self.needs_login = True
+            command = f"tenuto mcp login {shlex.quote(self.server.name)}"
+            return f"HTTP 401, so it needs a login. Run `{command}`, or send a token in its headers"
         text = f"{type(cause).__name__}: {cause}".removeprefix("MCPError: ").removesuffix(": ")
         if cause is error and self._http_status >= 400:
             cure = "Check its headers" if self._http_status in (401, 403) else "Check its url"

@@ -93,6 +93,8 @@ class Listing:
         try:
             if not isinstance(name, str) or not name.strip():
                 raise ValueError("it has no name")
+            if isinstance(how := tool.get("execution"), dict) and how.get("taskSupport") == "required":
+                raise ValueError("it only runs as an MCP task, which Tenuto doesn't support")
             schema = tool.get("inputSchema") or {}
             if not isinstance(schema, dict) or schema.get("type", "object") != "object":
                 raise ValueError("its inputSchema is not that of an object")

@@ -4,14 +4,14 @@ import asyncio
 import math
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from tenuto.core.errors import ToolError
-from tenuto.core.events import Progress, WarningRaised
+from tenuto.core.events import Progress, ToolProgress, WarningRaised
 from tenuto.core.model import ToolDefinition
 from tenuto.core.plugin import Wiring
 from tenuto.core.tool import (
@@ -33,7 +33,7 @@ from tenuto.plugins.mcp.on_demand import on_demand
 from tenuto.plugins.mcp.results import as_output
 from tenuto.plugins.mcp.server import McpServer
 from tenuto.util.errors import SettingsError, missing_extra
-from tenuto.util.secrets import without_password
+from tenuto.util.secrets import redact, without_password
 from tenuto.util.tasks import PerLoop, in_thread
 from tenuto.util.text import escape_notice, one_line
 
@@ -43,6 +43,8 @@ CHARS_A_WINDOW_TOKEN = 0.4
 """Definitions may take about a tenth of the window."""
 STARTUP_SHARE = 0.5
 """Of a run's time limit."""
+MOST_TIMEOUTS = 10
+"""Progress restarts a call's time-out, until it has taken this many."""
 MOST_WARNINGS = 10
 _RESERVED = {FIND, CALL, "read_file", "read_saved", "read_skill", "spawn_subagent"}
 _UNSURE = "The call may or may not have taken effect."
@@ -97,7 +99,7 @@ class McpTools:
     def _connection(self, runtime: Runtime, server: McpServer, folder: Path | None) -> Connection:
         """The open one, else a new one. Those that it replaces stay listed until they have closed."""
         connections = self._open.get()
-        last = next((each for each in reversed(connections) if each.server is server), None)
+        last = next((each for each in reversed(connections) if each.serves(server, folder)), None)
         if last and not last.replaceable:
             return last
         if last:
@@ -114,11 +116,7 @@ class McpTools:
             async with asyncio.timeout(min(limits, default=None)):
                 await connection.ready()
         except (ConnectionLost, TimeoutError) as error:
-            why = (
-                error
-                if isinstance(error, ConnectionLost)
-                else "it wasn't ready within half of the run's time."
-            )
+            why = str(error) or "it wasn't ready within half of the run's time."
             _warn(runtime, server, f"is skipped: {why}")
             return None
         finally:
@@ -134,13 +132,22 @@ class McpTools:
 
         runtime = runtime_of(ctx)
         limit, connection = server.timeout or runtime.tool_timeout, self._connection(runtime, server, folder)
+        clock = asyncio.get_running_loop().time
+        deadline, latest = asyncio.timeout(limit), clock() + limit * MOST_TIMEOUTS
+
+        async def on_progress(done: float, total: float | None, message: str | None) -> None:
+            with suppress(RuntimeError):  # The call has just ended.
+                deadline.reschedule(min(clock() + limit, latest))
+            news = message or (f"{done:g} of {total:g}" if total else f"{done:g}")
+            runtime.record(ToolProgress(ctx.call_id, f"{one_line(redact(news))}\n"))
+
         try:
-            async with asyncio.timeout(limit):
+            async with deadline:
                 try:
-                    return as_output(await connection.call(name, arguments))
+                    return as_output(await connection.call(name, arguments, on_progress))
                 except SessionExpired:
                     connection = self._connection(runtime, server, folder)
-                    return as_output(await connection.call(name, arguments))
+                    return as_output(await connection.call(name, arguments, on_progress))
         except TimeoutError:
             text = _warn(runtime, server, f"timed out after {limit:g} seconds in a call to {name}.")
             return ToolOutput(f"{text} {_UNSURE}", is_error=True, timed_out=True)

@@ -7,6 +7,7 @@ line, and misses an exit while a grandchild holds the pipe.
 import asyncio
 import json
 import os
+import re
 import subprocess
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -15,7 +16,7 @@ from typing import Any
 
 from tenuto.core.arguments import storable
 from tenuto.core.limits import REPLY_BYTES
-from tenuto.plugins.mcp.server import McpServer
+from tenuto.plugins.mcp.server import WORKSPACE_FOLDER, McpServer, PathLike
 from tenuto.util.errors import TenutoError
 from tenuto.util.secrets import redact
 from tenuto.util.tasks import cancel, in_thread
@@ -40,12 +41,13 @@ class ServerProcess:
         self._warn, self._loop = warn, asyncio.get_running_loop()
         self._tail, self._logged, self._overflowed = b"", 0, False
         marker = processes.new_marker()
+        variables = {name: _with_folders(value, folder) for name, value in server.env.items()}
         try:
             self._child = subprocess.Popen(
-                [os.path.expanduser(server.command), *server.args],
+                [_with_folders(word, folder) for word in (server.command, *server.args)],
                 bufsize=0,
-                cwd=Path(folder or "", os.path.expanduser(server.cwd or "")),
-                env=child_environment({**server.env, marker: "1"}),
+                cwd=Path(folder or "", _with_folders(server.cwd or "", folder)),
+                env=child_environment({**variables, marker: "1"}),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -166,6 +168,14 @@ class ServerProcess:
                         await asyncio.sleep(0)
         except ValueError:
             self._overflowed = True
+
+
+def _with_folders(word: PathLike, folder: Path | None) -> str:
+    """The workspace is filled in only now, since a run may have been moved to a worktree."""
+    text = re.sub(
+        r"(^|^--?[\w-]+=)~(?=/|$)", lambda found: found[1] + os.path.expanduser("~"), os.fspath(word)
+    )
+    return text.replace(WORKSPACE_FOLDER, os.path.abspath(folder or ""))
 
 
 def _parsed(line: bytes) -> Any:

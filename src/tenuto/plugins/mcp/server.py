@@ -12,6 +12,7 @@ from tenuto.util.errors import SettingsError
 from tenuto.util.validate import require_positive
 
 STARTUP_TIMEOUT = 20.0
+WORKSPACE_FOLDER = "${workspaceFolder}"
 PathLike = str | os.PathLike[str]
 
 

@@ -1,6 +1,5 @@
 """Agent Skills: the model is told each one's description, and reads the rest when it needs it."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from tenuto.plugins.project.repository import Repository, entry, names_in
 from tenuto.util.errors import TenutoError
 from tenuto.util.tasks import in_thread
 from tenuto.util.text import clean, escape_notice, one_line
+from tenuto.workspace.files.names import respelled
 from tenuto.workspace.protected import real
 
 FOLDERS = ("skills", ".claude/skills", ".agents/skills")
@@ -38,10 +38,13 @@ class Skill:
     name: str
     description: str
     path: Path
+    for_model: bool = True
+    """False if only the user may start it, as a slash command."""
 
 
 def find_skills(repository: Repository) -> dict[str, Skill]:
-    homes = [folder / name for folder in repository.folders for name in FOLDERS]
+    homes = [*repository.user_skills, *(folder / name for folder in repository.folders for name in FOLDERS)]
+    homes = list(dict.fromkeys(homes))
     paths = [path for home in homes for name in names_in(home) if (path := entry(home / name, "SKILL.md"))]
     if len(paths) > MOST_SKILLS:
         repository.warnings.append(f"Only {MOST_SKILLS} of the {len(paths):,} skills are read.")
@@ -68,17 +71,23 @@ def listing(repository: Repository, skills: Mapping[str, Skill], max_chars: int)
 def read_skill(repository: Repository, skills: Mapping[str, Skill]) -> Tool:
     def read(name: str, file: str) -> str:
         if not (skill := skills.get(name)):
-            raise ToolError(f"There is no skill named {one_line(name, 80)}. Use one of: {', '.join(skills)}.")
+            offered = ", ".join(each.name for each in skills.values() if each.for_model)
+            raise ToolError(f"There is no skill named {one_line(name, 80)}. Use one of: {offered}.")
+        if not skill.for_model and real(skill.path.parent / file) in (
+            real(skill.path),
+            real(skill.path.parent),
+        ):
+            raise ToolError(f"Only the user can start the skill {skill.name}.")
         folder = skill.path.parent
         if not file:
-            where = os.path.relpath(folder, repository.workspace)
+            where = repository.name(folder)
             return f"{repository.read(skill.path)}\n\n[The skill's other files are in {where}.]"
-        if "\0" in file or not real(folder / file).is_relative_to(real(folder)):
+        if not real(folder / file).is_relative_to(real(folder)):
             raise ToolError("`file` must be a path inside the skill's folder.")
-        return repository.read(folder / file)
+        return repository.read(Path(respelled(str(folder / file))))
 
     async def run(_: ToolContext[Any], arguments: Arguments) -> ToolOutput:
-        name, file = (str(arguments.get(key) or "") for key in ("name", "file"))
+        name, file = (clean(str(arguments.get(key) or "")) for key in ("name", "file"))
         return ToolOutput(await in_thread(read, name, file))
 
     file = {"type": "string", "description": "A file that the skill mentions, in place of its instructions"}
@@ -119,8 +128,12 @@ def _parsed(path: Path, text: str) -> Skill:
     name, description = (nodes[key].value.strip() if key in nodes else "" for key in ("name", "description"))
     if not description:
         raise fault(first, "it needs a description, which tells the model when to use it")
+    manual = nodes.get("disable-model-invocation")
     return Skill(
-        one_line(name or path.parent.name, NAME_CHARS), one_line(description, DESCRIPTION_CHARS), path
+        one_line(name or path.parent.name, NAME_CHARS),
+        one_line(description, DESCRIPTION_CHARS),
+        path,
+        for_model=not manual or str(manual.value).lower() not in ("true", "yes", "on"),
     )
 
 
