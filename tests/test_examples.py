@@ -1,6 +1,8 @@
+import ast
 import asyncio
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -144,3 +146,13 @@ def test_the_examples_type_check_as_a_users_code(checker, tmp_path):
     command = [sys.executable, "-m", *checker.split(), *names]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_service_guide_prints_what_it_shows(monkeypatch, tmp_path, capsys):
+    monkeypatch.chdir(tmp_path)
+    page, namespace = (EXAMPLES.parent / "docs/guides/service.md").read_text(), {"__name__": __name__}
+    for kind, block in re.findall(r"^```(python|text)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
+        if kind == "text":
+            assert capsys.readouterr().out == block
+        elif work := eval(compile(block, "guide", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), namespace):
+            asyncio.run(work)
