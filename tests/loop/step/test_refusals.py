@@ -105,11 +105,11 @@ def test_a_request_that_the_adapter_has_changed_goes_again_at_once():
     assert played.result.ok and played.seconds == 0
 
 
-def test_an_unknown_fault_that_repeats_unchanged_is_given_up_within_seconds():
+def test_an_unknown_fault_that_repeats_unchanged_is_given_up_within_a_minute():
     errors = [ModelError(f"Odd. Request req_{n}f.", unknown=True) for n in range(99)]
     played = play([FIRST, *errors])
-    assert played.result.stop_reason == "failed" and len(played.requests) == 6 and played.seconds < 10
-    assert play([FIRST, *(ModelError(text, unknown=True) for text in "abcdefgh"), "ok"]).result.ok
+    assert played.result.stop_reason == "failed" and 15 < played.seconds < 45
+    assert play([FIRST, *(ModelError(text, unknown=True) for text in "abcdefghij"), "ok"]).result.ok
 
 
 def test_the_model_is_told_of_a_call_that_the_server_could_not_parse():

@@ -19,6 +19,8 @@ FIRST_WAIT = 0.4
 LONGEST_WAIT = 60.0
 RETRIES_IN_DOUBT = 4
 """For a model that has never answered, whose settings are likely wrong, and for an unknown fault."""
+UNKNOWN_FOR = 15.0
+"""An unknown fault also gets this many seconds, in case it is a short outage."""
 MAX_WAIT = 3_600.0
 FALLBACK_AFTER = 60.0
 FALLBACK_SHARE = 1 / 3
@@ -106,7 +108,8 @@ class Backoff:
             return False
         if not (self._health.proven or self._agent.state.iterations):
             return self._faults > RETRIES_IN_DOUBT or self._timeout_factor > 2
-        return error.unknown and self._repeats > RETRIES_IN_DOUBT
+        has_lasted = self._loop.time() - self._since > UNKNOWN_FOR
+        return error.unknown and has_lasted and self._repeats > RETRIES_IN_DOUBT
 
     def _may_wait(self, seconds: float) -> bool:
         now = self._loop.time()
