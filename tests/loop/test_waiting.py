@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tenuto import (
+    Budget,
     ToolContext,
     ToolError,
     ToolFinished,
@@ -20,7 +21,7 @@ from tenuto import (
 from tenuto.core.events import decode_event, encode_event
 from tenuto.core.tool import Permission, runtime_of
 from tenuto.journal.memory import MemoryJournal
-from tenuto.testing import ScriptedModel, call
+from tenuto.testing import ScriptedModel, call, reply
 from tests.support.runs import after, echo, nap, on, play
 
 
@@ -211,6 +212,13 @@ def test_a_sub_agent_waits_while_its_sibling_finishes(shop, background):
     heard = " ".join(message.content for message in last.requests[-1].messages)
     assert last.result.ok and "paid 5" in heard and "slept 9" in heard
     assert shop.done == [5] and len(model.requests) == 1
+
+
+def test_a_closing_answer_hears_of_a_background_sub_agent_that_was_waiting(shop):
+    child = ScriptedModel([reply("I found the bill.", call("pay", amount=5))])
+    script = [call("spawn_subagent", task="Pay.", background=True), call("nap", seconds=5), "best"]
+    played = shop.start(script, subagent_model=child, budget=Budget(iterations=2))
+    assert "I found the bill." in played.requests[-1].messages[-1].content and not played.result.pending
 
 
 def test_an_interrupt_keeps_a_wait(shop):

@@ -32,7 +32,8 @@ def close_open_calls(recorder: Recorder, state: State) -> None:
     """Sub-agents are ended first, since the state forgets one when its call gets a result."""
     for child in list(state.children.values()):
         close_open_calls(recorder, child)
-        if not child.run.finished:
+        # A paused one has no report, and the closing answer after a guard's stop needs it.
+        if not child.run.finished or (child.run.paused and child.in_background and state.run.stop):
             recorder.record(finished_event(child, Ending("interrupted"), 0.0), child.path)
     for each in state.batch.unfinished():
         recorder.record(each.stopped(), state.path)
