@@ -67,6 +67,7 @@ def test_a_cap_holds_when_two_streams_in_three_are_cut(cap, first_whole):
     server = Server(busy(), hidden_reasoning, cuts=lambda: next(numbers) % 3 != first_whole)
     played = play(server, budget=Budget(cost_usd=cap))
     assert played.result.stop_reason == "cost_capped" and cap / 2 < server.billed <= cap
+    assert played.result.cost_complete == (first_whole == 0)
     first_reply = played.of(ReplyReceived)[0].seq
     caps = {event.seq + 1: event.max_output_tokens for event in played.of(RequestStarted)}
     later = [event for event in played.of(RequestFailed) if event.seq > first_reply]

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+NEGLIGIBLE_OUTPUT = 1_000
+"""With more than so many tokens missing from it, a cost is no longer called complete."""
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:
@@ -34,7 +37,7 @@ class Spend:
     usage: Usage = field(default_factory=Usage)
     cost_usd: float | None = None
     unpriced: bool = False
-    """Part of the cost is unknown: a model has no price, or its server reported no usage."""
+    """Part of the cost is unknown: a model has no price, or a server's bill never came."""
     unmeasured_cuts: int = 0
     """Attempts that were cut before any reply had shown how much output one takes."""
     uncharged_output: int = 0
@@ -50,8 +53,9 @@ class Spend:
 
     def add_reply(self, usage: Usage, cost_usd: float | None, estimated: bool) -> None:
         self.add(usage, cost_usd)
-        self.unpriced |= estimated and bool(cost_usd)
-        self.uncharged_output += self.unmeasured_cuts * usage.output_tokens
+        missed = self.unmeasured_cuts * usage.output_tokens
+        self.uncharged_output += missed
+        self.unpriced |= (estimated or missed > NEGLIGIBLE_OUTPUT) and bool(cost_usd)
         self.unmeasured_cuts, self._last_output = 0, usage.output_tokens
 
     def add_failure(self, usage: Usage, cost_usd: float | None, estimated: bool) -> None:
