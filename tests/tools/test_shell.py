@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import tempfile
 import tracemalloc
 
@@ -192,3 +193,8 @@ def test_output_is_published_as_it_comes_and_an_interrupt_keeps_it(tools):
 
     result = asyncio.run(main())
     assert result.stop_reason == "interrupted" and "so far" in result.messages[-1].content
+
+
+@pytest.mark.skipif(not shutil.which("pgrep"), reason="needs pgrep")
+def test_a_search_of_the_processes_does_not_find_its_own_shell(tools, tmp_path):
+    assert play(tools, shell(f"pgrep -fc {tmp_path}/x.js; true")).calls[0].content == "0\n"

@@ -108,3 +108,9 @@ def test_gits_readers_run_unasked_and_see_only_the_repository(work):
 )
 def test_they_are_still_asked_without_a_sandbox_or_where_a_rule_could_be_dodged(work, command, settings):
     assert run(work, command, permissions="read", **settings)[0].state == "declined"
+
+
+def test_a_refused_setting_is_explained_and_gits_harmless_complaint_is_not(work):
+    setting, deleted = run(repository(work), "git config a.b c; touch /x", "git branch x && git branch -d x")
+    assert "`git -c NAME=VALUE" in setting.content and "`sandbox_writable`" in setting.content
+    assert deleted.state == "ok" and "sandbox" not in deleted.content

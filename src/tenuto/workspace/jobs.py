@@ -113,6 +113,9 @@ class Jobs:
         sandboxed, output = await self.sandboxed(runtime), output or Capture(_KEPT_BYTES, spill=True)
         env = child_environment({**_UNATTENDED, run_marker(runtime.conversation): "1"}, self.pass_env)
         line = await self._with_saved_output(runtime, command, mounted=sandboxed and not MACOS)
+        if "pkill" in line or "pgrep" in line:
+            # Otherwise `pkill -f NAME` would find NAME among its own shell's arguments, and kill that.
+            env["_TENUTO_COMMAND"], line = line, 'eval "$_TENUTO_COMMAND"'
         try:
             async with self._starting:
                 watch = await self.sandbox.prepare(self._is_idle) if sandboxed and not self._closed else None

@@ -85,6 +85,8 @@ def cache_variables(cache: Path, writable: Sequence[Path], *, downloads: bool) -
             variables[name.upper()] = str(folder)
         if name in _SETTINGS and folder != own and os.path.exists(own / _SETTINGS[name]):
             _link(folder / _SETTINGS[name], own / _SETTINGS[name])
+    # The cache is another mount, so uv can't link from it, and would warn of that each time.
+    variables["UV_LINK_MODE"] = os.environ.get("UV_LINK_MODE", "copy")
     if repository := variables.pop(_MAVEN, None):
         variables["MAVEN_OPTS"] = f"-D{_MAVEN}={repository} {os.environ.get('MAVEN_OPTS', '')}".strip()
     return variables

@@ -11,7 +11,8 @@ from tenuto.workspace.sandbox.layout import Layout
 from tenuto.workspace.sandbox.sandbox import MACOS, Sandbox
 
 _WRITE_BLOCKED = re.compile(r"Read-only file system|EROFS|(?:Device or r|R)esource busy")
-_GIT_CONFIG = re.compile(r"could not (?:write|lock) config file|(?:write|commit) config file|\.git/config")
+_GIT_CONFIG = re.compile(r"could not (?:write|lock) config file.*(\nwarning: Update of config-file failed)?")
+"""With that warning, git did its work all the same."""
 _NO_ROUTE = re.compile(
     r"Network is unreachable|name resolution|not resolve|Name or service not known|nodename nor servname"
     r"|ENETUNREACH|EAI_AGAIN|ENOTFOUND|dns error|no such host",
@@ -31,8 +32,10 @@ def explain(sandbox: Sandbox, layout: Layout, command: str, output: str, failed:
         # A file that it showed may quote any error.
         output = ""
     denied = MACOS and "Operation not permitted" in output
-    if _WRITE_BLOCKED.search(output) or denied:
-        notes.append(_write_note(sandbox, output))
+    if "" in _GIT_CONFIG.findall(output):
+        notes.append("The sandbox keeps git's config read-only. Give a setting as `git -c NAME=VALUE ...`.")
+    if _WRITE_BLOCKED.search(_GIT_CONFIG.sub("", output)) or denied:
+        notes.append(_write_note(sandbox))
     if place := _hidden_place(layout, command, output):
         notes.append(f"The sandbox hides {place}. The user can show it with --sandbox off.")
     return notes
@@ -55,11 +58,9 @@ def explain_network(command: str, output: str, failed: bool) -> list[str]:
     return []
 
 
-def _write_note(sandbox: Sandbox, output: str) -> str:
+def _write_note(sandbox: Sandbox) -> str:
     if sandbox.read_only:
         return "The workspace is read-only for you. Write to /tmp, or copy the project there."
-    if _GIT_CONFIG.search(output):
-        return "The sandbox keeps git's config read-only. Give a setting as `git -c NAME=VALUE ...` instead."
     protected = " Protected paths must stay as they are." if sandbox.protect else ""
     return (
         "The sandbox blocks writes outside the workspace and $TMPDIR, and to git's hooks and config and "

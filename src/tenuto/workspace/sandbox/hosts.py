@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from tenuto.core.tool import Permission
-from tenuto.permissions.addresses import is_link_local, is_plainly_private, is_public
+from tenuto.permissions.addresses import is_link_local, is_loopback, is_plainly_private, is_public
 from tenuto.permissions.hosts import Origin
 from tenuto.permissions.policy import Policy
 
@@ -34,6 +34,10 @@ class HostFilter:
         if permission.decision == "allow" or self._approved(origin):
             return
         self._notes[origin] = f"The sandbox blocked {origin}: {permission.reason}."
+        if is_loopback(origin.host):
+            self._notes[origin] = (
+                f"No command listens on {origin}. For a server outside the sandbox, {permission.reason}."
+            )
         if permission.decision == "ask" and self._askers:
             await self._ask(next(reversed(self._askers)), origin, permission)
         if not self._approved(origin):
