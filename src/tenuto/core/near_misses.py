@@ -7,6 +7,7 @@ and what could mean two things is left for the tool to refuse.
 import json
 import re
 import shlex
+from collections.abc import Container
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +15,8 @@ from tenuto.core.arguments import storable
 
 Schema = dict[str, Any]
 _SYNONYMS = (
-    "path filepath file filename absolutepath relativepath targetfile dir directory dirpath folder",
+    "path filepath file filename absolutepath relativepath targetfile",
+    "path dir directory dirpath folder",
     "old oldstring oldstr oldtext oldcontent search find",
     "new newstring newstr newtext newcontent replace replacement",
     "content contents text filetext filecontent body",
@@ -38,6 +40,8 @@ _SYNONYMS = (
 )
 _REMARKS = {"description", "explanation", "justification", "reason", "reasoning", "thought", "purpose"}
 """What other tools let a model say about its call. They change nothing that the call does."""
+_PROSE = re.compile(r"(?i)body|text|content|note|summary|detail|message|comment|desc|title|reason")
+"""Where a tool has such an argument and the call lacks it, the remark may have been meant for it."""
 _WRAPPERS = {"arguments", "args", "parameters", "params", "input"}
 _TYPES: dict[type, set[str]] = {
     str: {"string"},
@@ -70,8 +74,9 @@ def _fit_object(schema: Schema, given: dict[str, Any], root: Schema) -> dict[str
     properties, fitted = schema.get("properties") or {}, {}
     for key, value in given.items():
         if key not in properties and _is_closed(schema):
-            name = _meant(key, [name for name in properties if name not in given and name not in fitted])
-            if not name and schema is root and _folded(key) in _REMARKS:
+            free = [name for name in properties if name not in given and name not in fitted]
+            name = _meant(key, free, schema.get("required", ()))
+            if not name and schema is root and _folded(key) in _REMARKS and not any(map(_PROSE.search, free)):
                 continue
             key = name or key
         options = _options(properties.get(key, schema.get("additionalProperties")), root)
@@ -82,11 +87,12 @@ def _fit_object(schema: Schema, given: dict[str, Any], root: Schema) -> dict[str
     return fitted
 
 
-def _meant(key: str, free: list[str]) -> str | None:
+def _meant(key: str, free: list[str], required: Container[str]) -> str | None:
     word = _folded(key)
     synonyms = {each for line in _SYNONYMS if word in line.split() for each in line.split()}
     for spellings in ({word}, {f"{word}s", word.removesuffix("s")}, synonyms):
         if names := [name for name in free if _folded(name) in spellings]:
+            names = [name for name in names if name in required] or names
             return names[0] if len(names) == 1 else None
     return None
 

@@ -80,3 +80,10 @@ def test_a_notebook_is_read_and_edited_as_cells(tmp_path, use):
     assert "must stay JSON" in use("write_file", path="n.ipynb", content=shown)
     assert use("edit_file", path="n.ipynb", old='"é"\nplot', new='"à"\nplot') == "Edited n.ipynb in cell 1."
     assert (tmp_path / "n.ipynb").read_text() == saved.replace("é", "à")
+
+
+def test_a_miss_points_to_what_was_likely_meant(tmp_path, use):
+    lay_out(tmp_path, {"src/app/a.py": "def f(size: int = 45):\n    if size < int(x): pass\n"})
+    assert "Did you mean src/app/a.py?" in use("read_file", path="app/a.py")
+    assert "line 1. Only white space" in use("edit_file", path="src/app/a.py", old="size: int=45", new="")
+    assert use("grep", query="pass", type="python", files_only=True) == "src/app/a.py"

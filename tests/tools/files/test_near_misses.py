@@ -70,3 +70,8 @@ def test_a_progress_bar_leaves_its_last_frame(frame):
 @pytest.mark.parametrize("text", ["one\rtwo\rthree\r", "a,b\r1,2\r3,4\r5,6\r", "a\r\nb\r\r\n"])
 def test_lines_that_end_in_cr_are_not_frames(text):
     assert last_frames(text) == text
+
+
+def test_a_description_that_may_be_the_calls_content_is_not_dropped():
+    schema = {"properties": {"title": {"type": "string"}, "body": {"type": "string"}}}
+    assert "description" in fit_arguments(schema, {"title": "Bug", "description": "It crashes."})

@@ -12,6 +12,7 @@ from typing import Any
 from tenuto.core.errors import ToolError
 from tenuto.core.messages import ToolCall
 from tenuto.core.model import ToolDefinition
+from tenuto.core.near_misses import fit_arguments
 from tenuto.core.tool import Arguments, Effects, Tool, ToolContext, ToolOutput, runtime_of
 from tenuto.plugins.mcp.names import CALL, FIND, real_call
 from tenuto.util.text import one_line
@@ -35,7 +36,8 @@ def on_demand(servers: Mapping[str, Sequence[Tool]], max_chars: int) -> list[Too
             raise ToolError(f"`name` must name a tool that {FIND} finds. Search there first.")
         if call.problem:
             raise ToolError(call.problem)
-        return {"tool": tools[call.name], "arguments": call.arguments}
+        tool = tools[call.name]
+        return {"tool": tool, "arguments": fit_arguments(tool.definition.parameters, call.arguments)}
 
     async def run(ctx: ToolContext[Any], given: Arguments) -> ToolOutput:
         tool: Tool = given["tool"]

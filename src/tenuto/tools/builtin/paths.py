@@ -2,9 +2,11 @@
 
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +19,13 @@ from tenuto.util.text import one_line
 from tenuto.workspace import protected as places
 from tenuto.workspace.files.names import respelled, similar
 from tenuto.workspace.sandbox.tmp import PrivateTmp
+from tenuto.workspace.walk import walk
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
 _ESCAPED = re.compile(rb"\\x([0-9a-f]{2})")
 _LONGEST_PATH = 4096
+_SEARCHED = 2000
+"""Files looked at for a name that was misplaced. It may run on the event loop, so they are few."""
 _PINNED = "pinned paths"
 
 
@@ -63,16 +68,25 @@ class Paths:
         try:
             yield
         except FileNotFoundError as error:
-            allowed = (
-                each for each in similar(path) if self.judge("read_file", places.real(each)) == ALLOWED
-            )
-            guesses = " or ".join(self.name(each) for each in allowed if os.path.lexists(each))
+            guesses = " or ".join(map(self.name, self._likely(path)))
             advice = f"Did you mean {guesses}?" if guesses else "Use list_files to see what does."
             if "*" in str(path):
                 advice = "`path` takes no wildcards. Give a glob as list_files's `pattern` or grep's `glob`."
             raise ToolError(f"{self.name(path)} does not exist. {advice}") from error
         except OSError as error:
             raise ToolError(f"Can't {verb} {self.name(path)}: {error.strerror or error}.") from error
+
+    def _likely(self, missing: Path) -> list[Path]:
+        """Like names in the same folder, else the same name in another."""
+        found = [path for path in similar(missing) if os.path.lexists(path)]
+        with suppress(OSError):
+            if not found and missing.is_relative_to(self.workspace):
+                entries = walk(
+                    self.workspace, self.workspace, self.exclusions(self.workspace), threading.Event()
+                )
+                found = [Path(each) for each in islice(entries, _SEARCHED) if each.name == missing.name]
+                found = [path for path in found if path.parent.name == missing.parent.name] or found
+        return [path for path in found[:3] if self.judge("read_file", places.real(path)) == ALLOWED]
 
     def reading_tool(
         self, name: str, description: str, params: dict[str, Param], run: Run, **options: Any

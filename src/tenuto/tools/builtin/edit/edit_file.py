@@ -123,14 +123,16 @@ def nearest_text(text: str, old: str) -> str:
         votes.update({index - shift: len(key) for index in where.get(key, [])[:100]})
     if not votes and keys:
         shift, key = max(keys, key=lambda item: len(item[1]))
-        close = difflib.get_close_matches(key, list(islice(where, _COMPARED_LINES)), 1, cutoff=0.5)
+        squeezed = "".join(key.split())
+        close = [line for line in islice(where, _COMPARED_LINES) if squeezed in "".join(line.split())]
+        close = close or difflib.get_close_matches(key, list(islice(where, _COMPARED_LINES)), 1, cutoff=0.5)
         close = close or [line for line in where if any(word in line for word in re.findall(r"\w{4,}", key))]
         votes.update(where[line][0] - shift for line in close[:1])
     if not votes:
         return "Nothing like it is there. Read the file again."
     start = max(0, votes.most_common(1)[0][0])
     block = "\n".join(lines[start : start + len(wanted)])
-    spacing = " Only white space differs." if block.split() == old.split() else ""
+    spacing = " Only white space differs." if "".join(old.split()) in "".join(block.split()) else ""
     block = redact(block)[:_SHOWN_CHARS]
     advice = "Copy it exactly" if clean(block) == block else _UNSHOWN
     return f"The nearest text is at line {start + 1}.{spacing} {advice}:\n{block}"

@@ -25,6 +25,17 @@ if TYPE_CHECKING:
 MOST_LINES = 2000
 MOST_CONTEXT = 100
 LINE_CHARS = 400
+_EXTENSIONS = {
+    "python": "py",
+    "rust": "rs",
+    "ruby": "rb",
+    "js": "{js,jsx,mjs,cjs}",
+    "ts": "{ts,tsx,mts,cts}",
+    "c": "{c,h}",
+    "cpp": "{cpp,cc,cxx,hpp,h}",
+    "yaml": "{yaml,yml}",
+}
+"""ripgrep's file types that aren't just an extension."""
 
 
 def grep(paths: Paths) -> Tool:
@@ -65,7 +76,10 @@ def _from_flags(arguments: Arguments) -> Arguments:
         arguments.setdefault("files_only", arguments.pop("output_mode") != "content")
     if around := [arguments.pop(key) for key in ("-A", "-B", "-C") if key in arguments]:
         arguments.setdefault("context", max(around, key=lambda count: str(count).zfill(9)))
-    arguments.pop("-n", None)  # Lines always have their numbers.
+    if isinstance(kind := arguments.get("type"), str) and "glob" not in arguments:
+        arguments["glob"] = f"*.{_EXTENSIONS.get(arguments.pop('type'), kind)}"
+    for key in ("-n", "head_limit"):  # Lines always have their numbers, and a long result is clipped.
+        arguments.pop(key, None)
     return arguments
 
 
