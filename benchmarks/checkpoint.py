@@ -1,8 +1,10 @@
-"""What checkpoints add to a step, in a workspace of 50,000 files. The target is under 0.3 s.
+"""What checkpoints add to a step, in a workspace of 50,000 files.
 
     .venv/bin/python benchmarks/checkpoint.py [FILES]
 
-The same steps run with and without checkpoints. `git status` on the same tree shows how fast the machine is.
+The targets are 30 ms for a step of file tools, and twice the time of `git status` for a shell step. The same
+steps run with and without checkpoints, once for each umask. The last tree also has scattered
+ignored files, three for each five others.
 """
 
 import os
@@ -14,74 +16,96 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from tenuto import Agent, hosting, tool
+from tenuto import Agent, hosting, workspace_tools
+from tenuto.journal.memory import MemoryJournal
 from tenuto.plugins.checkpoints import Checkpoints
 from tenuto.testing import ScriptedModel, call
+from tenuto.workspace.checkpoints.git import store_of
 
 STEPS = 12
-TARGET = 0.3
+FILE_STEP_SECONDS = 0.03
+TIMES_GIT_STATUS = 2
+EDITED = "package0/module0/file0.py"
+CALLS = {
+    "read_file": lambda number: call("read_file", path=f"package0/module0/file{number}.py"),
+    "write_file": lambda _: call("write_file", path=EDITED, content=f"{time.time()}\n"),
+    "shell": lambda _: call("shell", command=f"echo {time.time()} > {EDITED}"),
+}
 
 
-def make_tree(root: Path, files: int) -> None:
+def make_tree(root: Path, files: int, ignored: bool) -> None:
     for number in range(files):
         folder = root / f"package{number // 1000}" / f"module{number // 20}"
         if number % 20 == 0:
             folder.mkdir(parents=True)
         (folder / f"file{number}.py").write_text(f"value = {number}\n" * 40)
-    os.sync()  # Else the journal's syncs wait for these files.
+        if ignored and number % 5 < 3:
+            (folder / f"file{number}.o").write_text(str(number))
+    (root / ".gitignore").write_text("*.o\n")
+    git(root, "init")
+    git(root, "-c", "core.bigFileThreshold=1", "add", ".")
+    git(root, "-c", "user.name=b", "-c", "user.email=b@b", "-c", "gc.auto=0", "commit", "-qm", "All")
+    os.sync()  # Else the checkpoints' syncs wait for these files.
     # Git reads again any file that is as new as its index.
     time.sleep(1.1)
 
 
-def step_times(root: Path, name: str, plugins: list[Checkpoints]) -> list[float]:
-    @tool
-    def edit(number: int) -> str:
-        """Change a file."""
-        return str((root / "package0/module0/file0.py").write_text(f"{time.time()} {number}"))
+def git(root: Path, *arguments: str) -> float:
+    began = time.perf_counter()
+    subprocess.run(["git", *arguments], cwd=root, check=True, capture_output=True)
+    return time.perf_counter() - began
 
-    @tool(read_only=True)
-    def look(number: int) -> str:
-        """Read a file."""
-        return (root / f"package0/module0/file{number}.py").read_text()
 
+def step_times(root: Path, name: str, *, checkpoints: bool) -> list[float]:
     def model(_: object) -> object:
         asked.append(time.perf_counter())
-        return call(name, number=len(asked)) if len(asked) <= STEPS else "Done"
+        return CALLS[name](len(asked)) if len(asked) <= STEPS else "Done"
 
     asked: list[float] = []
-    agent = Agent(ScriptedModel(model), tools=[edit, look], journal=root.parent / "home")
+    tools = workspace_tools(root, permissions="all", sandbox="off")
+    # A run that is kept in memory has no checkpoints, unless it is given them.
+    agent = Agent(ScriptedModel(model), tools=tools, journal=MemoryJournal(), stall=None)
+    plugins = [Checkpoints(tools[0].workspace)] if checkpoints else []
     result = hosting.with_plugins(agent, plugins).run_sync("Go")
-    assert result.ok and bool(result.files_changed) == (name == "edit" and bool(plugins)), result
+    assert result.ok and (not checkpoints or result.files_changed == [EDITED] * (name != "read_file")), result
     return [end - start for start, end in pairwise(asked)]
 
 
-def git_status(root: Path) -> float:
-    def git(*arguments: str) -> float:
-        began = time.perf_counter()
-        subprocess.run(["git", *arguments], cwd=root, check=True, capture_output=True)
-        return time.perf_counter() - began
+def added(root: Path, name: str) -> tuple[float, float]:
+    """To the median step, and to the first."""
+    without = median(step_times(root, name, checkpoints=False)[1:])
+    first, *later = step_times(root, name, checkpoints=True)
+    return median(later) - without, first - without
 
-    git("init")
-    git("-c", "core.bigFileThreshold=1", "add", ".")
-    git("-c", "user.name=b", "-c", "user.email=b@b", "-c", "gc.auto=0", "commit", "-qm", "All")
-    return median(git("status") for _ in range(5))
+
+def stored_bytes(root: Path) -> int:
+    return sum(path.stat().st_size for path in (store_of(root) / "records").iterdir())
+
+
+def measure(root: Path) -> bool:
+    (reading, _), (writing, first_write) = added(root, "read_file"), added(root, "write_file")
+    first = step_times(root, "shell", checkpoints=True)[0]
+    size, statuses = stored_bytes(root), [git(root, "status") for _ in range(6)]
+    shell, _ = added(root, "shell")
+    status = median([*statuses[1:], *(git(root, "status") for _ in range(5))])
+    print(f"  read_file   {reading * 1000:6.1f} ms")
+    print(f"  write_file  {writing * 1000:6.1f} ms; the workspace's first, {first_write * 1000:.1f} ms")
+    print(f"  shell       {shell * 1000:6.1f} ms; the workspace's first, {first:.1f} s")
+    print(f"  git status  {status * 1000:6.1f} ms; a shell step adds {shell / status:.2f} times that")
+    print(f"  a shell step's records: {(stored_bytes(root) - size) / STEPS / 1000:.1f} KB")
+    return writing <= FILE_STEP_SECONDS and shell <= TIMES_GIT_STATUS * status
 
 
 def main(files: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["TENUTO_HOME"] = f"{folder}/home"
-        root = Path(folder) / "work"
-        make_tree(root, files)
-        print(f"{files:,} files, median of {STEPS - 1} steps\nstep   without     with    added")
-        for name in ("look", "edit"):
-            without = median(step_times(root, name, [])[1:])
-            first, *later = step_times(root, name, [Checkpoints(root)])
-            added = median(later) - without
-            print(f"{name}  {without:8.4f} {median(later):8.4f} {added:8.4f} s")
-        status = git_status(root)
-    print(f"The workspace's first checkpoint: {first:.1f} s")
-    print(f"git status: {status:.3f} s. A step's two checkpoints: {added / status:.1f} times that")
-    print(f"Target of {TARGET} s: {'met' if added < TARGET else 'missed'}")
+    met = True
+    for umask, ignored in ((0o022, False), (0o002, False), (0o077, True)):
+        os.umask(umask)
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["TENUTO_HOME"] = f"{folder}/home"
+            make_tree(root := Path(folder).resolve() / "work", files, ignored)
+            print(f"{files:,} files{', and ignored ones' * ignored}, umask {umask:03o}. Added to a step:")
+            met &= measure(root)
+    print(f"Targets: {'met' if met else 'missed'}")
 
 
 if __name__ == "__main__":

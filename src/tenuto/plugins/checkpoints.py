@@ -1,126 +1,276 @@
-"""Saving the workspace around each step with effects, for `tenuto undo` and `files_changed`."""
+"""Saving the workspace around each step with effects, for `tenuto undo`, `tenuto diff` and `files_changed`.
+
+What changes between a "before" checkpoint and the next checkpoint is the run's doing. That is a span.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+import operator
+import re
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial, reduce
 from pathlib import Path
-from typing import Literal
+from typing import IO, Any, Literal, TypeVar
 
-from tenuto.core.events import CheckpointSaved, FilesChanged, WarningRaised
+from tenuto.core import events as ev
+from tenuto.core.messages import ToolCall
 from tenuto.core.plugin import Wiring
-from tenuto.core.state import State
-from tenuto.core.tool import Runtime
+from tenuto.core.result import Result
+from tenuto.core.tool import Effects, Runtime, ToolContext, runtime_of
 from tenuto.core.workspace import Workspace
-from tenuto.util.tasks import in_thread
+from tenuto.util.errors import SettingsError
+from tenuto.util.tasks import finish_in_thread, in_thread
 from tenuto.util.text import encodable
-from tenuto.workspace.checkpoints.changes import changes
-from tenuto.workspace.checkpoints.crash import Heartbeat, snapshot_after_crash
-from tenuto.workspace.checkpoints.git import CheckpointError, NoCheckpoints, locked, store_of
-from tenuto.workspace.checkpoints.snapshot import snapshot
+from tenuto.workspace.checkpoints.capture.take import Scope
+from tenuto.workspace.checkpoints.crash import Heartbeat
+from tenuto.workspace.checkpoints.git import CheckpointError, Git, NoCheckpoints, store_of
+from tenuto.workspace.checkpoints.history import Entry, checkpoints_in, entries_of
+from tenuto.workspace.checkpoints.other_runs import join
+from tenuto.workspace.checkpoints.plan import Plan
+from tenuto.workspace.checkpoints.records import Checkpoint
+from tenuto.workspace.checkpoints.restore import restore, save_replaced
+from tenuto.workspace.checkpoints.tracker import Tracker
+
+T = TypeVar("T")
+_ANYTHING = Scope(anything=True)
+_SHARED = (
+    "Another run is changing this folder too, so each may spoil the other's work, and undo can't always tell "
+    "their files apart. --worktree (worktree=True) gives each run a folder of its own."
+)
+_HAS_WORKTREE = "This conversation works on the branch {}. Go on with --worktree (worktree=True)."
 
 
 class Checkpoints:
     """`private` paths, such as a journal inside the workspace, are never saved or put back."""
 
-    def __init__(self, workspace: Workspace | Path, private: Collection[Path] = ()) -> None:
-        self._root = workspace if isinstance(workspace, Path) else workspace.root
-        self._private = private
+    def __init__(self, workspace: Workspace, private: Collection[Path] = ()) -> None:
+        self._workspace, self._private = workspace, private
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        run = _RunCheckpoints(runtime, self._root, self._private)
+        workspace = self._workspace.in_run(wiring.workspace)
+        if (worktree := runtime.root.worktree) and worktree.ready and not wiring.workspace:
+            raise SettingsError(_HAS_WORKTREE.format(worktree.branch))
+        if (RunCheckpoints, workspace.root) in runtime.locals:
+            yield
+            return
+        run = RunCheckpoints(runtime, wiring, workspace, self._private)
+        runtime.locals[RunCheckpoints, workspace.root] = run
         wiring.before_effects.append(run.before_effects)
         wiring.after_effects.append(run.after_effects)
-        if run.span_open:
-            await run.save("after", crashed=True)
+        wiring.before_call.insert(0, run.before_hooks)
+        wiring.notices.append(run.before_step)
         try:
+            await run.start()
             yield
         finally:
-            try:
-                if run.span_open:
-                    await run.save("after")
-            finally:
-                run.stop_heartbeat()
+            await run.close()
 
 
-class _RunCheckpoints:
-    """One run's checkpoints. What changes between a "before" and the next checkpoint is the run's doing."""
+def checkpoints_of(runtime: Runtime, workspace: Workspace | None) -> "RunCheckpoints | None":
+    return runtime.locals.get((RunCheckpoints, workspace.root)) if workspace else None
 
-    def __init__(self, runtime: Runtime, workspace: Path, private: Collection[Path]) -> None:
-        self._runtime = runtime
-        self._workspace = workspace
-        self._private = private
+
+def all_checkpoints(runtime: Runtime) -> list["RunCheckpoints"]:
+    return [each for each in runtime.locals.values() if isinstance(each, RunCheckpoints)]
+
+
+class RunCheckpoints:
+    def __init__(
+        self, runtime: Runtime, wiring: Wiring, workspace: Workspace, private: Collection[Path]
+    ) -> None:
+        self._runtime, self._wiring, self._workspace = runtime, wiring, workspace
+        assert runtime.root.run.started
+        self._run_id = runtime.root.run.started.run_id
+        self._tracker, self.private = Tracker(runtime.conversation, private), private
         self._lock = asyncio.Lock()
-        self._busy: set[State] = set()
+        self._busy: dict[object, Scope] = {}
+        """What may be writing now: each agent's batch, and any check."""
+        self._open: Scope | None = None
         self._heartbeat: Heartbeat | None = None
-        self._warned = self._off = False
+        self._presence: IO[bytes] | None = None
+        self._warned: set[str] = set()
+        self._given_up: NoCheckpoints | None = None
 
     @property
-    def span_open(self) -> bool:
-        saved = self._runtime.root.run.checkpoints.get(str(self._workspace))
-        return saved is not None and saved[1].phase == "before"
+    def has_gaps(self) -> bool:
+        return any(isinstance(event, ev.CheckpointFailed) for event in self._runtime.root.run.milestones)
 
-    async def before_effects(self, runtime: Runtime, _: object = None) -> None:
-        self._busy.add(runtime.state)
-        await self.save("before")
+    async def start(self) -> None:
+        """On a resume, read back what the run has changed, and end the span that a crash left open."""
+        events = list(self._runtime.root.run.milestones)
+        if not checkpoints_in(events, self._workspace.root):
+            return
+        try:
+            found = await self.in_store(lambda git: self._tracker.resume(git, self._run_id, events))
+        except CheckpointError as error:
+            self._warn_of(error)
+            return
+        for event in found:
+            self._runtime.record(event)
+
+    async def before_effects(self, runtime: Runtime, effects: Sequence[Effects]) -> None:
+        self._busy[runtime.state] = self._scope_of(effects) | self._busy.get(runtime.state, Scope())
+        for each in runtime.state.batch.calls.values():
+            self._tracker.words.update(re.findall(r"[\w.+@/-]+", _text_of(each.call)))
+        await self.save()
 
     async def after_effects(self, runtime: Runtime) -> None:
-        self._busy = {state for state in self._busy if state.batch and state is not runtime.state}
-        # A sub-agent's batch or a background process may still be writing.
-        if self.span_open:
-            await self.save("before" if self._busy or runtime.root.processes else "after")
+        self._busy.pop(runtime.state, None)
+        await self.save()
 
-    async def save(self, phase: Literal["before", "after"], *, crashed: bool = False) -> None:
-        runtime = self._runtime
+    async def before_hooks(self, ctx: ToolContext[Any], _: ToolCall) -> None:
+        """A user's hook may change any file, even at a call that only reads."""
+        if "call" in self._wiring.hooks_may_write and (state := runtime_of(ctx).state) not in self._busy:
+            self._busy[state] = _ANYTHING
+            await self.save()
+
+    async def before_step(self, runtime: Runtime) -> dict[str, str]:
+        """Ends the span of a batch that only ran hooks, or that was cut short."""
+        if runtime.state in self._busy:
+            await self.after_effects(runtime)
+        return {}
+
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[None]:
+        """What changes in this block is the run's doing. After an error, the next checkpoint ends it."""
+        self._busy[key := object()] = _ANYTHING
+        try:
+            await self.save()
+            yield
+        finally:
+            del self._busy[key]
+        await self.save()
+
+    async def settle(self) -> None:
+        """Bring the history up to this moment, when no batch is running."""
+        self._busy.clear()
+        await self.save()
+
+    async def history(self) -> list[Entry]:
+        events = list(self._runtime.root.run.milestones)
+        return await self.in_store(lambda git: entries_of(git, self._runtime.conversation, events))
+
+    async def put_back(self, plan: Plan, cause: Literal["attempt", "protect", "review"]) -> dict[str, str]:
+        """Save what the plan replaces, then carry it out. Returns the files that it had to leave alone."""
+        runtime, left = self._runtime, dict[str, str]()
+        if plan.empty:
+            return plan.conflicts
         async with self._lock:
-            if self._off:
-                return
-            assert runtime.root.run.started
-            run_id, iteration = runtime.root.run.started.run_id, runtime.root.iterations
-            first, last = runtime.root.run.checkpoints.get(str(self._workspace), (None, None))
-            span = (first.tree, last.tree) if first and last and last.phase == "before" else None
-            try:
-                tree, changed = await in_thread(self._snapshot, span, run_id if crashed else None)
-            except CheckpointError as error:
-                self._warn(error)
-                return
-            if changed:
-                runtime.record(changed)
-            runtime.record(CheckpointSaved(str(self._workspace), tree, iteration, phase))
-            if phase == "after":
-                self.stop_heartbeat()
-            elif not self._heartbeat:
-                self._heartbeat = Heartbeat(store_of(self._workspace), runtime.conversation, run_id)
+            name = await self.in_store(lambda git: save_replaced(git, runtime.conversation, plan))
+            paths = tuple(map(encodable, plan.files))
+            runtime.record(ev.FilesRestored(str(plan.workspace), name, cause, paths, name), sync=True)
+            await runtime.flush()
+            await finish_in_thread(self._locked, lambda git: left.update(restore(git, plan)))
+            runtime.record(
+                self._tracker.account_restored({p: c for p, c in plan.files.items() if p not in left})
+            )
+        return plan.conflicts | left
 
-    def stop_heartbeat(self) -> None:
+    async def in_store(self, work: Callable[[Git], T]) -> T:
+        return await in_thread(self._locked, work)
+
+    async def save(self) -> None:
+        """End the open span, and begin another if anything may still be writing."""
+        await self._save(self._scope_now())
+
+    async def close(self) -> None:
+        # Hooks at the run's end come after its last event, so their span is ended in the store alone.
+        hooks_follow = "end" in self._wiring.hooks_may_write and not self._runtime.state.path
+        try:
+            await self._save(_ANYTHING if hooks_follow else None)
+        finally:
+            if hooks_follow and self._open:
+                self._wiring.at_end.append(self._after_end_hooks)
+            else:
+                self._let_go()
+
+    async def _after_end_hooks(self, _: Result) -> None:
+        try:
+            await self.in_store(self._tracker.close_in_store)
+        finally:
+            self._let_go()
+
+    def _let_go(self) -> None:
+        self._stop_heartbeat()
+        if self._presence:
+            self._presence.close()
+
+    def _scope_of(self, effects: Iterable[Effects]) -> Scope:
+        scope, root = Scope(), self._workspace.root
+        for each in effects:
+            if each.paths is None or any(path.is_dir() for path in each.paths):
+                scope |= _ANYTHING
+                continue
+            inside = [path.relative_to(root) for path in each.paths if root in path.parents]
+            outside = [path for path in each.paths if root not in path.parents and self._is_alone]
+            scope |= Scope(paths=frozenset(map(str, (*inside, *outside))))
+        return scope
+
+    @property
+    def _is_alone(self) -> bool:
+        """Only a run with one workspace can say that a path outside it has no checkpoint."""
+        return len(all_checkpoints(self._runtime)) == 1
+
+    def _scope_now(self) -> Scope | None:
+        scopes = [*self._busy.values(), *([_ANYTHING] if self._runtime.root.processes else [])]
+        return reduce(operator.or_, scopes) if scopes else None
+
+    async def _save(self, scope: Scope | None) -> None:
+        runtime, root = self._runtime, self._workspace.root
+        async with self._lock:
+            if not (scope or self._open):
+                return
+            iteration = runtime.root.run.earlier_iterations + runtime.root.iterations
+            try:
+                checkpoint = await self.in_store(partial(self._take, scope))
+            except CheckpointError as error:
+                self._warn_of(error)
+                if scope and (not self._open or self._open | scope != self._open):
+                    runtime.record(
+                        ev.CheckpointFailed(encodable(str(root)), iteration, encodable(str(error)))
+                    )
+                return
+            if changed := self._tracker.accept(*checkpoint, scope):
+                runtime.record(changed)
+            runtime.record(
+                ev.CheckpointSaved(str(root), checkpoint[0], iteration, "before" if scope else "after")
+            )
+            self._open = scope
+            if self._tracker.shares_folder:
+                self._warn("shared", _SHARED)
+            if not scope:
+                self._stop_heartbeat()
+            elif not self._heartbeat:
+                self._heartbeat = Heartbeat(store_of(root), runtime.conversation, self._run_id)
+
+    def _take(self, scope: Scope | None, git: Git) -> tuple[str, Checkpoint]:
+        if not self._presence:
+            self._presence, self._tracker.shares_folder = join(git)
+        return self._tracker.take(git, scope or Scope())
+
+    def _locked(self, work: Callable[[Git], T]) -> T:
+        if self._given_up:
+            raise self._given_up
+        if encodable(name := str(self._workspace.root)) != name:
+            raise NoCheckpoints("the workspace's path is not valid UTF-8. Rename that folder.")
+        with self._workspace.checkpoints() as git:
+            return work(git)
+
+    def _stop_heartbeat(self) -> None:
         if self._heartbeat:
             self._heartbeat.stop()
             self._heartbeat = None
 
-    def _snapshot(
-        self, span: tuple[str, str] | None, crashed_run: str | None
-    ) -> tuple[str, FilesChanged | None]:
-        """`span` is the run's first checkpoint, and the one since which it has been at work."""
-        conversation, name = self._runtime.conversation, str(self._workspace)
-        if encodable(name) != name:
-            raise NoCheckpoints("the workspace's path is not valid UTF-8. Rename that folder.")
-        with locked(store_of(self._workspace), self._workspace) as git:
-            if span and crashed_run:
-                tree = snapshot_after_crash(git, conversation, crashed_run, span[1], self._private)
-            else:
-                tree = snapshot(git, conversation, self._private)
-            found = changes(git, span[1], tree) if span else {}
-            touched = [path for path, change in found.items() if not change.after_crash]
-            if not (span and touched):
-                return tree, None
-            differing = set(touched) if span[0] == span[1] else changes(git, span[0], tree)
-        paths = tuple(encodable(path) for path in touched if path in differing)
-        return tree, FilesChanged(paths, tuple(encodable(path) for path in touched if path not in differing))
+    def _warn_of(self, error: CheckpointError) -> None:
+        self._given_up = error if isinstance(error, NoCheckpoints) else None
+        self._warn("failed", f"No checkpoint was saved, so undo may miss changes: {error}")
 
-    def _warn(self, error: CheckpointError) -> None:
-        self._off = isinstance(error, NoCheckpoints)
-        if not self._warned:
-            self._warned = True
-            self._runtime.record(
-                WarningRaised(encodable(f"No checkpoint, so undo may miss changes: {error}"))
-            )
+    def _warn(self, subject: str, text: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            self._runtime.record(ev.WarningRaised(encodable(text)))
+
+
+def _text_of(call: ToolCall) -> str:
+    return " ".join(value[:10_000] for value in call.arguments.values() if isinstance(value, str))

@@ -1,5 +1,4 @@
 import asyncio
-import os
 import random
 import shutil
 import subprocess
@@ -9,94 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from tenuto import Agent, tool
+from tenuto import Agent
 from tenuto.core.errors import ConversationBusy
 from tenuto.core.events import CheckpointSaved, WarningRaised
-from tenuto.journal.opening import open_journal
 from tenuto.testing import ScriptedModel, call
 from tenuto.tools.builtin.toolset import workspace_tools
 from tenuto.util.errors import SettingsError
-from tenuto.workspace.checkpoints import scan
+from tenuto.workspace.checkpoints.capture import scan
 from tenuto.workspace.checkpoints.git import CheckpointError, store_of
 from tenuto.workspace.checkpoints.prune import prune_checkpoints
-from tenuto.workspace.checkpoints.undo import caveats, undo
-from tests.journal.contract import read
+from tenuto.workspace.checkpoints.undo import caveats
 from tests.support.cli import tenuto, wait_until
-
-
-@pytest.fixture
-def folder(tmp_path):
-    (folder := tmp_path / "work").mkdir()
-    sh(folder, "echo one > a.txt; echo two > b.txt; mkdir src; echo code > src/main.py")
-    return folder
-
-
-def sh(folder, command):
-    identity = {f"GIT_{who}_{what}": "t@t" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
-    subprocess.run(["bash", "-ec", command], cwd=folder, check=True, env=os.environ | identity)
-
-
-def state_of(folder):
-    def one(path):
-        if path.is_symlink():
-            return os.readlink(path)
-        return (path.stat().st_mode, path.read_bytes()) if path.is_file() else None
-
-    return {str(path.relative_to(folder)): one(path) for path in folder.rglob("*")}
-
-
-def run(folder, *steps, conversation="c", journal=None):
-    """A step is a shell command, a call, or `user(command)`, which runs while the model thinks."""
-    waiting = list(steps)
-
-    @tool
-    def command(text: str) -> str:
-        """Run a command."""
-        sh(folder, text)
-        return "ok"
-
-    def model(_):
-        while waiting and isinstance(waiting[0], user):
-            sh(folder, waiting.pop(0))
-        if not waiting:
-            return "Done"
-        step = waiting.pop(0)
-        return call("command", text=step) if isinstance(step, str) else step
-
-    tools = [*workspace_tools(folder, permissions="all", sandbox="off"), command]
-    agent = Agent(ScriptedModel(model), tools=tools, journal=journal)
-    result = agent.run_sync("Go", conversation=conversation)
-    assert result.ok, result.error
-    assert not [m.content for m in result.messages if getattr(m, "is_error", False)]
-    return result
-
-
-class user(str):
-    pass
-
-
-def with_journal(work, where=None):
-    async def main():
-        journal = open_journal(where)
-        try:
-            return await work(journal)
-        finally:
-            await journal.aclose()
-
-    return asyncio.run(main())
-
-
-def undone(conversation="c", to=0, meanwhile=lambda: None, where=None):
-    async def confirm(plan):
-        meanwhile()
-        return True
-
-    (outcome,) = with_journal(lambda journal: undo(journal, conversation, to=to, confirm=confirm), where)
-    return outcome
-
-
-def events(kind):
-    return [event for event in with_journal(lambda journal: read(journal, "c")) if isinstance(event, kind)]
+from tests.workspace.checkpoints.driving import events, run, sh, state_of, undone, user, with_journal
 
 
 def test_it_puts_back_what_file_tools_and_the_shell_did(folder):

@@ -13,8 +13,9 @@ from tenuto.session.conversations import opened, resolve
 from tenuto.session.describe import counted
 from tenuto.util.errors import SettingsError
 from tenuto.util.tasks import in_thread, run_to_end
-from tenuto.util.text import one_line
+from tenuto.util.text import MB, one_line
 from tenuto.workspace.checkpoints.prune import prune_checkpoints
+from tenuto.workspace.sandbox.caches import prune_caches
 
 _DEFAULT_AGE = "30d"
 _LISTED = 20
@@ -29,7 +30,10 @@ _LISTED = 20
 def command(
     names: tuple[str, ...], older_than: str | None, everything: bool, yes: bool, settings: Settings
 ) -> int:
-    """Delete old conversations, or the named ones, with their saved output and checkpoints."""
+    """Delete old conversations, or the named ones, with their saved output and checkpoints.
+
+    Without ids, it also frees the package caches of workspaces that have been idle as long.
+    """
     if bool(names) + (older_than is not None) + everything > 1:
         raise SettingsError("Give only one of: ids, --older-than and --all.")
     age = _DEFAULT_AGE if older_than is None else older_than
@@ -49,6 +53,8 @@ def command(
             gone = await _delete(store, [conversation.id for conversation in chosen])
         hint = "" if chosen or everything else f" None is older than {age}; see --older-than and --all."
         click.echo(f"Deleted {counted(len(gone), 'conversation')}.{hint}")
+        if not names and (freed := prune_caches(None if everything else before)):
+            click.echo(f"Freed {freed / MB:,.1f} MB of package caches.")
         return 0
 
     return run_to_end(go())

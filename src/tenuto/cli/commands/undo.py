@@ -4,6 +4,7 @@ from tenuto.cli.confirm import agreed, yes_option
 from tenuto.cli.options import pass_settings
 from tenuto.config.settings import Settings
 from tenuto.session.conversations import opened, resolve
+from tenuto.util.errors import SettingsError
 from tenuto.util.tasks import run_to_end
 from tenuto.util.text import one_line, printable
 from tenuto.workspace.checkpoints.plan import Plan
@@ -21,13 +22,18 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
     metavar="STEP",
     help="Keep what was done up to and including this iteration.",
 )
+@click.option("--run", type=click.IntRange(1), metavar="N", help="The conversation's Nth run, not its last.")
+@click.option("--redo", is_flag=True, help="Bring back what the last undo removed or overwrote.")
 @yes_option
 @pass_settings("journal", "workspace")
-def command(name: str, to: int, yes: bool, settings: Settings) -> int:
-    """Put back the files that a run changed. It takes the conversation's last run that changed any.
+def command(name: str, to: int, run: int | None, redo: bool, yes: bool, settings: Settings) -> int:
+    """Put back the files that a run changed. It takes the conversation's last run that may have changed any.
 
-    Shows the diff and asks first. A file that someone else has changed since is left alone, and named.
+    Shows the diff and asks first. What it removes or overwrites is saved, and --redo brings that back.
+    A file that someone else has changed since is left alone, and named.
     """
+    if redo and (to or run):
+        raise SettingsError("--redo takes back the last undo, so it goes without --to and --run.")
 
     async def confirm(plan: Plan) -> bool:
         _show(plan)
@@ -35,19 +41,23 @@ def command(name: str, to: int, yes: bool, settings: Settings) -> int:
 
     async def go() -> list[Outcome]:
         async with opened(settings) as store:
-            return await undo(store, (await resolve(store, name)).id, to=to, confirm=confirm)
+            found = await resolve(store, name)
+            return await undo(store, found.id, to=to, run=run, redo=redo, confirm=confirm)
 
     outcomes = run_to_end(go())
     for outcome in outcomes:
-        click.echo("\n".join(outcome.lines()))
-    if not outcomes:
-        click.echo("Nothing to put back: no run of this conversation changed a file that checkpoints cover.")
+        click.echo("\n".join([outcome.plan.title] * outcome.plan.empty + outcome.lines()))
+    if not outcomes and redo:
+        click.echo("Nothing to bring back: there is no undo to take back.")
+    elif not outcomes:
+        click.echo("Nothing to put back: no run of this conversation changed a file.")
     if any(not outcome.applied and not outcome.plan.empty for outcome in outcomes):
         return 1
-    return 3 if any(outcome.conflicts for outcome in outcomes) else 0
+    return 0 if all(outcome.complete for outcome in outcomes) else 3
 
 
 def _show(plan: Plan) -> None:
+    click.secho(plan.title, bold=True)
     for line in printable(plan.diff).splitlines():
         click.secho(line, fg=_COLOURS.get(line[:1]))
     for line in caveats(plan):

@@ -17,6 +17,8 @@ _NOTICES = {
     "subagent": "Sub-agent's report",
     "check": "Answer sent back",
     "undo": "Changes undone",
+    "info": "Told",
+    "reminder": "Reminded",
 }
 CHARTED = {
     "nudge": ("▲", "nudge"),

@@ -9,21 +9,20 @@ import math
 import os
 import subprocess
 import threading
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from tenuto.workspace.checkpoints.changes import changes
 from tenuto.workspace.checkpoints.git import Git, file_name
-from tenuto.workspace.checkpoints.snapshot import snapshot, with_after_crash
+from tenuto.workspace.checkpoints.records import Step
 
+AFTER_CRASH = "changed after the crash"
 BEAT_SECONDS = 0.05
 _MARGIN = 3 * BEAT_SECONDS
 
 
 class Heartbeat:
     def __init__(self, store: Path, conversation: str, run_id: str) -> None:
-        self._path = _heartbeat_file(store, conversation, run_id)
+        self._path = _note_file(store, conversation, run_id)
         self._watcher = _start_watcher(Path(f"{self._path}.died"))
         self._stopped = threading.Event()
         self._beat()
@@ -45,20 +44,26 @@ class Heartbeat:
             self._path.touch()
 
 
-def snapshot_after_crash(
-    git: Git, conversation: str, run_id: str, before: str, private: Collection[Path] = ()
-) -> str:
+def mark_after_crash(git: Git, conversation: str, run_id: str, step: Step) -> None:
     """Deletions have no time, and count as the run's, since putting a file back loses nothing."""
-    now = snapshot(git, conversation, private)
-    heartbeat = _heartbeat_file(git.store, conversation, run_id)
+    heartbeat = _note_file(git.store, conversation, run_id)
     died = min(_time_of(heartbeat, 0.0) + _MARGIN, _time_of(Path(f"{heartbeat}.died"), math.inf))
-    newer = []
-    for path, change in changes(git, before, now).items():
+    step.ended = max(step.began, min(step.ended, died))
+    for path, change in step.files.items():
         with suppress(OSError):
             # File times are coarse. In a tie the file is left alone, which loses nothing.
             if change.new and os.lstat(git.workspace / path).st_ctime >= died:
-                newer.append(path)
-    return with_after_crash(git, conversation, now, newer) if newer else now
+                step.files[path] = change._replace(keep=AFTER_CRASH)
+
+
+def close_later(store: Path, conversation: str, opening: str, closing: str) -> None:
+    """Note a closing checkpoint that is taken after the run's last event, so the journal can't name it."""
+    _note_file(store, conversation, opening).write_text(closing)
+
+
+def closed_later(store: Path, conversation: str, opening: str) -> str:
+    note = _note_file(store, conversation, opening)
+    return note.read_text() if note.exists() else ""
 
 
 def _start_watcher(death: Path) -> subprocess.Popen[bytes] | None:
@@ -82,5 +87,5 @@ def _time_of(path: Path, missing: float) -> float:
     return path.stat().st_mtime if path.exists() else missing
 
 
-def _heartbeat_file(store: Path, conversation: str, run_id: str) -> Path:
-    return store / "kept" / f"{file_name(conversation)}.{file_name(run_id)}"
+def _note_file(store: Path, conversation: str, subject: str) -> Path:
+    return store / "kept" / f"{file_name(conversation)}.{file_name(subject)}"

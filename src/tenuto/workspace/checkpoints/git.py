@@ -15,7 +15,6 @@ from tenuto import home
 from tenuto.util.errors import TenutoError
 from tenuto.util.text import one_line
 
-FORMAT = 1
 LOCK_TIMEOUT = 60.0
 """Seconds to wait for a store, whose holder may be suspended."""
 _LAYOUT = {
@@ -36,12 +35,6 @@ _ENVIRONMENT = {
     "LC_ALL": "C",
     # Or glibc gives zlib's buffers back to the kernel after each file, which slows a first checkpoint.
     "MALLOC_TOP_PAD_": str(4 * 1024 * 1024),
-    # A fixed author and date give the same files the same id.
-    **{
-        f"GIT_{role}_{field}": value
-        for role in ("AUTHOR", "COMMITTER")
-        for field, value in (("NAME", "Tenuto"), ("EMAIL", "tenuto@localhost"), ("DATE", "@0 +0000"))
-    },
 }
 
 
@@ -54,7 +47,7 @@ class NoCheckpoints(CheckpointError):
 
 
 def stores() -> Path:
-    return home.data_dir() / "checkpoints" / f"v{FORMAT}"
+    return home.data_dir() / "checkpoints" / "v1"
 
 
 def store_of(workspace: Path) -> Path:

@@ -1,19 +1,36 @@
 """Writing stored files back to the workspace, each atomically, and never through a link."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from tenuto.workspace.checkpoints.changes import LINK, Version, files
-from tenuto.workspace.checkpoints.git import Git
+from tenuto.workspace.checkpoints.capture.files import read_files
+from tenuto.workspace.checkpoints.git import Git, file_name
+from tenuto.workspace.checkpoints.other_runs import WRITTEN
 from tenuto.workspace.checkpoints.plan import CHANGED_SINCE, Plan
+from tenuto.workspace.checkpoints.records import LINK, VERSION, Checkpoint, Step, Version, save_checkpoint
 
 
-def restore(git: Git, plan: Plan, now: str) -> dict[str, str]:
-    """Returns the files that it left alone after all, each with the reason."""
-    present = files(git, now)
-    left = {path: CHANGED_SINCE for path, change in plan.files.items() if present.get(path) != change.old}
+def save_replaced(git: Git, conversation: str, plan: Plan) -> str:
+    """Save what the plan will remove or overwrite, as a step that can itself be reversed."""
+    current = {
+        change.old.content: path for path, change in plan.files.items() if change.old and change.old.stored
+    }
+    found = git("cat-file", "--batch-check", stdin="".join(f"{blob}\n" for blob in current).encode())
+    missing = [line.split()[0] for line in found.decode().splitlines() if line.endswith(" missing")]
+    read_files(git, [current[blob] for blob in missing], store=True)
+    folders = dict.fromkeys(plan.remove_folders, False) | dict.fromkeys(plan.make_folders, True)
+    now = time.time()
+    step = Step(now, now, plan.files, folders, claims=dict.fromkeys(plan.files, WRITTEN))
+    return save_checkpoint(git, conversation, Checkpoint(VERSION, now, step=step))
+
+
+def restore(git: Git, plan: Plan) -> dict[str, str]:
+    """Call `save_replaced` first. Returns the files that it left alone after all, each with the reason."""
+    present = read_files(git, plan.files, store=False)
+    left = {path: CHANGED_SINCE for path, change in plan.files.items() if present[path] != change.old}
     wanted = {path: change.new for path, change in plan.files.items() if path not in left}
     for path in [path for path, version in wanted.items() if version is None]:
         try:
@@ -54,7 +71,9 @@ def _read(requests: IO[bytes], replies: IO[bytes], blob: str) -> bytes:
 
 def _write(place: Path, version: Version, data: bytes) -> None:
     place.parent.mkdir(parents=True, exist_ok=True)
-    draft = place.with_name(f".tenuto-undo-{os.urandom(6).hex()}")
+    # The name is fixed, so that running a killed undo again clears its draft away.
+    draft = place.with_name(f".tenuto-undo-{file_name(place.name)}")
+    draft.unlink(missing_ok=True)
     try:
         if version.kind == LINK:
             os.symlink(data, draft)

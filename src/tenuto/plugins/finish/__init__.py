@@ -1,0 +1,1 @@
+"""A finish that can be trusted: checks, protected paths, review, attempts and worktrees."""

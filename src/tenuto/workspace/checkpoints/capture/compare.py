@@ -1,0 +1,101 @@
+"""What differs between two checkpoints of the whole workspace."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from tenuto.workspace.checkpoints.capture.files import birth_time
+from tenuto.workspace.checkpoints.capture.listing import FOLDER, Entry, Listing, is_ignored, is_large
+from tenuto.workspace.checkpoints.git import Git, joined, split
+from tenuto.workspace.checkpoints.records import LARGE, LINK, Change, Checkpoint, Step, Version, ancestors
+
+MOVED_IN = "the run moved it here from a place that checkpoints don't cover"
+
+
+def compare(git: Git, before: Checkpoint, after: Checkpoint, run_began: float) -> Step:
+    step = Step(before.time, after.time)
+    for name in before.refs.keys() | after.refs.keys():
+        if before.refs.get(name) != after.refs.get(name):
+            step.refs[name] = before.refs.get(name), after.refs.get(name)
+    if (before.tree, before.listing) == (after.tree, after.listing):
+        return step
+    old, new = Listing(git, before.listing), Listing(git, after.listing)
+    blobs = _changed_blobs(git, before.tree, after.tree)
+    entries = {path: (old.get(path), new.get(path)) for path in blobs}
+    entries |= {path: (was, now) for path, was, now in old.differences(new)}
+    # Only a file's permissions may have changed, which its blob and its tree don't show.
+    if same := [path for path, (a, b) in entries.items() if path not in blobs and _new_mode(a, b)]:
+        blobs |= {path: (blob, blob) for path, blob in _blobs_at(git, after.tree, same).items()}
+    for path, (was, now) in sorted(entries.items()):
+        # What was there all along, but ignored, is not new.
+        if not is_ignored(now) and now and (is_ignored(was) or (not was and _is_hidden(old, path))):
+            continue
+        if (was == FOLDER) != (now == FOLDER):
+            step.folders[path] = now == FOLDER
+        if (is_ignored(was) or is_ignored(now)) and (was or not _is_hidden(old, path)):
+            step.ignored[path] = was if is_ignored(was) else None, now if is_ignored(now) else None
+        old_blob, new_blob = blobs.get(path, (None, None))
+        if (change := Change(_version(was, old_blob), _version(now, new_blob))).old != change.new:
+            step.files[path] = change
+    for path in _moved_in(git, step, entries, run_began):
+        step.files[path] = step.files[path]._replace(keep=MOVED_IN)
+    return step
+
+
+def _changed_blobs(git: Git, before: str, after: str) -> dict[str, tuple[Version | None, Version | None]]:
+    if before == after:
+        return {}
+    # Git would load the index for nothing, which in a large workspace takes longer than the comparison.
+    fields = split(replace(git, index="none")("diff-tree", "-r", "-z", "--no-renames", before, after))
+    found = {}
+    for line, path in zip(fields[::2], fields[1::2], strict=True):
+        old_kind, new_kind, old_blob, new_blob, _ = line[1:].split()
+        old, new = Version(old_kind, old_blob), Version(new_kind, new_blob)
+        found[path] = old if int(old_kind) else None, new if int(new_kind) else None
+    return found
+
+
+def _blobs_at(git: Git, tree: str, paths: list[str]) -> dict[str, Version]:
+    wanted, found = set(paths), {}
+    named = ["--", *(f":(literal){path}" for path in paths)] if len(joined(paths)) < 20_000 else []
+    for line in split(git("ls-tree", "-r", "-z", tree, *named)):
+        details, _, path = line.partition("\t")
+        if path in wanted:
+            found[path] = Version(details.split()[0], details.split()[2])
+    return found
+
+
+def _new_mode(was: Entry | None, now: Entry | None) -> bool:
+    return isinstance(was, list) and isinstance(now, list) and was[0] != now[0]
+
+
+def _is_hidden(listing: Listing, path: str) -> bool:
+    return any(is_ignored(listing.get(folder)) for folder in ancestors([path]))
+
+
+def _version(entry: Entry | None, blob: Version | None) -> Version | None:
+    if is_large(entry):
+        return Version(LARGE, entry[1:])
+    if blob and isinstance(entry, list):
+        return blob._replace(permissions=0 if blob.kind == LINK else entry[0])
+    return None
+
+
+def _moved_in(
+    git: Git, step: Step, entries: dict[str, tuple[Entry | None, Entry | None]], run_began: float
+) -> list[str]:
+    """Files that are older than the run, and that no checkpoint held. Each may be the user's only copy."""
+    inodes = {was[1] for was, _ in entries.values() if isinstance(was, list) and was[1]}
+    contents = {change.old.content for change in step.files.values() if change.old}
+    found = []
+    for path, change in step.files.items():
+        was, now = entries[path]
+        if not (change.new and isinstance(now, list)) or now[1] in inodes or change.new.content in contents:
+            continue
+        # Format 1 kept no inodes, so there an edit in place can't be told from a move.
+        if isinstance(was, list) and not was[1]:
+            continue
+        with suppress(OSError):
+            place = git.workspace / path
+            if place.lstat().st_nlink == 1 and birth_time(place) < run_began:
+                found.append(path)
+    return found

@@ -1,0 +1,99 @@
+"""The names in each folder, with what a git tree can't hold: permissions, empty folders and ignored files.
+
+It is stored in buckets of folders, so a step rewrites only the buckets that it touched.
+"""
+
+import os
+import zlib
+from collections.abc import Iterator
+from typing import TypeGuard
+
+from tenuto.workspace.checkpoints.git import Git
+from tenuto.workspace.checkpoints.records import read_record, write_record
+
+FOLDER = "/"
+IGNORED = "!"
+"""Followed by a fingerprint, if one was taken. Unreadable and special files are listed so too."""
+TOO_LARGE = "+"
+"""Followed by the file's size and time."""
+Entry = str | list[int]
+"""One of the above, or the permissions and the inode of a stored file."""
+_Bucket = dict[str, dict[str, Entry]]
+_BUCKETS = 64
+
+
+class Listing:
+    def __init__(self, git: Git, name: str = "") -> None:
+        self._git, self._name = git, name
+        self.bucket_names: list[str] = read_record(git, name) if name else [""] * _BUCKETS
+        self._loaded: dict[int, _Bucket] = {}
+        self._changed: set[int] = set()
+
+    def children(self, folder: str) -> dict[str, Entry]:
+        return self._bucket(_number(folder)).get(folder, {})
+
+    def get(self, path: str) -> Entry | None:
+        folder, _, name = path.rpartition("/")
+        return self.children(folder).get(name) if path else FOLDER
+
+    def put(self, path: str, entry: Entry | None) -> None:
+        folder, _, name = path.rpartition("/")
+        bucket = self._bucket(number := _number(folder))
+        children = bucket.setdefault(folder, {})
+        if children.get(name) != entry:
+            self._changed.add(number)
+            if entry is None:
+                del children[name]
+            else:
+                children[name] = entry
+        if not children:
+            del bucket[folder]
+
+    def ignored(self) -> list[str]:
+        return [path for path, entry in self.entries() if is_ignored(entry)]
+
+    def entries(self) -> Iterator[tuple[str, Entry]]:
+        for number in range(_BUCKETS):
+            for folder, children in self._bucket(number).items():
+                yield from ((child(folder, name), entry) for name, entry in children.items())
+
+    def differences(self, new: "Listing") -> Iterator[tuple[str, Entry | None, Entry | None]]:
+        for number in range(_BUCKETS):
+            if self.bucket_names[number] == new.bucket_names[number]:
+                continue
+            for folder in self._bucket(number).keys() | new._bucket(number).keys():
+                were, are = self.children(folder), new.children(folder)
+                for name in were.keys() | are.keys() if were != are else ():
+                    if were.get(name) != are.get(name):
+                        yield child(folder, name), were.get(name), are.get(name)
+
+    def save(self) -> str:
+        for number in self._changed:
+            bucket = self._loaded[number]
+            self.bucket_names[number] = write_record(self._git, bucket) if bucket else ""
+        if self._changed or not self._name:
+            self._name = write_record(self._git, self.bucket_names)
+        self._changed.clear()
+        return self._name
+
+    def _bucket(self, number: int) -> _Bucket:
+        if number not in self._loaded:
+            name = self.bucket_names[number]
+            self._loaded[number] = read_record(self._git, name) if name else {}
+        return self._loaded[number]
+
+
+def child(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def is_ignored(entry: Entry | None) -> TypeGuard[str]:
+    return isinstance(entry, str) and entry.startswith(IGNORED)
+
+
+def is_large(entry: Entry | None) -> TypeGuard[str]:
+    return isinstance(entry, str) and entry.startswith(TOO_LARGE)
+
+
+def _number(folder: str) -> int:
+    return zlib.crc32(os.fsencode(folder)) % _BUCKETS
