@@ -1,16 +1,15 @@
 import click
 
+from tenuto.cli.commands.diff import show_patch
 from tenuto.cli.confirm import agreed, yes_option
 from tenuto.cli.options import pass_settings
 from tenuto.config.settings import Settings
 from tenuto.session.conversations import opened, resolve
 from tenuto.util.errors import SettingsError
 from tenuto.util.tasks import run_to_end
-from tenuto.util.text import one_line, printable
+from tenuto.util.text import one_line
 from tenuto.workspace.checkpoints.plan import Plan
 from tenuto.workspace.checkpoints.undo import Outcome, caveats, undo
-
-_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @click.command()
@@ -58,7 +57,6 @@ def command(name: str, to: int, run: int | None, redo: bool, yes: bool, settings
 
 def _show(plan: Plan) -> None:
     click.secho(plan.title, bold=True)
-    for line in printable(plan.diff).splitlines():
-        click.secho(line, fg=_COLOURS.get(line[:1]))
+    show_patch(plan.diff)
     for line in caveats(plan):
         click.echo(line)

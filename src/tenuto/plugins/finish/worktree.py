@@ -46,9 +46,7 @@ class Worktree:
                 for text in await finish_in_thread(commit.release, place, message, run.files_changed):
                     warn(text)
             except (WorktreeError, OSError) as error:
-                warn(
-                    f"The work is not committed, and is still in {place.folder}. {error}"
-                )
+                warn(f"The work is not committed, and is still in {place.folder}. {error}")
                 runtime.record(ev.FilesChanged(()))
 
     async def _open(self, runtime: Runtime, warnings: list[str]) -> Place:

@@ -79,7 +79,8 @@ class Git:
         }
         return subprocess.Popen(
             [self.program, *arguments],
-            cwd=self.workspace,
+            # A diff can be had even when the workspace is gone.
+            cwd=self.workspace if self.workspace.is_dir() else self.store,
             env=_ENVIRONMENT | places,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
