@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any, Literal
 
 from tenuto.core.model import Model
 from tenuto.core.plugin import Plugin
+from tenuto.core.tool import Runtime, Tool
 from tenuto.core.workspace import Workspace
 from tenuto.util.errors import SettingsError
 from tenuto.util.validate import require_choice, require_positive
 
 PathLike = str | os.PathLike[str]
+ReadOnlyTools = Callable[[Any, Runtime], AbstractAsyncContextManager[list[Tool]]]
+"""Makes a reviewer's tools for a run's workspace."""
 _NO_JOURNAL = "attempts= needs checkpoints, which a run in memory lacks. Name a conversation or a journal."
 
 
@@ -25,6 +29,7 @@ class FinishOptions:
         protect: Iterable[PathLike] | PathLike = (),
         review: bool = False,
         review_model: Model | None = None,
+        read_only_tools: ReadOnlyTools | None = None,
         attempts: int = 1,
         worktree: bool = False,
         setup: str | None = None,
@@ -53,7 +58,7 @@ class FinishOptions:
         self._check, self._check_in, self._check_timeout = check, check_in, check_timeout
         self._protect, self._copy = _paths("protect", protect), _paths("worktree_copy", worktree_copy)
         self._review, self._review_model, self._attempts = review, review_model, attempts
-        self._worktree, self._setup = worktree, setup
+        self._worktree, self._setup, self._read_only_tools = worktree, setup, read_only_tools
 
     def require(self, workspaces: Sequence[Workspace]) -> None:
         needs = {"protect": self._protect, "attempts": self._attempts > 1, "worktree": self._worktree}
@@ -97,7 +102,7 @@ class FinishOptions:
         if self._review:
             from tenuto.plugins.finish.review import Review
 
-            last.append(Review(self._review_model))
+            last.append(Review(self._review_model, self._read_only_tools))
         if self._attempts > 1:
             from tenuto.plugins.finish.attempts import Attempts
 

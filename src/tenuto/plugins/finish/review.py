@@ -1,15 +1,14 @@
 """A review: a sub-agent with a fresh context judges the work, once any check has passed."""
 
+import json
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
-from msgspec import json
-
 from tenuto.core import events as ev
 from tenuto.core.errors import ModelError, ToolError
-from tenuto.core.model import Model
+from tenuto.core.model import Model, ToolDefinition
 from tenuto.core.plugin import Wiring
 from tenuto.core.state import State
 from tenuto.core.subagent import Subagent
@@ -17,14 +16,12 @@ from tenuto.core.tool import Arguments, Effects, Runtime, Tool, ToolContext, Too
 from tenuto.plugins.checkpoints import RunCheckpoints, checkpoints_of
 from tenuto.plugins.finish.judging import advice, judging
 from tenuto.plugins.finish.milestones import REFUSALS, since_fresh_start
+from tenuto.plugins.finish.options import ReadOnlyTools
 from tenuto.plugins.finish.review_prompt import INSTRUCTIONS, review_task
-from tenuto.tools.builtin.declare import Param, builtin
-from tenuto.tools.builtin.toolset import read_only_tools
 from tenuto.util.text import one_line
 from tenuto.workspace.checkpoints.git import CheckpointError
 from tenuto.workspace.checkpoints.messages import some
 from tenuto.workspace.checkpoints.plan import make_plan
-from tenuto.workspace.local import LocalWorkspace
 
 FAILED = "The work isn't done: a reviewer refused it.\n\n{findings}\n\n{advice}"
 NO_VERDICT = "The reviewer gave no verdict, so nothing is confirmed. Its last words: {}"
@@ -33,20 +30,31 @@ _THIRD_FAILURE = "Three reviews refused the work."
 _ITERATIONS = 40
 
 
-async def _give_verdict(_: ToolContext[Any], arguments: Arguments) -> ToolOutput:
-    if not (arguments["passed"] or arguments["findings"].strip()):
+def _validate(arguments: Arguments) -> Arguments:
+    passed, findings = arguments.get("passed"), arguments.get("findings") or ""
+    if not (isinstance(passed, bool) and isinstance(findings, str)):
+        raise ToolError("Give `passed` as true or false, and `findings` as text.")
+    if not (passed or findings.strip()):
         raise ToolError("The findings are empty. Say what is wrong, so that the worker can fix it.")
-    return ToolOutput(json.encode([arguments["passed"], arguments["findings"]]).decode())
+    return {"passed": passed, "findings": findings}
 
 
-_VERDICT = builtin(
-    "verdict",
-    "End the review.",
-    {
-        "passed": Param("boolean", "True only if every requirement is met."),
-        "findings": Param("string", "Each requirement, with its evidence. For each fault, where it is."),
-    },
-    _give_verdict,
+async def _give_verdict(_: ToolContext[Any], arguments: Arguments) -> ToolOutput:
+    return ToolOutput(json.dumps(list(arguments.values()), ensure_ascii=False))
+
+
+_PARAMETERS = {
+    "passed": {"type": "boolean", "description": "True only if every requirement is met."},
+    "findings": {"type": "string", "description": "Each requirement with its evidence, and each fault."},
+}
+_VERDICT = Tool(
+    definition=ToolDefinition(
+        "verdict",
+        "End the review.",
+        {"type": "object", "properties": _PARAMETERS, "required": [*_PARAMETERS]},
+    ),
+    run=_give_verdict,
+    validate=_validate,
     effects=lambda _: Effects(read_only=True, paths=()),
     ends_run=True,
 )
@@ -60,8 +68,8 @@ class _VerdictReminder:
 
 
 class Review:
-    def __init__(self, model: Model | None) -> None:
-        self._model = model
+    def __init__(self, model: Model | None, read_only_tools: ReadOnlyTools | None) -> None:
+        self._model, self._read_only_tools = model, read_only_tools
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
@@ -91,9 +99,11 @@ class Review:
         try:
             async with AsyncExitStack() as stack:
                 tools: list[Tool] = []
-                if isinstance(wiring.workspace, LocalWorkspace):
+                if wiring.workspace and self._read_only_tools:
                     own = {tool.name for tool in wiring.tools if tool.workspace}
-                    readers = await stack.enter_async_context(read_only_tools(wiring.workspace, runtime))
+                    readers = await stack.enter_async_context(
+                        self._read_only_tools(wiring.workspace, runtime)
+                    )
                     tools = [
                         tool for tool in readers if tool.name in own or tool.name not in ("shell", "wait")
                     ]
@@ -133,7 +143,7 @@ def _outcome(reviewer: State, problem: str | None) -> ev.ReviewFinished:
     if not (call and call.name == _VERDICT.name and call.answer):
         words = one_line(end.error or end.answer, 2_000)
         return ev.ReviewFinished(False, NO_VERDICT.format(words), started.model, has_verdict=False)
-    passed, findings = json.decode(call.answer)
+    passed, findings = json.loads(call.answer)
     return ev.ReviewFinished(
         passed and not problem, "\n".join(filter(None, (findings, problem))), started.model
     )
