@@ -89,6 +89,9 @@ def own(tmp_path):
         {"allow": ["shell"]},
         {"sandbox": "off"},
         {"network": True},
+        {"allow_hosts": ["example.org"]},
+        {"pass_env": ["DATABASE_URL"]},
+        {"web_search": True},
         {"model": "openai:b"},
     ],
 )

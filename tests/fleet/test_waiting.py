@@ -46,7 +46,7 @@ def test_a_waiting_job_holds_no_worker_and_two_approvals_from_elsewhere_run_it_o
 
 
 def test_a_job_that_waits_for_its_provider_goes_on_by_itself(fleet):
-    limited = {"status": 429, "body": {"error": {"message": "Rate limit reached. Please try again in 4s."}}}
+    limited = {"status": 429, "headers": {"retry-after": "4"}}
     with ChatServer([limited, "Back"]) as provider:
         fleet.worker(*provider.flags, "--park", "--max-wait", "1s")
         parked = results_of(fleet.submit("--id", "a", "Go")).results["a"]

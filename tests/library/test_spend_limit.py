@@ -102,7 +102,7 @@ def test_each_name_has_its_own_money_which_comes_back_as_the_period_moves_on(tmp
         limit = SpendLimit(0.2, name=name, period=timedelta(hours=2))
         return together(agent_with(limit, tmp_path, steps), 1, clock)[0]
 
-    assert run("ada", 50).stop_reason == "cost_capped"
+    assert [run("ada", 50).stop_reason for _ in range(3)] == ["cost_capped"] * 3
     clock.advance(7000)
     refused = run("ada", 2)
     assert (refused.stop_reason, "'ada' of $0.2 in 2 hours" in refused.answer) == ("cost_capped", True)

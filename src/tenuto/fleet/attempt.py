@@ -110,7 +110,7 @@ class Attempt:
         budget, accounts = budget_for(job.settings, own, cap), []
         if cap is not None and budget.cost_usd is not None:
             accounts.append(batch_account(submission.batch, cap))
-            least, most = first_step(options, infos[options.model.name], job.prompt)
+            least, most = first_step(options, infos[options.model.name], job.prompt, budget.cost_usd)
             left = await admit(writer, previous.state.cost_usd or 0.0, min(most, budget.cost_usd))
             if left is None:
                 raise Postponed("The run waits for room under its batch's cost cap.", 2.0)

@@ -8,7 +8,7 @@ from tenuto.context.tokens import text_tokens
 from tenuto.core.model import ModelInfo
 from tenuto.core.usage import Usage
 from tenuto.fleet.submissions import ACCOUNT, LOCKED
-from tenuto.guards.spend import STEP_OUTPUT
+from tenuto.guards.spend import STEP_OUTPUT, Cap, Size
 from tenuto.journal.postgres.writer import PostgresWriter
 from tenuto.journal.spending import Account
 from tenuto.loop.options import AgentOptions
@@ -59,12 +59,14 @@ async def described_models(options: AgentOptions) -> dict[str, ModelInfo]:
     return infos
 
 
-def first_step(options: AgentOptions, info: ModelInfo, prompt: str) -> tuple[float, float]:
-    """About the least, and the most, that a run's first step and closing answer can need."""
+def first_step(options: AgentOptions, info: ModelInfo, prompt: str, cap: float) -> tuple[float, float]:
+    """About the least, and the most, that a first step and a closing answer need, for a run with this cap."""
     assert info.prices
     tokens = text_tokens(f"{options.instructions}{[tool.definition for tool in options.tools]}{prompt}")
+    longest = min(info.max_output_tokens, info.context_window // 4)
+    closing = Cap("cost_capped", cap, 0.0, info.prices).closing_output(Size(tokens, 0, tokens, longest, 0, 0))
     least, most = (
-        info.prices.cost(Usage(times * tokens, output_tokens=output))
-        for times, output in ((1, STEP_OUTPUT), (3, min(info.max_output_tokens, info.context_window // 4)))
+        info.prices.cost(Usage(3 * tokens, output_tokens=output))
+        for output in (STEP_OUTPUT + closing, longest)
     )
     return least, most

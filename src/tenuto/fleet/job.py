@@ -20,7 +20,7 @@ from tenuto.util.text import encodable, one_line
 BUDGET = ("max_iterations", "max_cost", "max_total_tokens", "max_duration", "timeout")
 SETTINGS = (
     *("model", "reasoning", *BUDGET, "tool_timeout", "max_wait", "park"),
-    *("permissions", "allow", "deny", "sandbox", "network"),
+    *("permissions", "allow", "deny", "sandbox", "network", "allow_hosts", "pass_env", "web_search"),
 )
 """What a job may set. The rest could start programs or redirect a key, or describes the worker."""
 

@@ -133,10 +133,12 @@ class SharedFunds:
         # Another of the run's agents may be about to use what it was granted, which `total` doesn't know.
         keep = raising or self._raising > 0
         self._raising += raising
+        pause = 0.05
         try:
             # The lock isn't held while waiting, since the run's other requests must be able to give back.
             while await asyncio.shield(self._post_all(total, likely, keep)) and likely:
-                await asyncio.sleep(random.uniform(0.02, 0.2))
+                await asyncio.sleep(random.uniform(0.5, 1.5) * pause)
+                pause = min(pause * 1.5, 1.0)
         finally:
             self._raising -= raising
 

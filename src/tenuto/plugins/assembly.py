@@ -12,6 +12,7 @@ from tenuto.core.plugin import Plugin
 from tenuto.core.tool import Tool
 from tenuto.core.workspace import Workspace
 from tenuto.plugins.per_run import PerRunInstructions, PerRunTools, makes_tools
+from tenuto.plugins.redactions import Redactions
 from tenuto.util.errors import SettingsError
 
 
@@ -81,7 +82,7 @@ class Assembly:
         await _close([*self._toolbox.plugins, *self._per_run, *self.observers, *self._toolbox.mcp])
 
     def _plugins(self, toolbox: Toolbox, private: Sequence[Path] | None) -> list[Plugin]:
-        plugins = [*toolbox.plugins, *self.observers]
+        plugins = [*toolbox.plugins, Redactions(), *self.observers]
         if toolbox.workspaces:
             from tenuto.plugins.project.instructions import Project
 

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from tenuto.context.tokens import REQUEST_TOKENS, message_tokens, notice_tokens, text_tokens
@@ -61,7 +62,8 @@ class ScriptedModel:
             calls = [turn] if isinstance(turn, ToolCall) else turn
             turn = reply(turn) if isinstance(turn, str) else reply("", *calls)
         usage = turn.usage or _usage(request, turn)
-        return Reply(turn.message, usage, turn.finish, turn.cost_usd, turn.cleared_tokens)
+        answer: Reply = replace(turn, usage=usage)
+        return answer
 
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         answer = await self.complete(request)
