@@ -114,3 +114,9 @@ def test_a_refused_setting_is_explained_and_gits_harmless_complaint_is_not(work)
     setting, deleted = run(repository(work), "git config a.b c; touch /x", "git branch x && git branch -d x")
     assert "`git -c NAME=VALUE" in setting.content and "`sandbox_writable`" in setting.content
     assert deleted.state == "ok" and "sandbox" not in deleted.content
+
+
+def test_hooks_that_appear_while_a_server_runs_cannot_be_swapped_for_a_link(work):
+    swap = "mkdir mine; touch mine/pre-commit; rm -r .git/hooks; ln -s ../mine .git/hooks"
+    assert run(work, "sleep 60 & git init -q", swap)[1].state == "error"
+    assert not (work / ".git/hooks/pre-commit").exists() and (work / "mine/pre-commit").exists()

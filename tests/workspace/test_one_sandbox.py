@@ -93,3 +93,16 @@ def test_caches_are_private_kept_between_runs_and_pruned(work):
     assert run(work.parent / "other", f"cat {all_caches()}/*/*/f")[0].state == "error"
     assert os.listdir(work.parent / "user") == [".ssh"] and not os.listdir(work)
     assert (prune_caches(0), prune_caches(dry_run=True), prune_caches(), prune_caches()) == (0, 6, 6, 0)
+
+
+def test_commands_still_run_where_the_caches_cannot_be_kept(work, isolated_home):
+    (isolated_home / "caches").write_text("a file")
+    assert run(work, "mkdir -p $UV_CACHE_DIR")[0].state == "ok"
+
+
+def test_an_agent_used_as_a_tool_shares_the_sandbox_and_leaves_it_running(work):
+    tools = tools_in(work)
+    helper = Agent(ScriptedModel([reply("", shell("echo child >> /tmp/log")), "Done."]), tools=tools)
+    steps = [shell("echo parent > /tmp/log"), call("helper", task="Go."), shell("cat /tmp/log")]
+    outcome = play([*tools, helper.as_tool("helper", "It helps.")], *steps)
+    assert outcome.result.messages[-2].content == "parent\nchild\n"

@@ -51,8 +51,12 @@ class Workspace(Protocol):
         stdin: bytes = b"",
         limit: int = ...,
         sandboxed: bool = False,
+        is_hook: bool = False,
     ) -> Completed:
-        """Run a user's check or hook. With `sandboxed`, it shares the run's servers and /tmp."""
+        """Run a user's check or hook. With `sandboxed`, it shares the run's servers and /tmp.
+
+        A check that fails is told of the withheld variables. A hook isn't, since failing is how it says no.
+        """
 
     async def sandboxed(self, runtime: "Runtime") -> bool: ...
     def running_jobs(self, runtime: "Runtime") -> list[str]: ...

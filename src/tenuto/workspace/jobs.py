@@ -92,9 +92,11 @@ class Jobs:
         """The paths of saved output that commands can't read yet."""
         self.tmp, self.hosts = PrivateTmp(self._machine_folders_in_tmp), HostFilter(policy)
         self.sandbox = LiveSandbox(sandbox, self.tmp, self.hosts, cached_as)
+        self.users = 0
+        """The agents that are working with these jobs. A sub-agent may have its parent's tools."""
         self._starting = asyncio.Lock()
         self._sandboxed: bool | None = None
-        self._closed = False
+        self._closed = self._interactive = False
 
     async def sandboxed(self, runtime: Runtime) -> bool:
         """Where the mode `auto` finds no sandbox, there is one warning."""
@@ -105,6 +107,16 @@ class Jobs:
                 runtime.record(WarningRaised(text=text))
             self._sandboxed = self.settings.works
         return self._sandboxed
+
+    async def hand_over(self, runtime: Runtime, settings: Sandbox) -> None:
+        """Make what is still running this run's, so that its checkpoints and its recovery know of it."""
+        self.settings = self.sandbox.settings = settings
+        self.sandbox.look_again()
+        self.hosts.forget_refusals()
+        self._interactive = True
+        for job in list(self.live):
+            if await job.process.still_running():
+                job.process.record_in(runtime)
 
     async def start(
         self, runtime: Runtime, command: str, *, output: Capture | None = None, stdin: bytes = b""
@@ -229,7 +241,8 @@ class Jobs:
     def _machine_folders_in_tmp(self) -> set[Path] | None:
         """A path that an allow rule names is the machine's too: the user means to find it there."""
         policy = self.hosts.policy
-        if MACOS or not (self._sandboxed or (policy.may_run("shell") and self.settings.works)):
+        may_have_commands = self._sandboxed or self._interactive or policy.may_run("shell")
+        if MACOS or not (may_have_commands and self.settings.works):
             return None
         return self._kept_in_tmp | set(policy.allowed_paths())
 

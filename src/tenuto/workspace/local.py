@@ -88,23 +88,21 @@ class LocalWorkspace:
     @asynccontextmanager
     async def processes(self, runtime: Runtime) -> AsyncIterator[Jobs]:
         """The run's commands. Leaving the block ends them, unless they are kept."""
-        kept = next(iter(self._kept.values())) if self.keeps_jobs else None
-        jobs = runtime.locals[self] = kept or self._new_jobs()
-        jobs.settings = jobs.sandbox.settings = self.sandbox
-        jobs.sandbox.look_again()
-        jobs.hosts.forget_refusals()
-        for job in list(jobs.live):
-            if await job.process.still_running():
-                job.process.record_in(runtime)
+        if not (jobs := runtime.locals.get(self)) or not jobs.users:
+            jobs = runtime.locals[self] = await self._jobs_for(runtime)
+        jobs.users += 1
         hurry = True
         try:
             yield jobs
             hurry = False
         finally:
-            for job in jobs.live if kept else ():
-                job.process.record_in(None)
-            for note in [] if kept else await jobs.close(hurry=hurry):
-                runtime.record(WarningRaised(note))
+            jobs.users -= 1
+            if not jobs.users and self.keeps_jobs:
+                for job in jobs.live:
+                    job.process.record_in(None)
+            elif not jobs.users:
+                for note in await jobs.close(hurry=hurry):
+                    runtime.record(WarningRaised(note))
 
     async def sandboxed(self, runtime: Runtime) -> bool:
         return await self.jobs(runtime).sandboxed(runtime)
@@ -125,6 +123,7 @@ class LocalWorkspace:
         stdin: bytes = b"",
         limit: int = RESULT_CHARS,
         sandboxed: bool = False,
+        is_hook: bool = False,
     ) -> Completed:
         output, notes = Capture(limit), []
         if sandboxed and runtime:
@@ -140,7 +139,7 @@ class LocalWorkspace:
             )
             in_time = await process.finish(runtime, timeout)
         text, status = output.take()[0], -signal.SIGKILL if process.status is None else process.status
-        if status and (names := self.missed_variables(runtime, f"{command}\n{text}")):
+        if status and not is_hook and (names := self.missed_variables(runtime, f"{command}\n{text}")):
             notes.append(withheld_note(names))
         text = "\n".join([text.rstrip("\n"), *(f"[{note}]" for note in notes)]) if status and notes else text
         return Completed(status, text, "", timed_out=not in_time)
@@ -160,6 +159,13 @@ class LocalWorkspace:
             runtime.locals[_WITHHELD] = True
             runtime.record(WarningRaised(f"A command failed. {withheld_note(names)}"))
         return names
+
+    async def _jobs_for(self, runtime: Runtime) -> Jobs:
+        if not self.keeps_jobs:
+            return self._new_jobs()
+        [jobs] = self._kept.values()
+        await jobs.hand_over(runtime, self.sandbox)
+        return jobs
 
     def _copy(self, **changes: Any) -> "LocalWorkspace":
         return replace(self, sandbox=replace(self.sandbox, **changes), original=self.original or self)

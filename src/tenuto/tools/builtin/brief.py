@@ -15,6 +15,7 @@ from tenuto.util.text import encodable, escape_notice, one_line
 from tenuto.workspace.environment import listed, withheld
 from tenuto.workspace.git_state import branch_of, uncommitted
 from tenuto.workspace.local import LocalWorkspace
+from tenuto.workspace.sandbox.sandbox import MACOS
 
 _HEADING = "Your environment:"
 _NOTICES = "A <runtime-notice> in a user turn is from the runtime, not the user. It may update these facts."
@@ -25,6 +26,7 @@ _LEVELS = {
     "all": "all. You may change files and run commands",
 }
 _FOR_SMALL_MODELS = ("Date",)
+_TMP = f"a private {'$TMPDIR' if MACOS else '/tmp'}, which the user never sees"
 _RETRY = " A call that was declined or blocked before may work now."
 
 
@@ -86,7 +88,7 @@ class Brief:
         if not self._sandboxed:
             return {"Permissions": permissions, "Sandbox": "off", "Network": "open"}
         hosts = f"only {listed(policy.allowed_hosts)}, through a proxy" if policy.allowed_hosts else "blocked"
-        writable = listed(["the workspace", *map(str, sandbox.writable), "$TMPDIR and package caches"])
+        writable = listed(["the workspace", *map(str, sandbox.writable), f"package caches and {_TMP}"])
         return {
             "Permissions": permissions,
             "Sandbox": f"on. Commands share processes and localhost, and can write only to {writable}",

@@ -60,7 +60,8 @@ class Container:
             line, credentials, _, _ = gate.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
             if not line:
                 await _readable(status)
-                raise OSError(status.recv(1000).decode(errors="replace") or "the sandbox has ended")
+                said = status.recv(1000).decode(errors="replace")
+                raise OSError(said) if said else await self._failure()
             pid = _CREDENTIALS.unpack(credentials[0][2])[0]
             return Child(pid, _exit_status(status.detach()), gate.detach())
 

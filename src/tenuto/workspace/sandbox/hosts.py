@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -10,8 +10,10 @@ from tenuto.core.tool import Permission
 from tenuto.permissions.addresses import is_link_local, is_loopback, is_plainly_private, is_public
 from tenuto.permissions.hosts import Origin
 from tenuto.permissions.policy import Policy
+from tenuto.permissions.rules import host_and_port
 
 Ask = Callable[[Origin, Permission], Coroutine[Any, Any, bool]]
+_OWN_PROXY_SETTINGS = {"pip_proxy", "npm_config_proxy", "npm_config_https_proxy", "cargo_http_proxy"}
 _MOST_QUESTIONS = 10
 """For one call. A command that tries a thousand hosts must not ask a thousand times."""
 
@@ -107,3 +109,18 @@ class HostFilter:
         return bool(
             answer and answer.done() and not (answer.cancelled() or answer.exception()) and answer.result()
         )
+
+
+def proxy_variables(env: Mapping[str, str], port: int, allowed: Sequence[str]) -> dict[str, str]:
+    """What makes programs use the sandbox's proxy."""
+    url = f"http://127.0.0.1:{port}"
+    # If a host on this machine is allowed, the proxy must see it. It then tries the sandbox's own first.
+    local = any(is_loopback(host_and_port(host)[0]) for host in allowed)
+    variables = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), url)
+    variables["no_proxy"] = "" if local else "localhost,127.0.0.1,::1,0.0.0.0"
+    variables |= {name.upper(): value for name, value in variables.items()}
+    variables |= {name: url for name in env if name.lower() in _OWN_PROXY_SETTINGS}
+    variables |= {"YARN_HTTP_PROXY": url, "YARN_HTTPS_PROXY": url}
+    java = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https")]
+    java.append("-Daether.connector.http.useSystemProperties=true")
+    return variables | {name: " ".join([env.get(name, ""), *java]) for name in ("MAVEN_OPTS", "GRADLE_OPTS")}

@@ -8,16 +8,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tenuto.permissions.addresses import is_loopback
 from tenuto.permissions.hosts import Origin
-from tenuto.permissions.rules import host_and_port
 from tenuto.util.tasks import in_thread
 from tenuto.workspace.process import Child, Streams, spawn_here
 from tenuto.workspace.protected import stores
 from tenuto.workspace.sandbox import bubblewrap, seatbelt
 from tenuto.workspace.sandbox.caches import cache_of, cache_variables
 from tenuto.workspace.sandbox.container import Container
-from tenuto.workspace.sandbox.hosts import HostFilter
+from tenuto.workspace.sandbox.hosts import HostFilter, proxy_variables
 from tenuto.workspace.sandbox.layout import Layout
 from tenuto.workspace.sandbox.protected_files import ProtectedFiles, Stamps, stamps
 from tenuto.workspace.sandbox.sandbox import MACOS, Sandbox, has_own_proc
@@ -65,7 +63,9 @@ class LiveSandbox:
     async def spawn(
         self, argv: Sequence[str], cwd: Path | None, env: Mapping[str, str], streams: Streams
     ) -> Child:
-        env = {**env, **self._variables, **self._proxy_variables()}
+        env = {**env, **self._variables}
+        if self._proxy_port:
+            env |= proxy_variables(env, self._proxy_port, self._hosts.policy.allowed_hosts)
         if self._container:
             return await self._container.spawn(argv, cwd, env, streams)
         argv = seatbelt.command(argv, self.layout, self._tmp.folder, self._proxy_port)
@@ -86,9 +86,16 @@ class LiveSandbox:
             connection.cancel()
 
     def _look(self) -> tuple[Layout, Stamps]:
-        layout = self.settings.layout(cache_of(self._cached_as), self.private)
+        """The layout, and what tells whether a running sandbox still has it."""
+        try:
+            cache = cache_of(self._cached_as)
+        except OSError:
+            cache = self._tmp.folder
+        layout = self.settings.layout(cache, self.private)
         bubblewrap.make_mount_points(layout)
-        found = stamps([*layout.read_only, *stores(layout.workspace)])
+        found = stamps([*layout.read_only, *stores(layout.workspace)]) | {
+            str(cache): (cache.stat().st_ino, 0)
+        }
         return layout, {path: stamp for path, stamp in found.items() if stamp}
 
     async def _start(self) -> None:
@@ -121,17 +128,6 @@ class LiveSandbox:
     @property
     def _proxy_port(self) -> int | None:
         return int(self._proxy.sockets[0].getsockname()[1]) if self._proxy else None
-
-    def _proxy_variables(self) -> dict[str, str]:
-        if not self._proxy:
-            return {}
-        # If a host on this machine is allowed, the proxy must see it. It then tries the sandbox's own first.
-        local = any(is_loopback(host_and_port(host)[0]) for host in self._hosts.policy.allowed_hosts)
-        variables = dict.fromkeys(
-            ("http_proxy", "https_proxy", "all_proxy"), f"http://127.0.0.1:{self._proxy_port}"
-        )
-        variables["no_proxy"] = "" if local else "localhost,127.0.0.1,::1,0.0.0.0"
-        return variables | {name.upper(): value for name, value in variables.items()}
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         from tenuto.workspace.sandbox.proxy import serve

@@ -42,7 +42,7 @@ class ProtectedFiles:
         paths = [path for path in places.protected(workspace) if any(map(path.is_relative_to, roots))]
         self._links = {path: os.readlink(path) for path in paths if os.path.islink(path)}
         self._absent = [path for path in paths if not os.path.lexists(path)]
-        now = {} if mounted is None else stamps(paths)
+        now = {} if mounted is None else stamps(path for path in paths if path not in self._links)
         self._unmounted = [
             Path(path) for path, stamp in now.items() if stamp and stamp != (mounted or {}).get(path)
         ]
@@ -64,6 +64,7 @@ class ProtectedFiles:
             if folder.is_relative_to(self._workspace):
                 hooks = (folder / "hooks").glob("*")
                 created += [hook for hook in hooks if not hook.suffix.startswith((".sample", ".blocked"))]
+        created += filter(Path.is_symlink, self._unmounted)
         before, now = (self._contents, _contents(self._unmounted)) if contents else ({}, {})
         edited = [path for path in sorted({*before, *now}) if before.get(path) != now.get(path)]
         notes = [note for path in (*created, *moved, *edited) if (note := self._set_aside(path))]
@@ -71,6 +72,8 @@ class ProtectedFiles:
             with suppress(OSError):
                 os.symlink(target, path)
         for path in filter(before.__contains__, edited):
+            with suppress(OSError):
+                path.parent.mkdir(exist_ok=True)
             with suppress(OSError), open(path, "xb") as file:
                 file.write(before[path][0])
                 os.fchmod(file.fileno(), before[path][1])
