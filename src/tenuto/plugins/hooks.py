@@ -169,6 +169,8 @@ async def _command(
     assert isinstance(hook.action, str)
     message = {"version": VERSION, "hook": moment, "conversation": ctx.conversation, **facts}
     stdin = redact_json(json.dumps(message).encode()) + b"\n"
-    run = partial(workspace.run, ctx._runtime) if workspace else partial(run_command, runtime=ctx._runtime)
+    run = partial(run_command, runtime=ctx._runtime)
+    if workspace:
+        run = partial(workspace.run, ctx._runtime, is_hook=True)
     done = await run(hook.action, timeout=hook.timeout, stdin=stdin, limit=OUTPUT_BYTES)
     return command_fault(done, hook.timeout)
