@@ -16,7 +16,7 @@ def pytest_configure():
 
 @pytest.fixture(autouse=True)
 def isolated_home(request, tmp_path_factory, monkeypatch):
-    """No test sees the user's settings or keys, so none can reach a real provider by accident."""
+    """No test sees the user's settings, skills or keys, so none can reach a real provider by accident."""
     for name, value in list(os.environ.items()):
         if (
             name.startswith(("TENUTO_", "OTEL_", "OLLAMA_"))
@@ -24,6 +24,9 @@ def isolated_home(request, tmp_path_factory, monkeypatch):
             or looks_secret(name, value)
         ):
             monkeypatch.delenv(name)
+    # The cache stays, since it holds the embedded model.
+    monkeypatch.setenv("XDG_CACHE_HOME", os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TENUTO_HOME", str(home))
     return home

@@ -49,6 +49,8 @@ def losses(old, new, at=""):
         return found
     if isinstance(old, list) and isinstance(new, list):
         return [f"{at} lost {each!r}" for each in old if each not in new]
+    if at.endswith(".required") and new is False:
+        return []  # Every call that gave the value still works.
     same = old == new and isinstance(old, bool) == isinstance(new, bool)
     return [] if same else [f"{at} was {old!r} and is {new!r}"]
 

@@ -57,6 +57,8 @@ def _row(conversation: Conversation) -> tuple[str, ...]:
 
 def as_record(conversation: Conversation) -> dict[str, Any]:
     record = asdict(conversation)
+    if conversation.status == "crashed":  # Programs rely on these being null for a run with no end.
+        record |= {"iterations": None, "cost_usd": None}
     for pending in record["pending"]:
         del pending["rule"]
     return record
