@@ -5,7 +5,7 @@ import pytest
 from tenuto import workspace_tools
 from tenuto.testing import ScriptedModel, call
 from tenuto.util import secrets
-from tests.support.tool_calls import caller, play_model
+from tests.support.tool_calls import caller, play, play_model
 
 ONE, TWO = "sk-live-4f9a81c07be2d356", "ghp_Zx81Lq0Vb7Tn3Rk5Wd9Y"
 
@@ -107,3 +107,18 @@ def test_text_that_only_looks_like_a_marker_is_written(env_file):
         "write_file", path="log.py", content='"[redacted:NAME]", "[redacted]"\n'
     )
     assert file.read_text() == '"[redacted:NAME]", "[redacted]"\n'
+
+
+def test_each_variable_is_told_once_and_its_marker_never_reaches_a_command(env_file):
+    read, copy = call("read_file", path=".env"), call("shell", command="echo '[redacted:TWO_TOKEN]' > .env")
+    tools = workspace_tools(env_file.parent, permissions="all", sandbox="off")
+    outcome = play(tools, read, call("grep", pattern="A="), copy)
+    told = [event.text.split()[3] for event in outcome.of_type("warning") if "was hidden" in event.text]
+    assert told == ["ONE_API_KEY", "TWO_TOKEN"]
+    assert outcome.calls[-1].state == "declined" and TWO in env_file.read_text()
+
+
+def test_one_line_of_a_private_key_is_hidden_too():
+    secrets.remember_from({"APP_PRIVATE_KEY": "-----BEGIN KEY-----\nMIIEvQ9Xk2LqADANBg\n-----END KEY-----"})
+    assert secrets.redact("key.pem:2:MIIEvQ9Xk2LqADANBg") == "key.pem:2:[redacted:APP_PRIVATE_KEY.2]"
+    assert secrets.redact("-----BEGIN KEY-----") == "-----BEGIN KEY-----"

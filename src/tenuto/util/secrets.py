@@ -103,6 +103,10 @@ def _add(value: str, name: str, *, rename: bool = True) -> None:
             json.dumps(value, ensure_ascii=only)[1:-1].encode(errors="replace") for only in (True, False)
         }
         _known = _Known(_known.names | {value: name}, (*_known.in_json, *forms))
+        # A search shows a private key one line at a time.
+        for number, line in enumerate(value.split("\n") if "\n" in value else (), 1):
+            if not _is_ordinary(line.strip()):
+                _add(line.strip(), f"{name}.{number}")
 
 
 def redact(text: str, marker: str = "[redacted:{}]") -> str:
