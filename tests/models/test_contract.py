@@ -79,7 +79,7 @@ def test_notices_steering_and_a_closing_request_are_accepted_and_keep_the_prefix
         if server.model.startswith("mistral") and stored[-1]["role"] == "assistant":
             stored.pop()
         assert last[: len(stored)] == stored
-    assert ("Notice 0." in json.dumps(last)) == server.model.endswith("opus-5-5")
+    assert ("Notice 0." in json.dumps(last)) == server.model.endswith(("opus-5-5", "sonnet-5.5"))
     closing_request = json.dumps(without(server.requests[-1], server.api.HISTORY)).lower()
     assert '"none"' in closing_request or '"tools"' not in closing_request
 
@@ -160,9 +160,11 @@ def test_the_sdk_never_retries_and_the_wait_is_passed_on(api):
 
 
 @every_api
-def test_a_bad_key_is_named_by_its_variable_and_never_shown(api):
-    with StandIn(api, ["Hi."]) as server, pytest.raises(ModelError, match="_API_KEY") as raised:
-        ask(model_for(server, api_key="wrong-key-123456"), [TASK])
+@pytest.mark.parametrize("source", ["_API_KEY", "api_key="])
+def test_a_bad_key_is_named_by_its_source_and_never_shown(api, source, monkeypatch):
+    with StandIn(api, ["Hi."]) as server, pytest.raises(ModelError, match=source) as raised:
+        monkeypatch.setenv(*server.env, "wrong-key-123456")
+        ask(model_for(server, api_key="wrong-key-654321" if source == "api_key=" else None), [TASK])
     assert raised.value.kind == "settings" and "wrong-key" not in str(raised.value)
 
 

@@ -26,7 +26,9 @@ TASK = [UserMessage("Hi.")]
         ("opnai:gpt-5", {}, "Unknown provider 'opnai'"),
         ("anthropic:", {}, "as in anthropic:claude"),
         ("anthropic:x", {}, "ANTHROPIC_API_KEY"),
-        ("openai-chat:x", {}, "OPENAI_API_KEY, or name your own server"),
+        ("openai-chat:x", {"for_command": True}, "OPENAI_API_KEY, or name your own server with --base-url"),
+        ("openai-chat:x", {}, "or pass api_key=, or name your own server with base_url="),
+        ("azure:x", {}, "AZURE_OPENAI_ENDPOINT"),
         ("vllm:x", {"base_url": "localhost:8000"}, "Write it like"),
         ("vllm:x", {"base_url": "http://localhost:99999"}, "Write it like"),
         ("vllm:x", {"api_key": "clé\nsecrète"}, "Copy it again"),
@@ -46,7 +48,7 @@ def test_a_key_from_the_environment_is_trimmed_used_and_hidden(monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         ask(make_model("openai-chat:test"), TASK)
     assert server.headers[0]["authorization"] == f"Bearer {KEY}-env"
-    assert redact(f"{KEY}-env") == "[redacted]"
+    assert redact(f"{KEY}-env") == "[redacted:OPENAI_API_KEY]"
 
 
 def test_a_preset_is_sent_nothing_of_openais_and_loopback_uses_no_proxy(monkeypatch):
@@ -73,7 +75,7 @@ def test_the_default_is_the_first_provider_with_a_key(monkeypatch):
 def test_making_a_model_imports_no_sdk():
     code = (
         "import sys; from tenuto.models.registry import *\n"
-        "for name in PROVIDERS: make_model(name + ':x', api_key='k')\n"
+        "for name in PROVIDERS: make_model(name + ':x', api_key='k', base_url='http://localhost')\n"
         "print({'openai', 'anthropic', 'google.genai', 'httpx2', 'genai_prices'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
@@ -136,7 +138,7 @@ def test_the_window_that_the_server_reports_is_used(api, model, documents):
 def test_an_unknown_window_is_assumed_with_a_warning_and_no_price_is_guessed(listing):
     with StandIn("chat", [], documents={"/v1/models": listing}) as server:
         info = describe(model_for(server))
-    assert (info.context_window, info.prices) == (128_000, None) and "--context-window" in info.warnings[0]
+    assert (info.context_window, info.prices) == (128_000, None) and "context_window=" in info.warnings[0]
 
 
 def test_half_a_price_is_refused():

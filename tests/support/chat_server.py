@@ -13,7 +13,8 @@ def calls(*pairs):
 class ChatServer:
     """`script` is a list of replies, whose last one repeats, or a function from the request body to one.
 
-    A reply is text, `calls(...)`, or a dict with any of `text`, `calls`, `finish`, and `status` with `body`.
+    A reply is text, `calls(...)`, or a dict with any of `text`, `calls`, `finish`, and `status` with `body`
+    and `headers`.
     Tokens are billed as a quarter of the bytes. A request with an unpaired call gets a 400.
     """
 
@@ -80,7 +81,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(raw)
         number, reply = self.server.owner.answer(body)
         if "status" in reply:
-            return self._send(reply["status"], "application/json", json.dumps(reply.get("body", {})))
+            text = json.dumps(reply.get("body", {}))
+            return self._send(reply["status"], "application/json", text, reply.get("headers"))
         message = {"role": "assistant", "content": reply.get("text")}
         for index, (name, arguments) in enumerate(reply.get("calls", ())):
             function = {"name": name, "arguments": json.dumps(arguments)}
@@ -100,10 +102,11 @@ class _Handler(BaseHTTPRequestHandler):
         stream = "".join(f"data: {json.dumps(frame)}\n\n" for frame in frames) + "data: [DONE]\n\n"
         return self._send(200, "text/event-stream", stream)
 
-    def _send(self, status, content_type, text):
+    def _send(self, status, content_type, text, headers=None):
         data = text.encode()
         self.send_response(status)
-        self.send_header("content-type", content_type)
+        for name, value in {"content-type": content_type, **(headers or {})}.items():
+            self.send_header(name, value)
         self.send_header("content-length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from tenuto.core.model import ModelSettings
 from tenuto.util import secrets
 from tenuto.util.errors import SettingsError
+from tenuto.util.validate import require_type
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,9 +26,12 @@ class ModelConfig:
     """Prices are US dollars for a million tokens."""
     settings: ModelSettings | None = None
     for_command: bool = False
+    key_variable: str | None = None
+    """The variable that the key came from."""
 
     def __post_init__(self) -> None:
-        secrets.remember(self.api_key)
+        secrets.remember(self.api_key, self.key_variable or "secret")
+        require_type("settings", self.settings, ModelSettings)
         if self.client is not None and (self.base_url or self.api_key):
             raise SettingsError("A client brings its own address and key. Leave out base_url and api_key.")
         if self.api_key and not (self.api_key.isascii() and self.api_key.isprintable()):
@@ -42,6 +46,13 @@ class ModelConfig:
             price = getattr(self, name)
             if price is not None and (type(price) not in (int, float) or not 0 <= price < math.inf):
                 raise SettingsError(f"{name} must be 0 or more US dollars a million tokens, not {price!r}.")
+
+    def name_of(self, setting: str) -> str:
+        """A setting as this user sets it: by a flag or in the config file, or as an argument."""
+        if not self.for_command:
+            return f"{setting}="
+        is_flag = setting in ("base_url", "context_window", "reasoning")
+        return f"--{setting.replace('_', '-')}" if is_flag else f"{setting} under [models] in the config"
 
 
 def _check_url(url: str) -> None:

@@ -1,7 +1,6 @@
 """The checks behind `tenuto doctor`. Nothing is retried, so that each fault shows as it is."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -12,7 +11,8 @@ from tenuto.core.errors import ModelError
 from tenuto.core.messages import ToolResult, UserMessage
 from tenuto.core.model import Model, ModelInfo, Reply, Request, ToolDefinition
 from tenuto.models.base.adapter import Adapter
-from tenuto.models.registry import MissingKey, key_variable
+from tenuto.models.base.faults import Refusal
+from tenuto.models.registry import MissingKey
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
 
@@ -134,13 +134,13 @@ def _failed_check(error: ModelError) -> str:
     """The check that an error's cure points to."""
     if error.kind != "settings":
         return "endpoint"
-    return "key" if "the key in" in str(error) else "model"
+    return "key" if isinstance(error, Refusal) and error.row.name == "key" else "model"
 
 
 def _key_source(model: Model) -> str:
-    if not isinstance(model, Adapter) or not model.settings.api_key:
+    if not isinstance(model, Adapter) or not model.config.api_key:
         return "None is needed."
-    return f"Accepted, from {key_variable(model.provider, os.environ) or 'the settings'}."
+    return f"Accepted, from {model.config.key_variable or 'the settings'}."
 
 
 def _window(info: ModelInfo) -> Finding:

@@ -2,14 +2,24 @@
 
 import re
 from dataclasses import replace
+from typing import ClassVar
 
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, Message, ToolCall
 from tenuto.core.model import ModelInfo, Reply, Request
 from tenuto.core.usage import Usage
-from tenuto.models.base.adapter import Adapter, HttpRequest, known_effort
-from tenuto.models.base.body import Format, Turn, as_base64, encode, images_of, request_body
+from tenuto.models.base.adapter import Adapter, HttpRequest
+from tenuto.models.base.body import (
+    Format,
+    Turn,
+    as_base64,
+    attachments_of,
+    encode,
+)
+from tenuto.models.base.dialect import known_effort
+from tenuto.models.base.faults import Refusal
 from tenuto.models.base.reply_builder import Json, ReplyBuilder, count, counted, make_call
+from tenuto.models.base.schema import closed_schema
 from tenuto.models.config import ModelConfig
 from tenuto.models.openai.chat import function_tools
 from tenuto.models.providers import Provider
@@ -17,7 +27,6 @@ from tenuto.models.providers import Provider
 _USUAL_WINDOW = 32_768
 """Ollama allocates the whole window at once, and a model's longest rarely fits in memory."""
 _MODELFILE_WINDOW = re.compile(r"^num_ctx\s+(\d{1,9})", re.MULTILINE)
-_LEVELS = {"none": "low", "minimal": "low", "low": "low", "medium": "medium"}
 
 
 class _OllamaReplyBuilder(ReplyBuilder):
@@ -50,20 +59,23 @@ class _OllamaReplyBuilder(ReplyBuilder):
 
 class OllamaModel(Adapter):
     builder = _OllamaReplyBuilder
+    sampling_fields: ClassVar = {name: name for name in ("temperature", "top_p", "seed", "stop")}
+    optional_fields = ("format",)
     streams_json_lines = True
 
-    def __init__(self, provider: Provider, model: str, settings: ModelConfig) -> None:
-        self._asked = settings.context_window
-        super().__init__(provider, model, replace(settings, context_window=self._asked or _USUAL_WINDOW))
+    def __init__(self, provider: Provider, model: str, config: ModelConfig) -> None:
+        self._asked = config.context_window
+        super().__init__(provider, model, replace(config, context_window=self._asked or _USUAL_WINDOW))
         self.url = self.url.rstrip("/").removesuffix("/v1").removesuffix("/api")
-        self._format = Format(self._turn, self._reply)
+        self.format = Format(self._turn, self._reply)
 
-    def learn(self, fault: ModelError) -> ModelError:
+    def learn(self, request: Request, fault: Refusal) -> bool:
         if re.search(r"model \S+ not found", str(fault)):
-            return ModelError(f"Ollama has no model {self.model}. Run: ollama pull {self.model}", "settings")
+            raise ModelError(f"Ollama has no model {self.model}. Run: ollama pull {self.model}", "settings")
         if "more system memory" in str(fault):
-            return ModelError(f"{fault} Lower --context-window, or choose a smaller model.", "settings")
-        return fault
+            cure = f"Lower {self.config.name_of('context_window')}, or choose a smaller model."
+            raise ModelError(f"{fault} {cure}", "settings")
+        return False
 
     async def find_info(self) -> ModelInfo:
         """The window is ours to choose, up to what the model was trained for, where Ollama clamps it."""
@@ -83,22 +95,33 @@ class OllamaModel(Adapter):
         )
 
     def write(self, request: Request, stream: bool) -> HttpRequest:
-        window = self._info.context_window if self._info else self.settings.context_window
+        window = self._info.context_window if self._info else self.config.context_window
         fields: Json = {
             "model": self.model,
             "stream": stream,
-            "options": {"num_ctx": window, "num_predict": request.max_output_tokens},
+            "options": {
+                "num_ctx": window,
+                "num_predict": request.max_output_tokens,
+                **self.sampling(request),
+            },
             "truncate": False,
             "shift": False,
         }
         # Ollama has no tool_choice.
         if request.tools and not request.text_only:
             fields["tools"] = function_tools(request)
-        if effort := known_effort(request):
+        if effort := known_effort(self.effort(request)):
             # gpt-oss takes only a level, and the other models only a switch.
-            fields["think"] = _LEVELS.get(effort, "high") if "gpt-oss" in self.model else effort != "none"
+            fields["think"] = effort if "gpt-oss" in self.model else effort != "none"
+        # A format leaves the model no way to write a call.
+        if (
+            request.output_schema
+            and "tools" not in fields
+            and (schema := closed_schema(request.output_schema))
+        ):
+            fields["format"] = schema
         system = [{"role": "system", "content": request.system}] if request.system else []
-        return HttpRequest("/api/chat", request_body(request, self._format, fields, "messages", system))
+        return HttpRequest("/api/chat", self.body(request, fields, "messages", system))
 
     def _turn(self, turn: Turn) -> list[Json]:
         items = [
@@ -119,5 +142,5 @@ class OllamaModel(Adapter):
 
 
 def _said(role: str, message: Message) -> Json:
-    images = [as_base64(image) for image in images_of(message)]
+    images = [as_base64(image) for image in attachments_of(message)]
     return {"role": role, "content": message.content, **({"images": images} if images else {})}

@@ -1,6 +1,6 @@
 """The providers, and their quirks as data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Api = Literal["chat", "responses", "anthropic", "gemini", "ollama"]
@@ -18,7 +18,11 @@ class Provider:
     """Chosen when no model is named and this provider's key is set."""
     catalog: str | None = None
     """The provider's id in genai-prices."""
+    cloud: Literal["azure", "bedrock", "vertex"] | None = None
+    """It signs in with a cloud's own credentials, unless a key is set."""
     max_output_tokens: int = 16_000
+    """For a model of no known family."""
+    takes_pdf: bool = True
     first_event_timeout: float = 120.0
     gap_timeout: float = 60.0
 
@@ -27,6 +31,8 @@ class Provider:
     """Takes `reasoning: {effort}` in place of `reasoning_effort`."""
     needs_reasoning_field: bool = False
     """Refuses a turn with calls that has no `reasoning_content`, even an empty one."""
+    has_thinking_switch: bool = False
+    """Takes `thinking: {type: disabled}` in place of the effort `none`."""
     takes_cache_key: bool = False
     takes_cache_control: bool = False
     takes_stream_options: bool = True
@@ -34,6 +40,16 @@ class Provider:
     """`tool_choice: none` garbles the reply, so a text-only request leaves the tools out."""
 
 
+_AZURE = Provider(
+    name="azure",
+    api="responses",
+    base_url="",
+    url_variable="AZURE_OPENAI_ENDPOINT",
+    key_variables=("AZURE_OPENAI_API_KEY",),
+    catalog="azure",
+    cloud="azure",
+    gap_timeout=180.0,
+)
 _ALL = (
     Provider(
         name="anthropic",
@@ -69,7 +85,7 @@ _ALL = (
         base_url="https://generativelanguage.googleapis.com",
         url_variable="GOOGLE_GEMINI_BASE_URL",
         key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        default_model="gemini-3.5-flash",
+        default_model="gemini-3.8-flash",
         catalog="google",
         max_output_tokens=32_000,
         gap_timeout=180.0,  # A call arrives whole, however long it took to write.
@@ -90,6 +106,7 @@ _ALL = (
         default_model="deepseek-v4-pro",
         catalog="deepseek",
         needs_reasoning_field=True,
+        has_thinking_switch=True,
     ),
     Provider(
         name="mistral",
@@ -115,6 +132,29 @@ _ALL = (
         default_model="grok-4.3",
         catalog="x-ai",
     ),
+    _AZURE,
+    replace(_AZURE, name="azure-chat", api="chat"),
+    Provider(
+        name="bedrock",
+        api="anthropic",
+        base_url="",
+        url_variable="ANTHROPIC_BEDROCK_BASE_URL",
+        key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
+        catalog="aws",
+        cloud="bedrock",
+        max_output_tokens=32_000,
+    ),
+    Provider(
+        name="vertex",
+        api="gemini",
+        base_url="",
+        url_variable="GOOGLE_VERTEX_BASE_URL",
+        key_variables=(),
+        catalog="google",
+        cloud="vertex",
+        max_output_tokens=32_000,
+        gap_timeout=180.0,
+    ),
     # A server on the user's own hardware can take minutes to load a model or read a long prompt.
     Provider(
         name="ollama",
@@ -124,6 +164,7 @@ _ALL = (
         key_variables=("OLLAMA_API_KEY",),
         needs_key=False,
         first_event_timeout=600.0,
+        takes_pdf=False,
         gap_timeout=300.0,
     ),
     Provider(
@@ -137,9 +178,11 @@ _ALL = (
         name="llamacpp",
         base_url="http://127.0.0.1:8080/v1",
         key_variables=("LLAMA_API_KEY",),
+        takes_pdf=False,
         needs_key=False,
         first_event_timeout=600.0,
     ),
 )
 PROVIDERS = {provider.name: provider for provider in _ALL}
 """In the order in which a default is chosen."""
+CLAUDE_ON_VERTEX = replace(PROVIDERS["vertex"], api="anthropic", url_variable="ANTHROPIC_VERTEX_BASE_URL")

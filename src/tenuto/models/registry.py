@@ -11,7 +11,7 @@ from tenuto.core.model import Model, ModelSettings
 from tenuto.core.usage import Prices
 from tenuto.models.catalog import look_up
 from tenuto.models.config import ModelConfig, is_loopback
-from tenuto.models.providers import PROVIDERS, Provider
+from tenuto.models.providers import CLAUDE_ON_VERTEX, PROVIDERS, Provider
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
 
@@ -121,16 +121,22 @@ def _split(name: str) -> tuple[Provider, str]:
     if not model.strip() or not model.isprintable():
         example = provider.default_model or "NAME"
         raise SettingsError(f"Name the model after the provider, as in {provider.name}:{example}.")
-    return provider, model.strip()
+    return CLAUDE_ON_VERTEX if provider.cloud == "vertex" and "claude" in model else provider, model.strip()
 
 
-def _with_environment(provider: Provider, settings: ModelConfig, environ: Mapping[str, str]) -> ModelConfig:
-    url = settings.base_url or environ.get(provider.url_variable or "", "").strip() or None
+def _with_environment(provider: Provider, config: ModelConfig, environ: Mapping[str, str]) -> ModelConfig:
+    url = config.base_url or environ.get(provider.url_variable or "", "").strip() or None
     if url and provider.api == "ollama" and "://" not in url:
         url = f"http://{url}" if ":" in url.rpartition("]")[2] else f"http://{url}:11434"
-    variable = key_variable(provider, environ)
-    key = settings.api_key or (environ[variable].strip() if variable else None)
-    if not key and (provider.needs_key or not (url or is_loopback(provider.base_url))):
-        cure = "" if provider.needs_key else ", or name your own server with --base-url"
+    if provider.cloud == "azure" and not url:
+        raise SettingsError(
+            f"{provider.name} needs the address of your resource, such as https://NAME.openai.azure.com. "
+            f"Set {provider.url_variable}, or pass {config.name_of('base_url')}."
+        )
+    variable = None if config.api_key else key_variable(provider, environ)
+    key = environ[variable].strip() if variable else config.api_key
+    if not (key or provider.cloud) and (provider.needs_key or not (url or is_loopback(provider.base_url))):
+        cure = "" if config.for_command else ", or pass api_key="
+        cure += "" if provider.needs_key else f", or name your own server with {config.name_of('base_url')}"
         raise MissingKey(f"{provider.name} needs an API key. Set {provider.key_variables[0]}{cure}.")
-    return replace(settings, base_url=url, api_key=key)
+    return replace(config, base_url=url, api_key=key, key_variable=variable)

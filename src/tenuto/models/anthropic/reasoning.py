@@ -53,6 +53,5 @@ class Claude:
         shown = {"display": "summarized"} if self.version >= (4, 7) else {}
         fields: Json = {"thinking": {"type": "adaptive", **shown}}
         if effort:
-            # The newest models refuse to have thinking switched off.
-            fields["output_config"] = {"effort": "low" if effort in ("none", "minimal") else effort}
+            fields["output_config"] = {"effort": effort}
         return fields

@@ -3,26 +3,28 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Final
+from typing import ClassVar, Final
 from urllib.parse import quote
 
-from tenuto.core.errors import ModelError
-from tenuto.core.messages import AssistantMessage, Image, Message, ToolCall, ToolResult
+from tenuto.core.messages import AssistantMessage, File, Image, Message, ToolCall, ToolResult
 from tenuto.core.model import Request
 from tenuto.models.anthropic.reasoning import Claude
-from tenuto.models.anthropic.reply import AnthropicReplyBuilder
-from tenuto.models.base.adapter import Adapter, HttpRequest, known_effort
+from tenuto.models.anthropic.reply import PAUSED, AnthropicReplyBuilder, text_of
+from tenuto.models.base.adapter import Adapter, HttpRequest
 from tenuto.models.base.body import (
     NO_TEXT,
+    PDF,
     Format,
     Turn,
     as_base64,
+    attachments_of,
     fitted_id,
-    images_of,
-    request_body,
 )
-from tenuto.models.base.reply_builder import Json, count
-from tenuto.models.base.schema import object_schema
+from tenuto.models.base.dialect import known_effort
+from tenuto.models.base.faults import Refusal
+from tenuto.models.base.info import SEARCHES_A_REQUEST
+from tenuto.models.base.reply_builder import Json, count, is_unchanged
+from tenuto.models.base.schema import closed_schema
 from tenuto.models.catalog import Metadata
 from tenuto.models.config import ModelConfig
 from tenuto.models.providers import Provider
@@ -33,6 +35,7 @@ _THINKING = ("thinking", "redacted_thinking")
 _EXPIRING_NOTICES = "mid-conversation-system-clear-at-2026-08-21"
 _CONTEXT_EDITS = "context-management-2025-06-27"
 _RESULTS_KEPT = 8
+_WEB_SEARCH: Final = {"type": "web_search_20250305", "name": "web_search", "max_uses": SEARCHES_A_REQUEST}
 _NO_EXPIRING_NOTICES = re.compile(
     rf"role\W{{0,4}}system|system.{{0,20}}\broles?\b|messages\.\d+\.role|\bclear_at\b|{_EXPIRING_NOTICES}"
 )
@@ -41,56 +44,90 @@ _NO_CONTEXT_EDITS = re.compile(r"context[_-]management|clear_tool_uses")
 
 class AnthropicModel(Adapter):
     builder = AnthropicReplyBuilder
+    sampling_fields: ClassVar = {
+        "temperature": "temperature",
+        "top_p": "top_p",
+        "stop": "stop_sequences",
+        "parallel_tool_calls": "disable_parallel_tool_use",
+    }
+    optional_fields = ("eager_input_streaming", "format")
 
-    def __init__(self, provider: Provider, model: str, settings: ModelConfig) -> None:
-        super().__init__(provider, model, settings)
+    def __init__(self, provider: Provider, model: str, config: ModelConfig) -> None:
+        super().__init__(provider, model, config)
         self._claude = Claude.named(model)
         self.binds_reasoning = self._claude.binds_reasoning
         # A cloud's client may not pass the beta on. There, a notice is a block of text that stays.
-        self._notices_expire = self.binds_reasoning and (
-            settings.client is None or type(settings.client).__name__ == "AsyncAnthropic"
+        self._notices_expire = (
+            self.binds_reasoning
+            and not provider.cloud
+            and (config.client is None or type(config.client).__name__ == "AsyncAnthropic")
         )
+        self.can_search = provider.cloud != "bedrock" and "Bedrock" not in type(config.client).__name__
         self._server_masks = True
-        self._format = Format(self._turn, self._reply, marks_cache=True, resends_notice=self._resends_notice)
+        self.format = Format(
+            self._turn,
+            self._reply,
+            marks_cache=True,
+            resends_notice=self._resends_notice,
+            paused_reply=self._paused_reply,
+        )
 
     async def server_metadata(self) -> Metadata:
         entry = await self.fetch(f"/v1/models/{quote(self.model, safe='')}")
         return Metadata(count(entry, "max_input_tokens") or None, count(entry, "max_tokens") or None)
 
-    def learn(self, fault: ModelError) -> ModelError:
+    def learn(self, request: Request, fault: Refusal) -> bool:
         """A model can bind without saying so in its name, and a model or a gateway can lack a beta."""
-        said = str(fault)
-        if "bound to a different conversation" in said:
+        if "bound to a different conversation" in fault.text:
             self.binds_reasoning = True
             self._info = self._info and replace(self._info, binds_reasoning=True)
-        if not self.binds_reasoning or fault.kind not in ("permanent", "settings"):
-            return fault
-        if _NO_CONTEXT_EDITS.search(said):
+        elif fault.row.adaptable and self._server_masks and _NO_CONTEXT_EDITS.search(fault.text):
             self._server_masks = False
-        elif _NO_EXPIRING_NOTICES.search(said):
-            # Under a new format, the history is encoded afresh.
-            self._notices_expire, self._format = False, replace(self._format)
-        return fault
+            return True
+        elif fault.row.adaptable and self._notices_expire and _NO_EXPIRING_NOTICES.search(fault.text):
+            self._notices_expire = False
+            return True
+        return False
 
     def write(self, request: Request, stream: bool) -> HttpRequest:
         fields: Json = {"model": self.model, "max_tokens": request.max_output_tokens, "stream": stream}
+        fields |= self.sampling(request)
+        parallel = fields.pop("disable_parallel_tool_use", True)
         betas = (
             [_EXPIRING_NOTICES] if self._notices_expire and (request.notice or request.past_notices) else []
         )
         if request.system.strip():
             fields["system"] = [{"type": "text", "text": request.system, **_CACHE}]
-        if request.tools:
-            fields["tools"] = _tools(request)
-            if request.text_only:
+        if tools := self._declared(request):
+            fields["tools"] = tools
+            if request.text_only and not request.keep_cache:
                 fields["tool_choice"] = {"type": "none"}
-        thinking = self._claude.thinking(known_effort(request), request.max_output_tokens)
+            elif not parallel and "disable_parallel_tool_use" not in self.dialect.refused:
+                fields["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": True}
+        thinking = self._claude.thinking(known_effort(self.effort(request)), request.max_output_tokens)
         if thinking and (not self._claude.thinks_by_budget or self._began_by_thinking(request.messages)):
             fields |= thinking
+        # A search's citations are refused beside a format.
+        takes_format = self._claude.version >= (4, 5) and not request.web_search
+        if takes_format and request.output_schema and (schema := closed_schema(request.output_schema)):
+            output_format = {"type": "json_schema", "schema": schema}
+            fields["output_config"] = {**fields.get("output_config", {}), "format": output_format}
         if request.clear_results and self._server_masks:
-            fields["context_management"] = _clearing(self._info.context_window if self._info else 200_000)
+            fields["context_management"] = _clearing(
+                self._info.context_window if self._info else 200_000, request
+            )
             betas.append(_CONTEXT_EDITS)
-        body = request_body(request, self._format, fields, "messages")
+        body = self.body(request, fields, "messages")
         return HttpRequest("/v1/messages", body, {"anthropic-beta": ",".join(betas)} if betas else {})
+
+    def _declared(self, request: Request) -> list[Json]:
+        # Without this, the server holds back each argument until it is whole, which can take minutes.
+        eager = self.dialect.accepted({"eager_input_streaming": True})
+        tools = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters, **eager}
+            for tool in request.tools
+        ]
+        return [*tools, _WEB_SEARCH] if request.web_search and self.can_search else tools
 
     def _began_by_thinking(self, messages: Sequence[Message]) -> bool:
         """Thinking by budget is refused in the middle of a tool loop whose first reply has none."""
@@ -114,7 +151,7 @@ class AnthropicModel(Adapter):
     def _turn(self, turn: Turn) -> list[object]:
         blocks: list[Json] = [_result(result) for result in turn.results]
         for message in turn.said:
-            blocks += _blocks(message.content, images_of(message))
+            blocks += _blocks(message.content, attachments_of(message))
         if turn.breakpoint and blocks:
             blocks[-1] |= _CACHE
         # A system message must follow a user message.
@@ -127,11 +164,18 @@ class AnthropicModel(Adapter):
             return [{"role": "user", "content": blocks}, notice]
         return [{"role": "user", "content": blocks + (_blocks(turn.notice) if turn.notice else [])}]
 
-    def _reply(self, message: AssistantMessage) -> list[Json]:
-        native: list[Json] = self.native(message) or []
-        if "".join(block["text"] for block in native if block["type"] == "text") != message.content:
+    def _paused_reply(self, message: AssistantMessage) -> list[Json]:
+        return self._reply(message, goes_on=True) if PAUSED in (self.native(message) or ())[-1:] else []
+
+    def _reply(self, message: AssistantMessage, goes_on: bool = False) -> list[Json]:
+        native: list[Json] = [block for block in self.native(message) or () if block != PAUSED]
+        if not is_unchanged(message.content, text_of(native)):
             thoughts = [block for block in native if block["type"] in _THINKING]
             native = [*thoughts, {"type": "text", "text": message.content}]
+        if not (goes_on or message.tool_calls):
+            # A search that will never be finished is refused.
+            answered = {block.get("tool_use_id") for block in native}
+            native = [one for one in native if one["type"] != "server_tool_use" or one["id"] in answered]
         calls = iter(message.tool_calls)
         blocks: list[Json] = []
         for block in native:
@@ -145,13 +189,14 @@ class AnthropicModel(Adapter):
         return [{"role": "assistant", "content": blocks}]
 
 
-def _blocks(text: str, images: Sequence[Image] = ()) -> list[Json]:
+def _blocks(text: str, attachments: Sequence[Image | File] = ()) -> list[Json]:
     pictures = [
         {
-            "type": "image",
-            "source": {"type": "base64", "media_type": image.media_type, "data": as_base64(image)},
+            "type": "document" if one.media_type == PDF else "image",
+            "source": {"type": "base64", "media_type": one.media_type, "data": as_base64(one)},
+            **({"title": one.name[:500]} if isinstance(one, File) and one.name else {}),
         }
-        for image in images
+        for one in attachments
     ]
     return [*pictures, {"type": "text", "text": text if text.strip() else NO_TEXT}]
 
@@ -169,21 +214,17 @@ def _result(result: ToolResult) -> Json:
     return {**block, "content": content if len(content) > 1 else content[0]["text"]}
 
 
-def _tools(request: Request) -> list[Json]:
-    return [
-        {"name": tool.name, "description": tool.description, "input_schema": object_schema(tool.parameters)}
-        for tool in request.tools
-    ]
-
-
-def _clearing(window: int) -> Json:
+def _clearing(window: int, request: Request) -> Json:
     """The server clears many results at a time, since each clearing costs the cache."""
+    last = next((one for one in reversed(request.messages) if isinstance(one, AssistantMessage)), None)
+    unread = len(last.tool_calls) if last else 0
     return {
         "edits": [
             {
                 "type": "clear_tool_uses_20250919",
                 "trigger": {"type": "input_tokens", "value": min(window // 2, 100_000)},
-                "keep": {"type": "tool_uses", "value": _RESULTS_KEPT},
+                "keep": {"type": "tool_uses", "value": max(_RESULTS_KEPT, unread)},
+                "exclude_tools": ["read_skill"],
                 "clear_at_least": {"type": "input_tokens", "value": min(window // 8, 25_000)},
             }
         ]

@@ -4,35 +4,40 @@ from __future__ import annotations
 
 import asyncio
 import gc
-import hashlib
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from msgspec import structs
 
 from tenuto.core.errors import ModelError
-from tenuto.core.limits import DEFAULT_WINDOW
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import ModelInfo, OnDelta, Reply, Request
-from tenuto.models.base.faults import Endpoint, UnusableReply, classify
-from tenuto.models.base.refused_images import RefusedImages
-from tenuto.models.base.reply_builder import ReplyBuilder
+from tenuto.models.base.attachments import Attachments
+from tenuto.models.base.body import Format, merged_headers, request_body
+from tenuto.models.base.dialect import Dialect
+from tenuto.models.base.faults import Refusal, classify
+from tenuto.models.base.info import model_info, search_price
+from tenuto.models.base.reply_builder import Json, ReplyBuilder, sources_list
+from tenuto.models.base.settings import SAMPLING, combined, merged, usable_extra
+from tenuto.models.base.tools import Tools
 from tenuto.models.catalog import Metadata, chosen_prices, look_up
 from tenuto.models.config import ModelConfig, shown_url
+from tenuto.models.families import family_of
 from tenuto.models.http.receiving import WRONG_SHAPE, Receiver, close_response, read_document, unreachable
 from tenuto.models.http.sse import FrameParser
 from tenuto.models.providers import Provider
-from tenuto.util.errors import SettingsError, TenutoError
+from tenuto.util.errors import TenutoError
 from tenuto.util.tasks import PerLoop, in_thread
-from tenuto.util.text import one_line
 
 if TYPE_CHECKING:
     from tenuto.models.http.transport import Transport
 
-_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+T = TypeVar("T")
 _PROBE_SECONDS = 3.0
 _MAX_UNUSABLE_REPLIES = 5
 """Each attempt is paid for, so the run gives up after this many in a row."""
@@ -49,17 +54,28 @@ class Adapter(ABC):
     """A `Model` behind an HTTP API. A subclass writes requests, and names the class that reads replies."""
 
     builder: type[ReplyBuilder]
+    format: Format
+    sampling_fields: ClassVar[Mapping[str, str]]
+    """The API's name for each of the `ModelSettings` that it has."""
+    optional_fields: Iterable[str] = ()
+    """What a request can do without, if a server refuses it by name."""
+    refused_image_types: tuple[str, ...] = ()
     binds_reasoning = False
     can_search = False
     streams_json_lines = False
 
-    def __init__(self, provider: Provider, model: str, settings: ModelConfig) -> None:
-        self.provider, self.model, self.settings = provider, model, settings
+    def __init__(self, provider: Provider, model: str, config: ModelConfig) -> None:
+        self.provider, self.model, self.config = provider, model, config
         self.name = f"{provider.name}:{model}"
-        self.url = settings.base_url or provider.base_url
+        self.url = config.base_url or provider.base_url
+        self.dialect = Dialect(family_of(model).levels)
+        self._attachments = Attachments(provider.takes_pdf, self.refused_image_types)
+        is_claude = provider.api == "anthropic" or "claude" in model.lower()
+        self._tools = Tools(plain_keys=is_claude, inline=provider.api == "ollama")
         self._transport: Transport | None = None
         self._info: ModelInfo | None = None
-        self._refused_images = RefusedImages()
+        self._listed = Metadata()
+        self._described_on: date | None = None
         self._preparing = PerLoop(asyncio.Lock)
         self._connecting = PerLoop(asyncio.Lock)
 
@@ -70,9 +86,18 @@ class Adapter(ABC):
         """What the endpoint reports of the model, by way of `fetch`."""
         return Metadata()
 
+    def learn(self, request: Request, fault: Refusal) -> bool:
+        """Adapt to a refusal that is particular to this API, or raise a clearer error. Else False."""
+        return False
+
+    def effort(self, request: Request) -> str | None:
+        return self.dialect.effort(request.reasoning)
+
     async def describe(self, progress: Callable[[str], None]) -> ModelInfo:
         async with self._preparing.get():
-            self._info = self._info or await self.find_info()
+            # A worker can outlive a change of prices.
+            if self._info is None or self._described_on != datetime.now(UTC).date():
+                self._info, self._described_on = await self.find_info(), datetime.now(UTC).date()
         return self._info
 
     async def complete(self, request: Request) -> Reply:
@@ -85,9 +110,20 @@ class Adapter(ABC):
         if self._transport:
             await self._transport.aclose()
 
-    def learn(self, fault: ModelError) -> ModelError:
-        """Explain a refusal, or adapt to it. The request is retried if `write` then gives another body."""
-        return fault
+    def sampling(self, request: Request) -> Json:
+        values = {
+            name: getattr(request.settings, setting, None) for setting, name in self.sampling_fields.items()
+        }
+        return {name: value for name, value in values.items() if value not in (None, ())}
+
+    def body(self, request: Request, fields: Json, key: str, first: Sequence[object] = ()) -> bytes:
+        """`fields` as far as the server takes them, the user's own, and the history under `key`."""
+        fields = self.dialect.accepted(fields)
+        if request.settings and request.settings.extra_body:
+            extra, _ = usable_extra(request.settings.extra_body)
+            choice = {name: fields[name] for name in ("tool_choice", "toolConfig") if name in fields}
+            fields = merged(fields, extra) | (choice if request.text_only else {})
+        return request_body(request, self.format, fields, key, first)
 
     def native(self, message: AssistantMessage) -> Any:
         """The reply as it came, if it came from this model. No other model can read its signatures."""
@@ -107,109 +143,169 @@ class Adapter(ABC):
                 return document
         return {}
 
+    async def find_info(self) -> ModelInfo:
+        await self._connected()
+        provider, config, served = self.provider, self.config, Metadata()
+        listed = self._listed = await in_thread(
+            _importing, partial(look_up, provider, self.model, self.url, config)
+        )
+        # A server of the user's own may honour less than the catalog lists for its model.
+        is_unsure = config.base_url or not listed.window or listed.guessed_from
+        if is_unsure and not (config.context_window or provider.cloud):
+            with suppress(*WRONG_SHAPE):
+                served = await self.server_metadata()
+        info = model_info(provider, self.model, self.url, config, listed, served)
+        return replace(info, binds_reasoning=self.binds_reasoning)
+
     async def _connected(self) -> Transport:
         if self._transport is None:
             async with self._connecting.get():
-                self._transport = self._transport or await in_thread(self._connect)
-                self.url = self._transport.url
+                if self._transport is None:
+                    self._transport = await in_thread(_importing, self._connect)
+        assert self._transport
         return self._transport
 
     def _connect(self) -> Transport:
-        """Runs in a thread. Importing an SDK takes a quarter less time with the garbage collector paused."""
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            from tenuto.models.http.transport import connect
+        from tenuto.models.http.connect import connect
 
-            return connect(self.provider, self.url, self.settings)
-        finally:
-            if was_enabled:
-                gc.enable()
-
-    async def find_info(self) -> ModelInfo:
-        await self._connected()
-        provider, settings = self.provider, self.settings
-        listed, served = await in_thread(look_up, provider, self.model, self.url, settings), Metadata()
-        # A server of the user's own may honour less than the catalog lists for its model.
-        if not settings.context_window and (settings.base_url or not listed.window):
-            with suppress(*WRONG_SHAPE):
-                served = await self.server_metadata()
-        window = settings.context_window or served.window or listed.window
-        prices = chosen_prices(listed.prices or served.prices, settings)
-        if prices is None and (settings.input_price, settings.output_price) != (None, None):
-            raise SettingsError(f"{self.name} has half a price. Set both input_price and output_price.")
-        unknown = (
-            f"The context window of {self.name} is unknown, so {DEFAULT_WINDOW:,} tokens are assumed. "
-            "Set it with --context-window."
-        )
-        account = hashlib.sha256(str(settings.api_key or id(settings.client)).encode()).hexdigest()[:8]
-        usual_cap = provider.max_output_tokens
-        return ModelInfo(
-            context_window=window or DEFAULT_WINDOW,
-            max_output_tokens=settings.max_output_tokens
-            or min(served.max_output_tokens or usual_cap, usual_cap),
-            prices=prices,
-            binds_reasoning=self.binds_reasoning,
-            endpoint=f"{shown_url(self.url)}#{account}",
-            is_openai=bool(re.search(r"(?:^|[/.])(?:gpt-(?:[5-9]|4\.1)|codex|o[34]\b)", self.model)),
-            first_event_timeout=provider.first_event_timeout,
-            gap_timeout=provider.gap_timeout,
-            warnings=() if window else (unknown,),
-        )
+        transport = connect(self.provider, self.url, self.config)
+        if self.config.client is not None or self.provider.cloud:
+            self.url = transport.url
+        return transport
 
     async def _exchange(self, request: Request, on_delta: OnDelta | None) -> Reply:
-        transport = await self._connected()
-        request = self._refused_images.applied(request)
-        post = self.write(request, on_delta is not None)
+        transport, stream, warnings = await self._connected(), on_delta is not None, list[str]()
+        if self.config.settings:
+            request = replace(request, settings=combined(self.config.settings, request.settings))
+        sent = await self._prepared(request, stream, warnings)
+        builder = self.builder(self.provider.api, self.name)
         try:
-            return await self._send(transport, request, post, on_delta)
-        except UnusableReply as fault:
-            key = (UnusableReply, len(request.messages))
-            request.memo[key] = times = request.memo.get(key, 0) + 1
-            if times < _MAX_UNUSABLE_REPLIES:
-                raise
-            cure = f"The model sent {times} unusable replies in a row. Resume, or choose another model."
-            raise ModelError(f"{fault} {cure}", "permanent", billed=fault.billed) from None
-        except ModelError as fault:
-            if fault.kind in ("permanent", "settings") and self.write(request, on_delta is not None) != post:
-                raise ModelError(str(fault), retry_after=0.0, billed=fault.billed) from None
-            raise
+            reply = await self._send(transport, sent, builder, on_delta)
+        except Refusal as fault:
+            raise await self._answered(request, sent, stream, fault) from None
+        self._attachments.accepted(request.conversation)
+        message = self._tools.restored(request, reply.message)
+        if builder.sources and request.output_schema is not None and not message.tool_calls:
+            warnings.append(sources_list(builder.sources).strip())  # The answer itself must stay JSON.
+        elif builder.sources and (message.content.strip() or message.tool_calls):
+            listed = sources_list(builder.sources)
+            message = structs.replace(message, content=message.content + listed)
+            if on_delta:
+                on_delta("text", listed)
+        cost = self._cost(reply)
+        return replace(
+            reply,
+            message=message,
+            cost_usd=cost,
+            refusal=builder.refusal,
+            searches=builder.searches,
+            fee_usd=builder.searches * search_price(self.provider, self._listed) if cost is None else 0.0,
+            warnings=(*warnings, *self._warnings(request)),
+        )
+
+    async def _prepared(self, request: Request, stream: bool, warnings: list[str]) -> HttpRequest:
+        request = await self._attachments.applied(self._tools.applied(request, warnings), warnings)
+        written = self.write(request, stream)
+        extra = request.settings and request.settings.extra_headers
+        return replace(written, headers=merged_headers(written.headers, extra)) if extra else written
 
     async def _send(
-        self, transport: Transport, request: Request, post: HttpRequest, on_delta: OnDelta | None
+        self, transport: Transport, sent: HttpRequest, builder: ReplyBuilder, on_delta: OnDelta | None
     ) -> Reply:
         try:
-            response = await transport.send(post.path, post.body, post.headers)
+            response = await transport.send(sent.path, sent.body, sent.headers)
             if not response.is_success:
-                body = await read_document(response)
-                fault = self._refusal(response.status_code, body, response.headers)
-                raise self._refused_images.learn(request, body, fault)
+                raise self._refusal(response.status_code, await read_document(response), response.headers)
         except TenutoError:
             raise
         except Exception as error:
             raise unreachable(self.name, self.url, error) from error
         try:
             refusal = partial(self._refusal, 200, headers=response.headers)
-            builder = self.builder(self.provider.api, self.name)
             receiver = Receiver(self.name, self.provider.name, self.url, builder, refusal)
             frames = FrameParser(json_lines=self.streams_json_lines and on_delta is not None)
-            reply = await receiver.read(transport.chunks(response), frames, on_delta)
+            return await receiver.read(transport.chunks(response), frames, on_delta)
         finally:
             await close_response(response)
-        # A price in the config overrides the cost that the server reports.
-        return reply if self.settings.input_price is None else replace(reply, cost_usd=None)
 
-    def _refusal(self, status: int, body: object, headers: Mapping[str, str]) -> ModelError:
-        key = self.provider.key_variables[0] if self.settings.client is None else "your client"
-        return self.learn(classify(Endpoint(self.name, shown_url(self.url), key), status, body, headers))
+    def _refusal(self, status: int, body: object, headers: Mapping[str, str]) -> Refusal:
+        config, provider = self.config, self.provider
+        if config.client is not None:
+            key = "your client"
+        elif provider.cloud and not config.api_key:
+            key = f"your credentials for {provider.cloud}"
+        else:
+            key = config.key_variable or ("api_key=" if config.api_key else provider.key_variables[0])
+        names = {name: config.name_of(name) for name in ("max_output_tokens", "reasoning")}
+        return classify(self.name, {**names, "key": key, "url": shown_url(self.url)}, status, body, headers)
 
+    async def _answered(
+        self, request: Request, sent: HttpRequest, stream: bool, fault: Refusal
+    ) -> ModelError:
+        """The error to raise, once the adapter has learnt what it can from a refusal."""
+        if fault.row.name in ("bad call", "bad reply"):
+            key = (Refusal, len(request.messages))
+            request.memo[key] = times = request.memo.get(key, 0) + 1
+            cure = f"The model sent {times} unusable replies in a row. Resume, or choose another model."
+            gave_up = ModelError(f"{fault} {cure}", "permanent", billed=fault.billed)
+            return fault if times < _MAX_UNUSABLE_REPLIES else gave_up
+        changed = ModelError(str(fault), retry_after=0.0, billed=fault.billed, changed=True)
+        # Another run may have met the same refusal meanwhile.
+        if fault.row.adaptable and await self._prepared(request, stream, []) != sent:
+            return changed
+        if not (
+            self.learn(request, fault)
+            or self._attachments.learn(request, fault)
+            or self._adapt(request, sent, fault)
+        ):
+            return fault
+        self.format = replace(self.format)  # Under a new format, the history is encoded afresh.
+        return changed if await self._prepared(request, stream, []) != sent else fault
 
-def known_effort(request: Request) -> str | None:
-    """For an adapter that translates the effort, where the server would never see a wrong one."""
-    effort = request.reasoning.lower() if request.reasoning else None
-    if effort and effort not in _EFFORTS:
-        choices = ", ".join(_EFFORTS)
-        raise ModelError(
-            f"Unknown reasoning effort {one_line(effort, 40)!r}. Use one of {choices}.", "settings"
+    def _adapt(self, request: Request, sent: HttpRequest, fault: Refusal) -> bool:
+        optional = (*self.optional_fields, *self.sampling_fields.values())
+        return fault.row.adaptable and (
+            self._tools.learn(request, fault.text)
+            or self.dialect.drop_field(fault.text, sent.body, optional)
+            or self.dialect.drop_effort(fault.text, self.effort(request))
         )
-    return effort
+
+    def _cost(self, reply: Reply) -> float | None:
+        """The server's own bill, or the cost at this hour's prices. The config overrides both."""
+        if self.config.input_price is not None:
+            return None
+        if reply.cost_usd is not None or not (reply.usage and self._listed.half_hourly):
+            return reply.cost_usd
+        now = datetime.now(UTC)
+        prices = chosen_prices(self._listed.half_hourly[now.hour * 2 + now.minute // 30], self.config)
+        return prices.cost(reply.usage) if prices else None
+
+    def _warnings(self, request: Request) -> Iterable[str]:
+        if request.reasoning and (effort := self.effort(request)) not in (
+            request.reasoning,
+            request.reasoning.lower(),
+        ):
+            instead = f"so {effort!r} is used" if effort else "so none is asked for"
+            yield f"{self.name} doesn't take the reasoning effort {request.reasoning!r}, {instead}."
+        if request.web_search and not self.can_search:
+            yield f"{self.name} has no web search of its own, so it works without."
+        if settings := request.settings:
+            for name in SAMPLING:
+                taken = (
+                    name in self.sampling_fields and self.sampling_fields[name] not in self.dialect.refused
+                )
+                if not taken and getattr(settings, name) not in (None, ()):
+                    yield f"{self.name} doesn't take the setting {name}, so it is left out."
+            for name in usable_extra(settings.extra_body or {})[1]:
+                yield f"extra_body can't set {name}, so that is left out."
+
+
+def _importing(work: Callable[[], T]) -> T:
+    """Runs in a thread. A large import takes a quarter less time with the garbage collector paused."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return work()
+    finally:
+        if was_enabled:
+            gc.enable()

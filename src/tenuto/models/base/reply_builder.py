@@ -2,8 +2,9 @@
 
 import base64
 import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tenuto.core.arguments import parse_call, storable
@@ -12,9 +13,11 @@ from tenuto.core.messages import Artifact, AssistantMessage, Native, ToolCall
 from tenuto.core.model import DeltaKind, Finish, Reply
 from tenuto.core.usage import Usage
 from tenuto.models.http.sse import too_large
-from tenuto.util.text import encodable
+from tenuto.util.text import encodable, one_line
 
 Json = dict[str, Any]
+_SOURCES = "\n\nSources:\n"
+_MOST_SOURCES = 20
 
 
 class ReplyBuilder(ABC):
@@ -29,7 +32,13 @@ class ReplyBuilder(ABC):
         self.ended = False
         """The API's last frame has come."""
         self.finish: Finish | None = None
+        self.in_call = False
+        """The model is writing a call, which the server may hold back until it is whole."""
         self.artifacts: list[Artifact] = []
+        self.refusal = ""
+        self.searches = 0
+        self.sources: dict[str, str] = {}
+        """The titles of the pages that the reply cites, by address."""
         self._size = 0
 
     @abstractmethod
@@ -39,6 +48,13 @@ class ReplyBuilder(ABC):
     @abstractmethod
     def reply(self) -> Reply:
         """Called once, after the last frame, if `finish` is set."""
+
+    def close(self) -> None:  # noqa: B027
+        """`[DONE]` has come."""
+
+    def add_source(self, url: object, title: object = None) -> None:
+        if isinstance(url, str) and re.fullmatch(r"https?://\S{1,2000}", url) and url.isprintable():
+            self.sources.setdefault(url, one_line(str(title or ""), 100))
 
     def emit(self, kind: DeltaKind, piece: str) -> str:
         if piece:
@@ -60,6 +76,17 @@ class ReplyBuilder(ABC):
         return AssistantMessage(
             encodable(text), tuple(calls), encodable(reasoning), tuple(self.artifacts), kept
         )
+
+
+def sources_list(sources: Mapping[str, str]) -> str:
+    """The end of a reply's text, where every front end shows it."""
+    lines = [f"- {title}: {url}" if title else f"- {url}" for url, title in sources.items()]
+    return encodable(_SOURCES + "\n".join(lines[:_MOST_SOURCES]))
+
+
+def is_unchanged(content: str, native_text: str) -> bool:
+    """Whether a stored reply still has the text that the provider sent."""
+    return content == native_text or content.startswith(native_text + _SOURCES)
 
 
 def make_call(call_id: object, name: object, arguments: object) -> ToolCall:

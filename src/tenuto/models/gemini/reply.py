@@ -7,6 +7,7 @@ from tenuto.core.model import Finish, Reply
 from tenuto.core.usage import Usage
 from tenuto.models.base.faults import ErrorFrame
 from tenuto.models.base.reply_builder import Json, ReplyBuilder, count, counted, make_call
+from tenuto.util.text import one_line
 
 # Any other reason is one of Gemini's many filters.
 _FINISHES: dict[str, Finish] = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"}
@@ -26,26 +27,39 @@ class GeminiReplyBuilder(ReplyBuilder):
         self._parts: list[Json] = []
         self._thoughts: list[str] = []
         self._usage: Json = {}
+        self._queries: set[str] = set()
 
     def add(self, frame: Json) -> None:
         self._usage |= frame.get("usageMetadata") or {}
-        if (frame.get("promptFeedback") or {}).get("blockReason"):
-            self.finish = "refusal"
+        if (feedback := frame.get("promptFeedback") or {}).get("blockReason"):
+            self.finish, self.refusal = (
+                "refusal",
+                _explained(feedback["blockReason"], feedback.get("blockReasonMessage")),
+            )
         for candidate in (frame.get("candidates") or [])[:1]:
             self.begun = True
             for part in (candidate.get("content") or {}).get("parts") or ():
                 self._add_part(part)
+            grounding = candidate.get("groundingMetadata") or {}
+            self._queries.update(grounding.get("webSearchQueries") or ())
+            for page in (chunk.get("web") or {} for chunk in grounding.get("groundingChunks") or ()):
+                self.add_source(page.get("uri"), page.get("title"))
             reason = candidate.get("finishReason")
             if reason in _FAILURES:
-                raise ErrorFrame(f"the reply ended with {reason}")
+                raise ErrorFrame(f"the reply ended with {_explained(reason, candidate.get('finishMessage'))}")
             if reason and reason != "FINISH_REASON_UNSPECIFIED":
                 self.finish = _FINISHES.get(reason, "refusal")
+                self.refusal = (
+                    "" if reason in _FINISHES else _explained(reason, candidate.get("finishMessage"))
+                )
 
     def _add_part(self, part: Json) -> None:
         if part.get("thought"):
             self._thoughts.append(self.emit("reasoning", part.get("text") or ""))
         elif "functionCall" in part:
             self.emit("call", str(part["functionCall"].get("args") or "{}"))
+        elif "toolCall" in part:
+            self._queries.update((part["toolCall"].get("args") or {}).get("queries") or ())
         elif "inlineData" in part:
             self.add_file(part["inlineData"]["data"], part["inlineData"]["mimeType"])
         else:
@@ -62,8 +76,13 @@ class GeminiReplyBuilder(ReplyBuilder):
         for part in parts:
             if (call := part.get("functionCall")) is not None:
                 calls.append(make_call(call.get("id"), call.pop("name"), call.pop("args", None)))
+        self.searches = len(self._queries - {""})
         message = self.message(text_of(parts), calls, "".join(self._thoughts), parts)
         return Reply(message, _usage(self._usage), self.finish or "stop")
+
+
+def _explained(reason: object, message: object) -> str:
+    return one_line(f"{reason}: {message}" if message else str(reason), 400)
 
 
 def text_of(parts: Sequence[Json]) -> str:

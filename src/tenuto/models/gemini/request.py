@@ -2,22 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from typing import ClassVar
 from urllib.parse import quote
 
-from tenuto.core.messages import AssistantMessage, Image, Notice, ToolResult
+from tenuto.core.messages import AssistantMessage, File, Image, Notice, ToolResult
 from tenuto.core.model import Request
-from tenuto.models.base.adapter import Adapter, HttpRequest, known_effort
+from tenuto.models.base.adapter import Adapter, HttpRequest
 from tenuto.models.base.body import (
     NO_TEXT,
     Format,
     Turn,
     as_base64,
+    attachments_of,
     images_note,
-    images_of,
-    request_body,
 )
-from tenuto.models.base.reply_builder import Json, count
-from tenuto.models.base.schema import object_schema
+from tenuto.models.base.dialect import known_effort
+from tenuto.models.base.reply_builder import Json, count, is_unchanged
+from tenuto.models.base.schema import closed_schema
 from tenuto.models.catalog import Metadata
 from tenuto.models.config import ModelConfig
 from tenuto.models.gemini.reply import GeminiReplyBuilder, text_of
@@ -26,53 +27,72 @@ from tenuto.models.providers import Provider
 _UNSIGNED = "skip_thought_signature_validator"
 """What Gemini takes in place of a signature, on a call that another model made."""
 _BEFORE_3 = re.compile(r"gemini-[12]\b")
+_SCHEMA_FIELDS = {"responseMimeType", "responseJsonSchema"}
 _BUDGETS = {"none": 0, "minimal": 512, "low": 2048, "medium": 8192}
-_LEVELS = {"none": "MINIMAL", "minimal": "MINIMAL", "low": "LOW", "medium": "MEDIUM"}
+_LEVELS = {"none": "MINIMAL", "max": "HIGH"}
 
 
 class GeminiModel(Adapter):
     builder = GeminiReplyBuilder
+    sampling_fields: ClassVar = {
+        "temperature": "temperature",
+        "top_p": "topP",
+        "seed": "seed",
+        "stop": "stopSequences",
+    }
+    optional_fields = (
+        "includeThoughts",
+        "responseMimeType",
+        "responseJsonSchema",
+        "includeServerSideToolInvocations",
+    )
+    refused_image_types = ("image/gif",)
 
-    def __init__(self, provider: Provider, model: str, settings: ModelConfig) -> None:
-        super().__init__(provider, model, settings)
+    def __init__(self, provider: Provider, model: str, config: ModelConfig) -> None:
+        super().__init__(provider, model, config)
         self._path = quote(model if "/" in model else f"models/{model}")
         self._before_3 = bool(_BEFORE_3.search(model))
-        self._format = Format(self._turn, self._reply)
+        # Before Gemini 3, neither a search nor a schema for the answer works beside tools.
+        self.can_search = not self._before_3
+        self._thinks = "gemini-" in model and "image" not in model and bool(self.dialect.efforts)
+        self.format = Format(self._turn, self._reply)
 
     async def server_metadata(self) -> Metadata:
         entry = await self.fetch(self._path)
         return Metadata(count(entry, "inputTokenLimit") or None, count(entry, "outputTokenLimit") or None)
 
     def write(self, request: Request, stream: bool) -> HttpRequest:
-        config: Json = {"maxOutputTokens": request.max_output_tokens}
-        if effort := known_effort(request):
+        config: Json = {"maxOutputTokens": request.max_output_tokens, **self.sampling(request)}
+        if effort := known_effort(self.effort(request)):
             config["thinkingConfig"] = self._thinking(effort)
+        elif self._thinks:
+            config["thinkingConfig"] = {"includeThoughts": True}  # Else its thinking looks like silence.
+        takes_schema = not (self._before_3 and request.tools) and not self.dialect.refused & _SCHEMA_FIELDS
+        if takes_schema and request.output_schema and (schema := closed_schema(request.output_schema)):
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": schema}
         fields: Json = {"generationConfig": config}
         if request.system:
             fields["systemInstruction"] = {"parts": [{"text": request.system}]}
         if request.tools:
             declarations = [
-                {
-                    "name": tool.name,
-                    "description": tool.description,
-                    "parametersJsonSchema": object_schema(tool.parameters),
-                }
+                {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}
                 for tool in request.tools
             ]
             fields["tools"] = [{"functionDeclarations": declarations}]
             if request.text_only:
                 fields["toolConfig"] = {"functionCallingConfig": {"mode": "NONE"}}
-        body = request_body(request, self._format, fields, "contents")
-        return HttpRequest(
-            self._path + (":streamGenerateContent?alt=sse" if stream else ":generateContent"), body
-        )
+        if request.web_search and self.can_search:
+            if not request.text_only:
+                fields.setdefault("tools", []).append({"googleSearch": {}})
+            if "aiplatform" not in self.url and not self.provider.cloud:
+                fields.setdefault("toolConfig", {})["includeServerSideToolInvocations"] = True
+        method = ":streamGenerateContent?alt=sse" if stream else ":generateContent"
+        return HttpRequest(self._path + method, self.body(request, fields, "contents"))
 
     def _thinking(self, effort: str) -> Json:
-        if "-pro" in self.model and effort in ("none", "minimal"):
-            effort = "low"  # The Pro models always think.
         if self._before_3:
             return {"thinkingBudget": _BUDGETS.get(effort, 24_576), "includeThoughts": effort != "none"}
-        return {"thinkingLevel": _LEVELS.get(effort, "HIGH"), "includeThoughts": True}
+        return {"thinkingLevel": _LEVELS.get(effort, effort.upper()), "includeThoughts": True}
 
     def _turn(self, turn: Turn) -> list[Json]:
         said = [*turn.said, *([Notice(turn.notice)] if turn.notice else [])]
@@ -91,7 +111,7 @@ class GeminiModel(Adapter):
             if result.images and self._before_3:
                 user_parts += [*_inline(result.images), {"text": images_note(result)}]
         for message in said:
-            user_parts += [*_inline(images_of(message)), {"text": message.content or NO_TEXT}]
+            user_parts += [*_inline(attachments_of(message)), {"text": message.content or NO_TEXT}]
         return [{"role": "user", "parts": parts} for parts in (answers, user_parts) if parts]
 
     def _answer(self, result: ToolResult, notices: str, with_id: bool) -> Json:
@@ -107,7 +127,11 @@ class GeminiModel(Adapter):
         """The parts as they came, unless the loop has since changed the text or dropped calls."""
         parts: list[Json] = self.native(message) or []
         slots = sum("functionCall" in part for part in parts)
-        return parts if slots == len(message.tool_calls) and text_of(parts) == message.content else []
+        return (
+            parts
+            if slots == len(message.tool_calls) and is_unchanged(message.content, text_of(parts))
+            else []
+        )
 
     def _reply(self, message: AssistantMessage) -> list[Json]:
         parts = self._native_parts(message)
@@ -125,5 +149,5 @@ class GeminiModel(Adapter):
         return [{"role": "model", "parts": filled}]
 
 
-def _inline(images: Sequence[Image]) -> list[Json]:
+def _inline(images: Sequence[Image | File]) -> list[Json]:
     return [{"inlineData": {"mimeType": image.media_type, "data": as_base64(image)}} for image in images]

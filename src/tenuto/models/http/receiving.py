@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import httpx2
 
 _DRAIN_SECONDS = 0.5
+_KEEP_ALIVE_SECONDS = 20
 _SIDE_BODY_BYTES = 8 * MB
 WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
@@ -35,10 +36,31 @@ class Receiver:
     builder: ReplyBuilder
     refusal: Callable[[object], ModelError]
     """What an error inside a successful response means."""
+    _timer: asyncio.TimerHandle | None = None
 
     async def read(
         self, chunks: AsyncIterator[bytes], frames: FrameParser, on_delta: OnDelta | None
     ) -> Reply:
+        try:
+            await self._receive(chunks, frames, on_delta)
+        finally:
+            if self._timer:
+                self._timer.cancel()
+        builder = self.builder
+        if frames.done:
+            builder.close()
+        if builder.finish is None:
+            raise ModelError(
+                f"The reply from {self.name} ended before it was finished.", billed=builder.begun
+            )
+        try:
+            return builder.reply()
+        except WRONG_SHAPE as error:
+            raise self._unreadable(error) from error
+
+    async def _receive(
+        self, chunks: AsyncIterator[bytes], frames: FrameParser, on_delta: OnDelta | None
+    ) -> None:
         builder = self.builder
         chunk: bytes | None = b""
         while chunk is not None and not (builder.ended or frames.done):
@@ -54,20 +76,20 @@ class Receiver:
                     for kind, piece in builder.deltas or [("ping", "")]:
                         on_delta(kind, encodable(piece))
                 builder.deltas.clear()
+            if on_delta and builder.in_call and not self._timer:
+                self._keep_alive(on_delta)
         if chunk is not None:
             # Reading to the end frees the connection for the next request.
             with suppress(Exception):
                 async with asyncio.timeout(_DRAIN_SECONDS):
                     async for _ in chunks:
                         pass
-        if builder.finish is None:
-            raise ModelError(
-                f"The reply from {self.name} ended before it was finished.", billed=builder.begun
-            )
-        try:
-            return builder.reply()
-        except WRONG_SHAPE as error:
-            raise self._unreadable(error) from error
+
+    def _keep_alive(self, on_delta: OnDelta) -> None:
+        """A gateway may hold back a call's arguments for minutes. Pings make the loop wait longer."""
+        if self.builder.in_call:
+            on_delta("ping", "")
+        self._timer = asyncio.get_running_loop().call_later(_KEEP_ALIVE_SECONDS, self._keep_alive, on_delta)
 
     def _add_frames(self, frames: Iterator[Any]) -> None:
         builder = self.builder
@@ -90,6 +112,7 @@ class Receiver:
             f"{shown_url(self.url)} sent a reply that can't be read ({_reason(error)}). "
             f"Check that it serves the API of {self.provider}.",
             billed=self.builder.begun,
+            unknown=True,
         )
 
 

@@ -27,22 +27,22 @@ _NO_IMAGES = "\n[An image was attached here, but this model can't see images.]"
 class LocalModel:
     can_search = False
 
-    def __init__(self, name: str, settings: ModelConfig) -> None:
+    def __init__(self, name: str, config: ModelConfig) -> None:
         if not all(map(find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
             raise missing_extra("local")
-        if settings.base_url:
+        if config.base_url:
             raise SettingsError("'local' starts its own server. With a base URL, use openai-chat:NAME.")
         self.name = name
-        self._settings = settings
+        self._config = config
         self._source = parse_source(name)
         template = TEMPLATE if self._source.embedded else ""
-        self.engine = shared_engine(self._source.path, settings.context_window or _WINDOW, template)
+        self.engine = shared_engine(self._source.path, config.context_window or _WINDOW, template)
         self._connection: tuple[Endpoint, Model] | None = None
 
     async def describe(self, progress: Callable[[str], None]) -> ModelInfo:
         info = await (await self._chat(progress)).describe(progress)
         warnings = []
-        if (self._settings.context_window or 0) > info.context_window:
+        if (self._config.context_window or 0) > info.context_window:
             warnings.append(f"The window is {info.context_window:,} tokens, the most that this model takes.")
         if not self._source.embedded and (endpoint := self.engine.endpoint) and not endpoint.takes_tools:
             warnings.append("This model's chat template has no place for tool calls, so it may make none.")
@@ -89,19 +89,19 @@ class LocalModel:
         from tenuto.models.local.smol import SmolChat
         from tenuto.models.openai.chat import ChatModel
 
-        settings = replace(
-            self._settings,
+        config = replace(
+            self._config,
             base_url=f"{endpoint.url}/v1",
             api_key=endpoint.key,
             client=None,
             context_window=endpoint.window,
-            max_output_tokens=self._settings.max_output_tokens or _MAX_OUTPUT_TOKENS,
-            input_price=self._settings.input_price or 0.0,
-            output_price=self._settings.output_price or 0.0,
+            max_output_tokens=self._config.max_output_tokens or _MAX_OUTPUT_TOKENS,
+            input_price=self._config.input_price or 0.0,
+            output_price=self._config.output_price or 0.0,
         )
         provider = replace(PROVIDERS["llamacpp"], name="local")
         adapter = SmolChat if self._source.embedded else ChatModel
-        return adapter(provider, self._source.path.stem, settings)
+        return adapter(provider, self._source.path.stem, config)
 
 
 def _without_images(request: Request) -> Request:

@@ -5,23 +5,27 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from tenuto.core.model import OnDelta, Reply, Request
+from tenuto.core.model import ModelSettings, OnDelta, Reply, Request
 from tenuto.models.base.adapter import HttpRequest
 from tenuto.models.base.reply_builder import make_call
 from tenuto.models.openai.chat import ChatModel
 
 # Allowed more than one call, it guesses at their arguments and goes on until the output cap.
 # `parallel_tool_calls: false` doesn't stop that.
-_ONE_CALL = {"stop": ["\n</tool_call>"]}
+_END_OF_CALL = "\n</tool_call>"
 # `tool_choice: none` only turns the server's parser off, and the model then writes its call as the summary.
 _NO_CALL = {"logit_bias": [["<tool_call>", False], ['{"', False]]}
 
 
 class SmolChat(ChatModel):
     def write(self, request: Request, stream: bool) -> HttpRequest:
-        post = super().write(request, stream)
-        fields = json.dumps({"temperature": 0, **(_NO_CALL if request.text_only else _ONE_CALL)}).encode()
-        return replace(post, body=fields[:-1] + b"," + post.body[1:])
+        settings = request.settings or ModelSettings()
+        if request.text_only:
+            settings = replace(settings, extra_body={**(settings.extra_body or {}), **_NO_CALL})
+        else:
+            settings = replace(settings, stop=[*(settings.stop or ()), _END_OF_CALL])
+        settings = replace(settings, temperature=settings.temperature or 0)
+        return super().write(replace(request, settings=settings), stream)
 
     async def complete(self, request: Request) -> Reply:
         return _with_bare_call(await super().complete(request), request)

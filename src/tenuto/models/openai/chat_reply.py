@@ -45,11 +45,12 @@ class ChatReplyBuilder(ReplyBuilder):
         self._extra: Json = {}
         self._details: list[Json] = []
         self._usage: Json = {}
-        self._refused = False
+        self._refused = self._thinks_in_parts = self._has_closing_chunk = False
 
     def add(self, frame: Json) -> None:
         if usage := frame.get("usage") or (frame.get("x_groq") or {}).get("usage"):
             self._usage = usage
+            self._has_closing_chunk = frame.get("choices") == [] and count(usage, "completion_tokens") > 0
         if not (choices := frame.get("choices")):
             return
         choice = choices[0]
@@ -63,6 +64,13 @@ class ChatReplyBuilder(ReplyBuilder):
             raise ErrorFrame(choice.get("error") or f"the reply ended with {reason}")
         if reason or whole:
             self.finish = _FINISHES.get(reason, self.finish or "stop")
+        if reason == "content_filter":
+            self.refusal = reason
+
+    def close(self) -> None:
+        """Snowflake sends no finish reason. A stream that was cut wouldn't have the closing chunk either."""
+        if self.finish is None and self.begun and self._has_closing_chunk:
+            self.finish = "stop"
 
     def _add_delta(self, delta: Json, whole: bool) -> None:
         content = delta.get("content")
@@ -79,7 +87,8 @@ class ChatReplyBuilder(ReplyBuilder):
             self._reasoning.append(self.emit("reasoning", thought))
         for position, piece in enumerate(delta.get("tool_calls") or ()):
             self._add_call(piece, position if whole else piece.get("index"), whole)
-        if (legacy := delta.get("function_call")) and not delta.get("tool_calls"):
+        # Snowflake sends an empty one with each plain answer.
+        if (legacy := delta.get("function_call")) and any(legacy.values()) and not delta.get("tool_calls"):
             self._add_call({"function": legacy}, None, whole)
         for image in delta.get("images") or ():
             header, _, data = image["image_url"]["url"].partition(";base64,")
@@ -95,6 +104,7 @@ class ChatReplyBuilder(ReplyBuilder):
         """Mistral's reasoning models send parts in place of text."""
         for part in parts:
             if part.get("type") == "thinking":
+                self._thinks_in_parts = True
                 self._reasoning += [
                     self.emit("reasoning", inner.get("text", "")) for inner in part["thinking"]
                 ]
@@ -109,7 +119,7 @@ class ChatReplyBuilder(ReplyBuilder):
         if call is None:
             call = _Call(index)
             self._calls.append(call)
-        self.begun = True
+        self.begun, self.in_call = True, "claude" in self._model
         call.id = call.id or call_id
         self._at_index[index] = self._by_id[call.id] = call
         if name != call.name:
@@ -159,6 +169,8 @@ class ChatReplyBuilder(ReplyBuilder):
             native["message"] = fields
         if any(call.extra for call in self._calls):
             native["calls"] = [_joined(call.extra) for call in self._calls]
+        if self._thinks_in_parts:
+            native["thinking"] = "".join(self._reasoning)
         message = self.message("".join(self._text), calls, "".join(self._reasoning), native)
         finish = "refusal" if self._refused else self.finish or "stop"
         return Reply(message, _usage(self._usage), finish, _bill(self._usage))
@@ -209,6 +221,7 @@ def _usage(usage: Json) -> Usage | None:
     # xAI and Gemini leave reasoning out of the completion, but not out of the total.
     made = max(count(usage, "completion_tokens"), count(usage, "total_tokens") - given)
     cached = count(usage, "prompt_tokens_details", "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
+    cached = cached or count(usage, "num_cached_tokens")
     written = count(usage, "prompt_tokens_details", "cache_write_tokens")
     reasoning = count(usage, "completion_tokens_details", "reasoning_tokens")
     return counted(Usage(given, cached, written, made, min(reasoning, made)))

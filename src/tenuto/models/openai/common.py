@@ -1,4 +1,4 @@
-"""What Chat Completions and Responses share: the SDK, the list of models and the cache marker."""
+"""What Chat Completions and Responses share: the list of models, the cache and the answer's format."""
 
 import hashlib
 import re
@@ -8,6 +8,7 @@ from tenuto.core.model import Request
 from tenuto.core.usage import Prices
 from tenuto.models.base.adapter import Adapter
 from tenuto.models.base.reply_builder import Json, amount, count
+from tenuto.models.base.schema import closed_schema
 from tenuto.models.catalog import Metadata
 
 # From GPT-5.6, the cache is read only at a breakpoint, and the implicit one would sit on our notice.
@@ -39,6 +40,12 @@ class OpenAIFamily(Adapter):
 def cache_key(request: Request) -> str:
     """A conversation's name is the user's own business, and can be longer than the API allows."""
     return hashlib.sha256(request.conversation.encode(errors="replace")).hexdigest()[:32]
+
+
+def output_format(request: Request) -> Json | None:
+    """Only a strict schema binds the model. The prompt already shows it any other."""
+    schema = closed_schema(request.output_schema, all_required=True) if request.output_schema else None
+    return {"name": "answer", "schema": schema, "strict": True} if schema else None
 
 
 def _listed_prices(pricing: Any) -> Prices | None:

@@ -14,7 +14,7 @@ _DELTAS: dict[object, DeltaKind] = {
     "response.reasoning_text.delta": "reasoning",
     "response.function_call_arguments.delta": "call",
 }
-_SENT_BACK = ("reasoning", "message", "function_call")
+_SENT_BACK = ("reasoning", "message", "function_call", "web_search_call")
 
 
 class ResponsesReplyBuilder(ReplyBuilder):
@@ -32,6 +32,8 @@ class ResponsesReplyBuilder(ReplyBuilder):
                 self._text.append(piece)
         elif kind == "response.output_item.added":
             self.begun = True
+            if self._text and frame["item"]["type"] == "message":
+                self._text.append(self.emit("text", "\n\n"))
         elif kind == "response.output_item.done":
             self._items.append(frame["item"])
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
@@ -51,6 +53,7 @@ class ResponsesReplyBuilder(ReplyBuilder):
         if len(output := response.get("output") or []) > len(self._items):
             self._items = output
         reason = (response.get("incomplete_details") or {}).get("reason")
+        self.refusal = reason if reason == "content_filter" else ""
         self.finish = (
             "stop" if status == "completed" else "refusal" if reason == "content_filter" else "length"
         )
@@ -68,14 +71,26 @@ class ResponsesReplyBuilder(ReplyBuilder):
                 self.add_file(item["result"], f"image/{item.get('output_format') or 'png'}")
             elif any(part.get("type") == "refusal" for part in item.get("content") or ()):
                 finish = "refusal"
+        self._add_searches()
         text = text_of(self._items) or "".join(self._text)
         message = self.message(text, calls, "\n\n".join(thoughts), _resendable(self._items))
         return Reply(message, _usage(self._usage), finish, amount(self._usage.get("cost")))
 
+    def _add_searches(self) -> None:
+        actions = [item.get("action") or {} for item in self._items if item["type"] == "web_search_call"]
+        # Opening a page, or looking in one, has no fee.
+        self.searches = sum(action.get("type", "search") == "search" for action in actions)
+        parts = (part for item in self._items if item["type"] == "message" for part in item["content"])
+        cited = [note for part in parts for note in part.get("annotations") or () if note.get("url")]
+        for page in cited or [page for action in actions for page in action.get("sources") or ()]:
+            self.add_source(page.get("url"), page.get("title"))
+
 
 def text_of(items: Sequence[Json]) -> str:
-    parts = (part for item in items if item["type"] == "message" for part in item["content"])
-    return "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+    """A reply can have several messages, such as a commentary and then the answer."""
+    messages = (item["content"] for item in items if item["type"] == "message")
+    texts = ("".join(part.get("text") or part.get("refusal") or "" for part in parts) for parts in messages)
+    return "\n\n".join(filter(None, texts))
 
 
 def _resendable(output: list[Json]) -> list[Json]:

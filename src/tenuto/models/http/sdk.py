@@ -1,0 +1,109 @@
+"""Sending through a vendor's SDK client, which brings the address and the credentials."""
+
+import inspect
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, cast
+
+import httpx2
+
+from tenuto.models.base.body import encode
+from tenuto.models.http.connections import TIMEOUT
+from tenuto.models.http.sse import decode
+from tenuto.models.http.transport import Transport
+from tenuto.models.providers import Provider
+from tenuto.util.errors import SettingsError
+from tenuto.util.secrets import remember
+
+
+def through_client(provider: Provider, client: Any) -> Transport:
+    """Blocking, since it imports the SDK."""
+    if provider.api == "ollama":
+        raise _wrong_client(client, "base_url instead")
+    if provider.api == "gemini":
+        return _GeminiTransport(client)
+    if provider.api == "anthropic":
+        import anthropic
+
+        return SdkTransport(anthropic, anthropic.AsyncAnthropic, client)
+    import openai
+
+    return SdkTransport(openai, openai.AsyncOpenAI, client)
+
+
+class SdkTransport(Transport):
+    """The `openai` and `anthropic` SDKs, which share a design."""
+
+    def __init__(self, sdk: Any, plain_client: type, client: Any, *, ours: bool = False) -> None:
+        """A client that is `ours` gets our connections, which serve any event loop."""
+        from_sdk = any(kind.__module__.startswith(f"{sdk.__name__}.") for kind in type(client).__mro__)
+        if not (from_sdk and inspect.iscoroutinefunction(getattr(client, "post", None))):
+            raise _wrong_client(
+                client, f"an asynchronous one, such as {sdk.__name__}.{plain_client.__name__}"
+            )
+        super().__init__(str(client.base_url))
+        remember(key if isinstance(key := getattr(client, "api_key", None), str) else None)
+        self._client, self._sdk = client.with_options(http_client=self._http) if ours else client, sdk
+        # The clients for Azure, Bedrock and Vertex move the model from the body to the path.
+        self._rewrites_body = type(client) is not plain_client
+
+    async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> httpx2.Response:
+        options = {"max_retries": 0, "timeout": TIMEOUT, "headers": headers}
+        how = {"cast_to": httpx2.Response, "options": options, "stream": True}
+        try:
+            if body is None:
+                response = await self._client.get(path, **how)
+            elif self._rewrites_body:
+                response = await self._client.post(path, body=decode(body), **how)
+            else:
+                response = await self._client.post(path, content=body, **how)
+        except self._sdk.APIStatusError as error:
+            response = error.response
+        except self._sdk.APIConnectionError as error:
+            raise httpx2.TransportError(str(error)) from error.__cause__
+        return cast(httpx2.Response, response)
+
+    def chunks(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+        if "amazon.eventstream" in response.headers.get("content-type", ""):
+            return self._from_bedrock(response)
+        return response.aiter_bytes()
+
+    async def _from_bedrock(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+        """Bedrock wraps each event in a binary envelope, which its client can open."""
+        try:
+            async for event in self._sdk.AsyncStream(cast_to=object, response=response, client=self._client):
+                yield b"data: %b\n\n" % encode(event)
+        except self._sdk.APIStatusError as error:
+            yield b"data: %b\n\n" % encode({"error": error.body or str(error)})
+
+
+class _GeminiTransport(Transport):
+    """`google-genai` has no public way to send bytes or to read a client's address and credentials."""
+
+    def __init__(self, client: Any) -> None:
+        from google import genai
+
+        if not isinstance(client, genai.Client | genai.client.AsyncClient):
+            raise _wrong_client(client, "a google.genai.Client")
+        # Dropping the client would close its connections.
+        self._client, self._api = client, client._api_client
+        remember(self._api.api_key)
+        super().__init__(str(self._api._http_options.base_url))
+        self._http = self._api._http_options.httpx_async_client or self._http
+
+    async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> httpx2.Response:
+        api, method = self._api, "post" if body else "get"
+        if api.vertexai and path.startswith("models/"):
+            path = f"publishers/google/{path}"
+        addressed = api._build_request(method, path, {})
+        sent = httpx2.Headers(addressed.headers)
+        if api.vertexai and (api.project or api.location) and not api.api_key:
+            sent["Authorization"] = f"Bearer {await api._async_access_token()}"
+            if project := getattr(api._credentials, "quota_project_id", None):
+                sent["x-goog-user-project"] = project
+        sent.update(headers)
+        request = self._http.build_request(method, addressed.url, content=body, headers=sent, timeout=TIMEOUT)
+        return await self._http.send(request, stream=True)
+
+
+def _wrong_client(client: object, expected: str) -> SettingsError:
+    return SettingsError(f"This provider can't use a {type(client).__name__} as its client. Pass {expected}.")
