@@ -3,9 +3,8 @@
 import asyncio
 import math
 import os
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Self
 
 from typing_extensions import TypeVar
@@ -14,32 +13,26 @@ from tenuto import conversations
 from tenuto.context.settings import Compaction
 from tenuto.core import limits
 from tenuto.core.arguments import json_copy
-from tenuto.core.attachments import sort_attachments
 from tenuto.core.budget import Budget
 from tenuto.core.events import ContextRewritten, Event
 from tenuto.core.guard import Guard
 from tenuto.core.journal import Journal
-from tenuto.core.limits import check_conversation, check_text
+from tenuto.core.limits import check_text
 from tenuto.core.messages import File, Image, Message
 from tenuto.core.model import Model, ModelSettings
-from tenuto.core.plugin import Plugin
 from tenuto.core.result import OutputT, Result
-from tenuto.core.stored_messages import checked_history
 from tenuto.core.subagent import Subagent
 from tenuto.core.tool import Approver, Tool, ToolContext
 from tenuto.core.usage import Prices
 from tenuto.guards.stall import StallGuard
-from tenuto.journal.memory import MemoryJournal
-from tenuto.journal.opening import open_journal
-from tenuto.journal.spending import Account, SharedFunds, SpendLimit, account_of
-from tenuto.journal.sqlite.network import NetworkWarning
-from tenuto.journal.sqlite.store import SqliteJournal
+from tenuto.journal.spending import SpendLimit
+from tenuto.launcher import Launcher, stored_id
 from tenuto.loop.lifecycle.start import require_distinct
 from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.step.timeouts import in_one_piece, streamed
 from tenuto.models.registry import make_model, require_web_search
 from tenuto.plugins.assembly import Assembly, flat
-from tenuto.run import Readers, Run
+from tenuto.run import Run
 from tenuto.tools.builtin.give_up import GIVE_UP
 from tenuto.tools.builtin.read.read_saved import read_saved
 from tenuto.tools.builtin.subagent import SPAWN_SUBAGENT
@@ -68,8 +61,6 @@ if TYPE_CHECKING:
         OutputType: TypeAlias = "type[T] | TypeAdapter[T] | Mapping[str, Any] | UnionType | _SpecialForm"
 
 _STALL_GUARD, _COMPACTION = StallGuard(), Compaction()
-_IN_MEMORY = re.compile(r"memory-[0-9a-f]{12}")
-"""The id of a run that no journal keeps."""
 
 ContextT = TypeVar("ContextT", default=Any)
 T = TypeVar("T")
@@ -125,7 +116,6 @@ class Agent(Generic[ContextT, OutputT]):
         require_type("name", name, str)
         require_type("instructions", None if callable(instructions) else instructions, str)
         require_type("budget", budget, Budget)
-        require_type("spend_limit", spend_limit, SpendLimit)
         require_type("settings", settings, ModelSettings)
         require_type("stall", stall, StallGuard)
         if not isinstance(compaction, Compaction):
@@ -140,16 +130,8 @@ class Agent(Generic[ContextT, OutputT]):
         if web_search:
             require_web_search(main)
 
-        def other(choice: str | Model | None) -> Model | None:
-            # Another model of the same provider is reached in the same way.
-            same = (
-                isinstance(choice, str)
-                and isinstance(model, str)
-                and choice.split(":")[0] == model.split(":")[0]
-            )
-            return None if choice is None else _model(choice, endpoint if same else {})
-
-        self._assembly = Assembly(
+        other = partial(_other_model, model, endpoint)
+        assembly = Assembly(
             tools=tools,
             instructions=instructions,
             as_tool=tool,
@@ -159,19 +141,9 @@ class Agent(Generic[ContextT, OutputT]):
             check=check,
             give_up=GIVE_UP,
         )
-        given = [*self._assembly.tools, *([SPAWN_SUBAGENT] if subagents or subagent_model else [])]
+        given = [*assembly.tools, *([SPAWN_SUBAGENT] if subagents or subagent_model else [])]
         require_distinct(given)
-        named = journal is None or isinstance(journal, str | os.PathLike)
-        require_method("journal", None if named else journal, "read_output")
-        self._journal: Journal = open_journal(journal) if named else journal  # type: ignore[arg-type,assignment]
-        self._owns_journal, self._always_journal = named, journal is not None
-        self._accounts = [account_of(spend_limit)] if spend_limit else []
-        if spend_limit and not hasattr(self._journal, "ledger"):
-            raise SettingsError(
-                "spend_limit= needs a journal in SQLite or PostgreSQL, to keep its account in."
-            )
-        self._live: set[Run[Any]] = set()
-        self._options = AgentOptions(
+        options = AgentOptions(
             name=name or "",
             model=main,
             fallback_model=other(fallback_model),
@@ -191,11 +163,12 @@ class Agent(Generic[ContextT, OutputT]):
             guards=guards,
             stall=stall,
             compaction=compaction,
-            parse_output=self._assembly.parse_output,
+            parse_output=assembly.parse_output,
             max_subagents=max_subagents,
             metadata=json_copy("metadata", metadata),
             end_leftovers=_end_leftovers,
         )
+        self._launcher = Launcher(options, assembly, journal, spend_limit)
 
     async def run(
         self,
@@ -210,7 +183,7 @@ class Agent(Generic[ContextT, OutputT]):
     ) -> Result[OutputT]:
         """Run to the end. Naming a conversation keeps it on disk, and continues it if it exists."""
         check_text(prompt, "prompt")  # `None` would resume.
-        request = self._request(prompt, conversation, context, budget, images, files, history)
+        request = self._launcher.request(prompt, conversation, context, budget, images, files, history)
         return await self._to_end(request)
 
     async def resume(
@@ -222,7 +195,9 @@ class Agent(Generic[ContextT, OutputT]):
         answers: Mapping[str, Any] | None = None,
     ) -> Result[OutputT]:
         """Go on with a conversation's last run. `answers` are for a waiting run's calls, by their ids."""
-        return await self._to_end(self._request(None, conversation, context, budget, answers=answers))
+        return await self._to_end(
+            self._launcher.request(None, conversation, context, budget, answers=answers)
+        )
 
     def run_sync(
         self,
@@ -237,7 +212,7 @@ class Agent(Generic[ContextT, OutputT]):
     ) -> Result[OutputT]:
         """As `run`, for a program with no event loop."""
         check_text(prompt, "prompt")
-        request = self._request(prompt, conversation, context, budget, images, files, history)
+        request = self._launcher.request(prompt, conversation, context, budget, images, files, history)
         return self._blocking(self._to_end(request))
 
     def resume_sync(
@@ -263,63 +238,60 @@ class Agent(Generic[ContextT, OutputT]):
         answers: Mapping[str, Any] | None = None,
     ) -> Run[OutputT]:
         """A run to watch and steer, for `async with`. With no prompt, it resumes the conversation."""
-        request = self._request(prompt, conversation, context, budget, images, files, history, answers)
-        return self._run(request, "many")
+        request = self._launcher.request(
+            prompt, conversation, context, budget, images, files, history, answers
+        )
+        return self._launcher.run(request, "many")
 
     def as_tool(self, name: str, description: str, *, ends_run: bool = False) -> Tool:
         """A tool that hands a `task` to this agent. With `ends_run`, this agent's answer is the run's."""
-        from tenuto.plugins.agent_tool import AgentCloser, agent_tool
+        from tenuto.plugins.agent_tool import OtherAgent, agent_tool
 
-        def subagent() -> Subagent:
-            iterations = (self._options.budget or Budget()).iterations
-            return Subagent(
-                options=self._options, plugins=self._assembly.plugins(None), iterations=iterations
-            )
-
-        return agent_tool(name, description, subagent, AgentCloser(self.aclose), ends_run)
+        launcher = self._launcher
+        iterations = (launcher.options.budget or Budget()).iterations
+        other = OtherAgent(
+            Subagent(options=launcher.options, iterations=iterations), launcher.assembly, self.aclose
+        )
+        return agent_tool(name, description, other, ends_run)
 
     async def history(self, conversation: str) -> list[Message]:
         """A stored conversation's messages, as its next request would send them."""
-        return await conversations.history(self._journal, _stored(conversation))
+        return await conversations.history(self._launcher.journal, stored_id(conversation))
 
     async def events(self, conversation: str, *, after: int = 0) -> AsyncIterator[Event]:
         """The stored events after the one whose `seq` is `after`. A live run is followed to its end."""
-
-        def runs_here() -> bool:
-            return any(run.conversation == conversation for run in list(self._live))
-
         await asyncio.sleep(0)  # A run whose task was made just now counts as live.
-        async for event in conversations.follow(self._journal, _stored(conversation), after, runs_here):
+        runs_here = partial(self._launcher.is_running, stored_id(conversation))
+        async for event in conversations.follow(self._launcher.journal, conversation, after, runs_here):
             yield event
 
     async def fork(self, conversation: str, iteration: int | None = None) -> str:
         """Copy a conversation, up to an iteration of its last run if one is given. Returns the new id."""
-        return await conversations.fork(self._journal, _stored(conversation), iteration=iteration)
+        return await conversations.fork(self._launcher.journal, stored_id(conversation), iteration=iteration)
 
     async def delete(self, conversation: str) -> None:
         """Delete a conversation for good. Raises ConversationBusy while it has a live run."""
-        await conversations.delete(self._journal, _stored(conversation))
+        await conversations.delete(self._launcher.journal, stored_id(conversation))
 
     async def compact(self, conversation: str) -> ContextRewritten | None:
         """Summarise a conversation's older steps now. `None` if it is too short to gain by that."""
         from tenuto.loop.compaction.on_request import compact
 
-        funds = self._funds(self._journal, ())
+        launcher = self._launcher
+        funds = launcher.funds(launcher.journal)
         try:
-            return await compact(self._options, self._request(None, conversation, funds=funds))
+            return await compact(launcher.options, launcher.request(None, conversation, funds=funds))
         finally:
             if funds:
                 await funds.settle()
 
     async def aclose(self) -> None:
         """Close this event loop's connections. A later run opens new ones."""
-        options = self._options
+        options = self._launcher.options
         for model in (options.model, options.fallback_model, options.subagent_model, options.summary_model):
             if model:
                 await model.aclose()
-        await self._assembly.aclose()
-        if self._owns_journal:
-            await self._journal.aclose()
+        await self._launcher.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -327,62 +299,8 @@ class Agent(Generic[ContextT, OutputT]):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _request(
-        self,
-        prompt: str | None,
-        conversation: str | None,
-        context: Any = None,
-        budget: Budget | None = None,
-        images: Sequence[Image] = (),
-        files: Sequence[File] = (),
-        history: Sequence[Message] = (),
-        answers: Mapping[str, Any] | None = None,
-        journal: Journal | None = None,
-        funds: SharedFunds | None = None,
-    ) -> RunRequest:
-        require_type("budget", budget, Budget)
-        require_type("answers", answers, Mapping)
-        if prompt is None and (files or history):
-            raise SettingsError(
-                "files= and history= need a prompt. Without one, the conversation is resumed."
-            )
-        if prompt is not None:
-            check_text(prompt, "prompt")
-            if answers:
-                raise SettingsError("answers= goes with a resume, not with a new prompt.")
-        if conversation is not None or prompt is None:
-            _stored(conversation)
-        images, files = sort_attachments(images or (), files or ())
-        funds = funds or self._funds(self._journal, ())
-        kept = bool(conversation or self._always_journal)
-        journal = journal or (self._journal if kept else MemoryJournal())
-        first: list[Plugin] = [funds] if funds else []
-        if isinstance(journal, SqliteJournal):
-            first.append(NetworkWarning(journal.path))
-        return RunRequest(
-            prompt=prompt,
-            conversation=conversation or ("" if kept else "memory-") + conversations.new_id(),
-            journal=journal,
-            kept=kept,
-            plugins=[*first, *self._assembly.plugins(_on_disk(journal))],
-            funds=funds,
-            images=images,
-            files=files,
-            history=checked_history(history) if history else (),
-            answers=dict(answers or {}),
-            budget=budget,
-            context=context,
-        )
-
-    def _funds(self, journal: Any, more: Sequence[Account]) -> SharedFunds | None:
-        accounts = [*self._accounts, *more]
-        return SharedFunds(journal.ledger, accounts) if accounts else None
-
-    def _run(self, request: RunRequest, readers: Readers) -> Run[OutputT]:
-        return Run(self._options, request, self._live, readers)
-
     async def _to_end(self, request: RunRequest) -> Result[OutputT]:
-        async with self._run(request, "none") as run:
+        async with self._launcher.run(request, "none") as run:
             return await run.result()
 
     def _blocking(self, work: Coroutine[Any, Any, T]) -> T:
@@ -400,21 +318,6 @@ class Agent(Generic[ContextT, OutputT]):
         return run_to_end(then_close())
 
 
-def _stored(conversation: str | None) -> str:
-    check_conversation(conversation)
-    assert conversation
-    if _IN_MEMORY.fullmatch(conversation):
-        raise SettingsError(
-            f"The run {conversation} was kept in memory only, so it is gone. To go on from it, pass "
-            "history=result.messages. To keep runs, name their conversation, or give the Agent a journal."
-        )
-    return conversation
-
-
-def _on_disk(journal: Journal) -> Sequence[Path] | None:
-    return None if isinstance(journal, MemoryJournal) else getattr(journal, "files", ())
-
-
 def _model(model: str | Model, settings: dict[str, Any]) -> Model:
     if isinstance(model, str):
         return make_model(model, **settings)
@@ -424,6 +327,12 @@ def _model(model: str | Model, settings: dict[str, Any]) -> Model:
     if given := [name for name, value in settings.items() if value is not None]:
         raise SettingsError(f"{given[0]} only goes with a model's name. A Model object has its own.")
     return model
+
+
+def _other_model(main: str | Model, endpoint: dict[str, Any], choice: str | Model | None) -> Model | None:
+    """Another model of the main one's provider is reached in the same way."""
+    same = isinstance(choice, str) and isinstance(main, str) and choice.split(":")[0] == main.split(":")[0]
+    return None if choice is None else _model(choice, endpoint if same else {})
 
 
 def _price_settings(prices: Prices | None) -> dict[str, float | None]:

@@ -22,23 +22,23 @@ from tenuto.run import Run
 
 def with_plugins(agent: Agent, plugins: Iterable[Plugin]) -> Agent:
     """Add plugins to an agent that has just been made, and return it."""
-    agent._assembly.observers[:0] = plugins
+    agent._launcher.assembly.observers[:0] = plugins
     return agent
 
 
 def parked(agent: Agent) -> Agent:
     """Make a provider's long wait end a new agent's runs as `waiting`, and return the agent."""
-    agent._options = replace(agent._options, park=True)
+    agent._launcher.options = replace(agent._launcher.options, park=True)
     return agent
 
 
 def options_of(agent: Agent) -> AgentOptions:
-    return agent._options
+    return agent._launcher.options
 
 
 def funds_for(agent: Agent, journal: Journal, accounts: Sequence[Account]) -> SharedFunds | None:
     """For `start`: the agent's own spend limit and these accounts, all kept in this journal."""
-    return agent._funds(journal, accounts)
+    return agent._launcher.funds(journal, accounts)
 
 
 def start(
@@ -58,10 +58,10 @@ def start(
 
     The run has one reader, and keeps no event that it has read.
     """
-    request = agent._request(
+    request = agent._launcher.request(
         prompt, conversation, None, budget, images, files, answers=answers, journal=journal, funds=funds
     )
-    return agent._run(replace(request, elapsed=time.monotonic() - started_at), "one")
+    return agent._launcher.run(replace(request, elapsed=time.monotonic() - started_at), "one")
 
 
 def snapshot(run: Run, reason: StopReason, error: str | None) -> Result:

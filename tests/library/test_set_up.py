@@ -194,3 +194,12 @@ def test_an_agents_name_is_in_its_log(caplog):
 
 def test_the_version_is_the_packages():
     assert tenuto.__version__[0].isdigit()
+
+
+def test_the_edits_of_an_agent_as_a_tool_are_in_its_callers_checkpoints(tmp_path):
+    (folder := tmp_path / "work").mkdir()
+    tools = workspace_tools(folder, permissions="all", sandbox="off")
+    coder = Agent(ScriptedModel([call("shell", command="touch a"), "Made"]), tools=tools)
+    script = [call("code", task="Make a"), "Done"]
+    played = play(script, tools=[coder.as_tool("code", "")], journal=tmp_path / "journal")
+    assert (played.result.files_changed, played.requests[0].system) == (["a"], "")

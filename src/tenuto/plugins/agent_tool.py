@@ -3,6 +3,7 @@
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 from tenuto.core.errors import ToolError
@@ -10,6 +11,7 @@ from tenuto.core.model import ToolDefinition
 from tenuto.core.plugin import Wiring
 from tenuto.core.subagent import Subagent, report_of
 from tenuto.core.tool import Arguments, Effects, Runtime, Tool, ToolContext, ToolOutput, runtime_of
+from tenuto.plugins.assembly import Assembly
 from tenuto.util.validate import require_tool_name, require_type
 
 _SCHEMA = {
@@ -21,25 +23,27 @@ _SCHEMA = {
 }
 
 
-class AgentCloser:
-    """Closing the caller closes the other Agent's connections too."""
+class OtherAgent:
+    """It is its tool's plugin, so that the caller closes its connections and checkpoints its workspaces."""
 
-    def __init__(self, aclose: Callable[[], Awaitable[None]]) -> None:
-        self.aclose = aclose
+    def __init__(self, subagent: Subagent, assembly: Assembly, aclose: Callable[[], Awaitable[None]]) -> None:
+        self._subagent, self._assembly, self.aclose = subagent, assembly, aclose
+        self.workspaces = assembly.workspaces
+
+    def subagent(self) -> Subagent:
+        return replace(self._subagent, plugins=self._assembly.plugins(None))
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
         yield
 
 
-def agent_tool(
-    name: str, description: str, subagent: Callable[[], Subagent], closer: AgentCloser, ends_run: bool
-) -> Tool:
+def agent_tool(name: str, description: str, other: OtherAgent, ends_run: bool) -> Tool:
     require_tool_name(name)
     require_type("description", description, str)
 
     async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
-        child = await runtime_of(ctx).run_subagent(ctx.call_id, arguments["task"], subagent())
+        child = await runtime_of(ctx).run_subagent(ctx.call_id, arguments["task"], other.subagent())
         report = report_of(child)
         assert child.run.finished
         if ends_run and child.run.finished.stop_reason != "completed":
@@ -55,7 +59,7 @@ def agent_tool(
         timeout=math.inf,
         delegates=True,
         ends_run=ends_run,
-        plugin=closer,
+        plugin=other,
     )
 
 

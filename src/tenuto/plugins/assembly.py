@@ -25,7 +25,9 @@ class Toolbox:
 
     @property
     def workspaces(self) -> list[Workspace]:
-        return list(dict.fromkeys(tool.workspace for tool in self.tools if tool.workspace))
+        """Its own come first, and then those of agents that it uses as tools."""
+        others = [each for plugin in self.plugins for each in getattr(plugin, "workspaces", ())]
+        return list(dict.fromkeys([*(tool.workspace for tool in self.tools if tool.workspace), *others]))
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -60,7 +62,7 @@ class Assembly:
         )
         self._per_run: WeakSet[Plugin] = WeakSet()
         self._judges: list[Plugin] = []
-        self.tools, self.parse_output = self._toolbox.tools, None
+        self.tools, self.workspaces, self.parse_output = self._toolbox.tools, self._toolbox.workspaces, None
         if output_type is not None:
             from tenuto.plugins.output.typed import TypedOutput
 
@@ -83,7 +85,7 @@ class Assembly:
 
     def _plugins(self, toolbox: Toolbox, private: Sequence[Path] | None) -> list[Plugin]:
         plugins = [*toolbox.plugins, Redactions(), *self.observers]
-        if toolbox.workspaces:
+        if any(tool.workspace for tool in toolbox.tools):
             from tenuto.plugins.project.instructions import Project
 
             plugins.append(Project())
