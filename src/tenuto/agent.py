@@ -4,8 +4,9 @@ import asyncio
 import math
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self
 
 from typing_extensions import TypeVar
 
@@ -22,7 +23,7 @@ from tenuto.core.messages import File, Image, Message
 from tenuto.core.model import Model, ModelSettings
 from tenuto.core.result import OutputT, Result
 from tenuto.core.subagent import Subagent
-from tenuto.core.tool import Approver, Tool, ToolContext
+from tenuto.core.tool import Approver, Runtime, Tool, ToolContext
 from tenuto.core.usage import Prices
 from tenuto.guards.stall import StallGuard
 from tenuto.journal.spending import SpendLimit
@@ -32,6 +33,7 @@ from tenuto.loop.options import AgentOptions, RunRequest
 from tenuto.loop.step.timeouts import in_one_piece, streamed
 from tenuto.models.registry import make_model, require_web_search
 from tenuto.plugins.assembly import Assembly, flat
+from tenuto.plugins.finish.options import FinishOptions
 from tenuto.run import Run
 from tenuto.tools.builtin.give_up import GIVE_UP
 from tenuto.tools.builtin.read.read_saved import read_saved
@@ -104,6 +106,15 @@ class Agent(Generic[ContextT, OutputT]):
         journal: Journal | str | os.PathLike[str] | None = None,
         output_type: "OutputType[OutputT] | None" = None,
         check: str | Callable[..., Any] | None = None,
+        check_in: Literal["sandbox", "host"] | None = None,
+        check_timeout: float | None = None,
+        protect: Iterable[str | os.PathLike[str]] = (),
+        review: bool = False,
+        review_model: str | Model | None = None,
+        attempts: int = 1,
+        worktree: bool = False,
+        setup: str | None = None,
+        worktree_copy: Iterable[str | os.PathLike[str]] = (),
         hooks: "Hooks | None" = None,
         tracing: "Tracing | None" = None,
         metadata: Mapping[str, Any] | None = None,
@@ -131,6 +142,20 @@ class Agent(Generic[ContextT, OutputT]):
             require_web_search(main)
 
         other = partial(_other_model, model, endpoint)
+        reviewer = other(review_model)
+        finish = FinishOptions(
+            check=check,
+            check_in=check_in,
+            check_timeout=check_timeout,
+            protect=protect,
+            review=review,
+            review_model=reviewer,
+            read_only_tools=_read_only_tools,
+            attempts=attempts,
+            worktree=worktree,
+            setup=setup,
+            worktree_copy=worktree_copy,
+        )
         assembly = Assembly(
             tools=tools,
             instructions=instructions,
@@ -138,7 +163,7 @@ class Agent(Generic[ContextT, OutputT]):
             hooks=hooks,
             tracing=tracing,
             output_type=output_type,
-            check=check,
+            finish=finish,
             give_up=GIVE_UP,
         )
         given = [*assembly.tools, *([SPAWN_SUBAGENT] if subagents or subagent_model else [])]
@@ -149,6 +174,7 @@ class Agent(Generic[ContextT, OutputT]):
             fallback_model=other(fallback_model),
             subagent_model=other(subagent_model),
             summary_model=other(compaction.model),
+            review_model=reviewer,
             instructions="" if callable(instructions) else instructions,
             tools=given,
             saved_output_tool=read_saved,
@@ -168,6 +194,7 @@ class Agent(Generic[ContextT, OutputT]):
             metadata=json_copy("metadata", metadata),
             end_leftovers=_end_leftovers,
         )
+        self._judges_files = bool(protect or review or worktree or attempts > 1)
         self._launcher = Launcher(options, assembly, journal, spend_limit)
 
     async def run(
@@ -247,6 +274,10 @@ class Agent(Generic[ContextT, OutputT]):
         """A tool that hands a `task` to this agent. With `ends_run`, this agent's answer is the run's."""
         from tenuto.plugins.agent_tool import OtherAgent, agent_tool
 
+        if self._judges_files:
+            raise SettingsError(
+                "protect, review, attempts and worktree apply to a whole run. Set them on the caller."
+            )
         launcher = self._launcher
         iterations = (launcher.options.budget or Budget()).iterations
         other = OtherAgent(
@@ -287,10 +318,6 @@ class Agent(Generic[ContextT, OutputT]):
 
     async def aclose(self) -> None:
         """Close this event loop's connections. A later run opens new ones."""
-        options = self._launcher.options
-        for model in (options.model, options.fallback_model, options.subagent_model, options.summary_model):
-            if model:
-                await model.aclose()
         await self._launcher.aclose()
 
     async def __aenter__(self) -> Self:
@@ -341,6 +368,12 @@ def _price_settings(prices: Prices | None) -> dict[str, float | None]:
         raise SettingsError("prices= takes flat prices. For tiers, give the highest, so that a cap holds.")
     kinds = ("input", "output", "cache_read", "cache_write") if prices else ()
     return {f"{kind}_price": getattr(prices, kind) for kind in kinds}
+
+
+def _read_only_tools(workspace: Any, runtime: Runtime) -> AbstractAsyncContextManager[list[Tool]]:
+    from tenuto.tools.builtin.toolset import read_only_tools
+
+    return read_only_tools(workspace, runtime)
 
 
 def _end_leftovers(processes: dict[int, str]) -> None:

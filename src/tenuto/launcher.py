@@ -1,4 +1,4 @@
-"""From the arguments of one call to a `Run`: its journal, its id, its plugins and its share of a spend limit."""
+"""From the arguments of one call to a `Run`: its journal, id, plugins and share of a spend limit."""
 
 import os
 import re
@@ -103,6 +103,8 @@ class Launcher:
         return any(run.conversation == conversation for run in list(self._live))
 
     async def aclose(self) -> None:
+        for model in self.options.models:
+            await model.aclose()
         await self.assembly.aclose()
         if self._owns_journal:
             await self.journal.aclose()

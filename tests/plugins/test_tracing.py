@@ -77,7 +77,9 @@ def test_content_is_sent_when_asked_for_but_keys_never_are(collector, monkeypatc
     first, second = map(facts, collector.named("chat big"))
     said = {"role": "user", "parts": [{"type": "text", "content": "PRIVATE prompt"}]}
     assert json.loads(first["gen_ai.input.messages"]) == [said]
-    assert json.loads(second["gen_ai.input.messages"])[0]["parts"][0]["response"] == "a [redacted]"
+    assert (
+        json.loads(second["gen_ai.input.messages"])[0]["parts"][0]["response"] == "a [redacted:SOME_API_KEY]"
+    )
     assert json.loads(second["gen_ai.output.messages"])[0]["parts"][0]["content"] == "The answer."
     assert b"sk-traced" not in collector.raw
 

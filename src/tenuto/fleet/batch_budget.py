@@ -50,8 +50,7 @@ async def admit(writer: PostgresWriter, cost: float, step: float) -> float | Non
 
 async def described_models(options: AgentOptions) -> dict[str, ModelInfo]:
     """A cap can only hold if all that a run may use has a price."""
-    models = (options.model, options.fallback_model, options.subagent_model, options.summary_model)
-    infos = {model.name: await model.describe(lambda _: None) for model in models if model}
+    infos = {model.name: await model.describe(lambda _: None) for model in options.models}
     for name, info in infos.items():
         if info.prices is None:
             advice = "Set its prices in the workers' config."

@@ -26,6 +26,7 @@ class AgentOptions:
     fallback_model: Model | None
     subagent_model: Model | None
     summary_model: Model | None
+    review_model: Model | None = None
     instructions: str
     tools: Sequence[Tool]
     saved_output_tool: Callable[[], Tool]
@@ -50,6 +51,11 @@ class AgentOptions:
     metadata: Mapping[str, Any]
     end_leftovers: Callable[[dict[int, str]], object]
     """Ends the processes that a crash left behind."""
+
+    @property
+    def models(self) -> list[Model]:
+        others = (self.fallback_model, self.subagent_model, self.summary_model, self.review_model)
+        return [self.model, *filter(None, others)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,6 +11,7 @@ from weakref import WeakSet
 from tenuto.core.plugin import Plugin
 from tenuto.core.tool import Tool
 from tenuto.core.workspace import Workspace
+from tenuto.plugins.finish.options import FinishOptions
 from tenuto.plugins.per_run import PerRunInstructions, PerRunTools, makes_tools
 from tenuto.plugins.redactions import Redactions
 from tenuto.util.errors import SettingsError
@@ -44,7 +45,7 @@ class Assembly:
         hooks: Any,
         tracing: Any,
         output_type: Any,
-        check: Any,
+        finish: FinishOptions,
         give_up: Plugin,
     ) -> None:
         for name, value in (("hooks", hooks), ("tracing", tracing)):
@@ -54,7 +55,7 @@ class Assembly:
                 )
         self.observers: list[Plugin] = [*filter(None, (hooks, tracing))]
         """A host adds its own at the front."""
-        self._as_tool = as_tool
+        self._as_tool, self._finish, self._output_type = as_tool, finish, output_type
         self._make_tools = tools if makes_tools(tools) else None
         self._toolbox = self._unpack(() if self._make_tools else tools or ())
         self._instructions: list[Plugin] = (
@@ -68,10 +69,10 @@ class Assembly:
 
             self._judges.append(typed := TypedOutput(output_type))
             self.parse_output = typed.parse
-        if check is not None:
-            from tenuto.plugins.check import Check
-
-            self._judges += [Check(check), give_up]
+        if finish.judges:
+            self._judges.append(give_up)
+        if not self._make_tools:
+            finish.require(self.workspaces)
 
     def plugins(self, private: Sequence[Path] | None) -> list[Plugin]:
         """For one run. `private` is what its journal keeps on disk, or `None` if that is in memory."""
@@ -90,12 +91,13 @@ class Assembly:
 
             plugins.append(Project())
         plugins += [*toolbox.mcp, *self._judges]
-        if toolbox.workspaces and private is not None:
-            from tenuto.plugins.checkpoints import Checkpoints
-
-            # They are entered first, so that the last checkpoint follows the end of every process.
-            plugins[:0] = [Checkpoints(workspace, private) for workspace in toolbox.workspaces]
-        return plugins
+        return self._finish.around(
+            plugins,
+            toolbox.workspaces,
+            private=private,
+            output_type=self._output_type,
+            parse=self.parse_output,
+        )
 
     @asynccontextmanager
     async def _equip(
