@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import threading
+import time
 
 import pexpect
 import pytest
@@ -173,3 +174,22 @@ def test_on_a_terminal_attach_steers_and_approves(workspace):
         screen.expect(pexpect.EOF)
     assert (screen.wait(), (workspace / "log").read_text()) == (0, "once\n")
     assert "Be brief." in json.dumps(server.requests[-1])
+
+
+@slow
+def test_a_long_rate_limit_parks_the_run_until_it_is_due():
+    def limited(seconds):
+        return {
+            "status": 429,
+            "headers": {"retry-after": str(seconds)},
+            "body": {"error": {"message": "Slow."}},
+        }
+
+    with ChatServer([limited(7200), limited(2), "Done."]) as server:
+        late = tenuto("run", *server.flags, "--park", "--json", "Go.")
+        soon = parked(server, "--max-wait", "1s").json["pending"][0]
+        assert (late.returncode, soon["kind"]) == (4, "time")
+        wait_until(lambda: time.time() > soon["until"])
+        done, again = tenuto("resume", "--due", "--json"), tenuto("resume", "--due")
+    assert (done.returncode, done.json["conversation"], done.json["answer"]) == (0, "job", "Done.")
+    assert (again.returncode, again.stdout + again.stderr, len(server.requests)) == (0, "", 3)

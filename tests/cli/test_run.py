@@ -200,3 +200,14 @@ def test_keys_and_passwords_reach_neither_the_output_nor_the_journal(isolated_ho
 def test_a_workspaces_python_files_are_never_imported(workspace):
     (workspace / "click.py").write_text("raise SystemExit(9)")
     assert tenuto("--help").returncode == 0
+
+
+@slow
+def test_attached_files_and_a_models_sampling_settings_reach_the_request(workspace):
+    (workspace / "notes.txt").write_text("Grüße", encoding="utf-16")
+    (workspace / "tenuto.toml").write_text('[models."openai-chat:test"]\ntemperature = 0.25')
+    with ChatServer(["ok"]) as server:
+        missing = tenuto("run", *server.flags, "--with-file", "nope.pdf", "go")
+        tenuto("run", *server.flags, "--with-file", "notes.txt", "go")
+    assert (missing.returncode, "nope.pdf" in missing.stderr, len(server.requests)) == (2, True, 1)
+    assert ("Grüße" in str(prompt_of(server)), server.requests[0]["temperature"]) == (True, 0.25)

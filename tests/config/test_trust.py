@@ -16,6 +16,10 @@ DANGEROUS = [
     "network = true",
     'sandbox_writable = ["/"]',
     'check = "make"',
+    'check_in = "host"',
+    'setup = "make"',
+    'worktree_copy = [".env"]',
+    'review_model = "anthropic:x"',
     'allow_hosts = ["example.org"]',
     'pass_env = ["*"]',
     "web_search = true",
@@ -52,7 +56,7 @@ def test_an_untrusted_file_may_price_a_model_but_not_move_it(workspace):
     assert "base_url" in settings.warnings[0]
 
 
-LIMITS = ["max_iterations", "max_cost", "max_total_tokens", "max_duration", "timeout"]
+LIMITS = ["max_iterations", "max_cost", "max_total_tokens", "max_duration", "timeout", "max_daily_cost"]
 CLAUDE = "anthropic:claude-sonnet-4-5"
 
 
@@ -60,7 +64,7 @@ CLAUDE = "anthropic:claude-sonnet-4-5"
     ("key", "looser"),
     [
         *((key, '"none"') for key in LIMITS),
-        *((key, 101) for key in [*LIMITS, "tool_timeout", "max_subagents"]),
+        *((key, 101) for key in [*LIMITS, "tool_timeout", "max_subagents", "attempts"]),
     ],
 )
 def test_an_untrusted_file_may_tighten_the_users_limit_but_not_loosen_it(
@@ -74,6 +78,21 @@ def test_an_untrusted_file_may_tighten_the_users_limit_but_not_loosen_it(
     (workspace / "tenuto.toml").write_text(f"{key} = 99")
     settings = load_settings({})
     assert (getattr(settings, key), settings.warnings) == (99, ())
+
+
+@pytest.mark.parametrize("key", ["review", "worktree", "park"])
+def test_an_untrusted_file_cannot_switch_off_a_safeguard(workspace, isolated_home, key):
+    (isolated_home / "config.toml").write_text(f"{key} = true")
+    (workspace / "tenuto.toml").write_text(f"{key} = false")
+    assert getattr(load_settings({}), key) is True
+
+
+def test_a_models_sampling_applies_untrusted_but_not_its_extra_body_or_headers(workspace):
+    table = 'temperature = 0\nstop = "\\n"\nextra_body = { top_k = 1 }\nextra_headers = { a = "b" }'
+    (workspace / "tenuto.toml").write_text(f"[models.a]\n{table}")
+    settings = load_settings({})
+    assert settings.models == {"a": {"temperature": 0, "stop": ["\n"]}}
+    assert "extra_body" in settings.warnings[0] and "extra_headers" in settings.warnings[0]
 
 
 def test_an_untrusted_file_may_set_a_limit_that_the_user_did_not(workspace):

@@ -51,9 +51,11 @@ async def _resume_all(settings: Settings) -> list[int]:
 async def _due(settings: Settings) -> list[str]:
     """A run that a program started is left to that program, which has its tools."""
     async with opened(settings) as store:
-        ready = [
-            each.id
-            for each in await store.conversations()
-            if each.status == "waiting" and each.until and each.until <= time.time()
-        ]
-        return [name for name in ready if "settings" in (await read_state(store, name)).run.metadata]
+        waiting = [each.id for each in await store.conversations() if each.status == "waiting"]
+        states = {name: await read_state(store, name) for name in waiting}
+    return [
+        name
+        for name, state in states.items()
+        if "settings" in state.run.metadata
+        and any(each.until and each.until <= time.time() for each in state.pending())
+    ]

@@ -67,6 +67,15 @@ def build_agent(
         journal=journal or settings.journal or home.data_dir() / FILE_NAME,
         output_type=read_schema(settings),
         check=settings.check,
+        check_in=settings.check_in,
+        check_timeout=settings.check_timeout,
+        protect=settings.protect,
+        review=settings.review,
+        review_model=other(settings.review_model) if settings.review else None,
+        attempts=settings.attempts,
+        worktree=settings.worktree,
+        setup=settings.setup,
+        worktree_copy=settings.worktree_copy,
         metadata=metadata(settings),
     )
     return hosting.with_plugins(hosting.parked(agent) if parks else agent, plugins)

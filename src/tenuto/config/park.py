@@ -30,7 +30,7 @@ class ParkWarning:
         sandboxed = bool(wiring.workspace and await wiring.workspace.sandboxed(runtime))
         unconfined = {
             "the shell": not sandboxed,
-            "the check": settings.check,
+            "the check": settings.check and settings.check_in != "sandbox",
             "hooks": settings.hooks,
             "MCP servers": settings.mcp_json or any("command" in each for each in settings.mcp.values()),
         }

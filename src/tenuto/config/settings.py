@@ -111,11 +111,34 @@ class Settings:
 
     check: str | None = _setting(
         None, _text, "COMMAND", "Accept an answer only when this command passes.", harmless=operator.eq)
+    check_in: Literal["sandbox", "host"] | None = _setting(
+        None, v.choice("sandbox", "host"), "sandbox|host", "Where the check runs. Default: host.",
+        harmless=lambda new, old: new in ("sandbox", old))
+    check_timeout: float | None = _setting(
+        None, _time, "T", "The time for one check. Default: as for a tool call.", is_limit=True)
+    protect: tuple[str, ...] = _setting(
+        (), _texts, "PATH", "A path or glob that the agent may not change. Repeatable.")
+    review: bool = _setting(
+        False, v.switch, "", "Have a second agent review the work before it is accepted.",
+        harmless=operator.ge)
+    review_model: str | None = _setting(
+        None, _text, "PROVIDER:NAME", "The model that reviews. Default: the main one.")
+    attempts: int = _setting(
+        1, v.positive, "N", "Try up to N times from the same files, judged by the check or the review.",
+        is_limit=True)
+    worktree: bool = _setting(
+        False, v.switch, "", "Work in a git worktree, and leave the work on the branch tenuto/ID.",
+        harmless=operator.ge)
+    setup: str | None = _setting(
+        None, _text, "COMMAND", "Prepare the worktree with this command.", harmless=operator.eq)
+    worktree_copy: tuple[str, ...] = _setting(
+        (), _texts, "PATH", "Copy these ignored files into the worktree. Repeatable.", harmless=_adds_nothing)
     schema: Path | None = _setting(
         None, v.optional(v.path), "FILE", "A JSON Schema that the answer must fit.", harmless=operator.eq)
 
     park: bool = _setting(
-        False, v.switch, "", "Wait for approvals and answers, with no process, and exit with 4.")
+        False, v.switch, "", "Wait for approvals and answers, with no process, and exit with 4.",
+        harmless=operator.ge)
     max_wait: float | None = _setting(
         None, _time, "T", "How long a provider may keep the run waiting. Default: 1h, or the run's duration.",
         is_limit=True)
@@ -174,7 +197,7 @@ class Settings:
 
 
 SPECS: dict[str, Spec] = {line.name: line.metadata["spec"] for line in fields(Settings) if line.metadata}
-MODEL_SETTINGS = ("model", "fallback_model", "subagent_model", "summary_model")
+MODEL_SETTINGS = ("model", "fallback_model", "subagent_model", "summary_model", "review_model")
 
 ANY_NAME = "*"
 SAMPLING_KEYS: dict[str, v.Parser] = {
