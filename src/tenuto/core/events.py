@@ -300,6 +300,8 @@ class FilesChanged(Event, frozen=True, tag="files_changed"):
     paths: tuple[str, ...]
     restored: tuple[str, ...] = ()
     """Changed earlier in the run, and now as they were at its start."""
+    by_model: bool = True
+    """False for what a check changed, or Tenuto put back."""
 
 
 class Todo(Struct, frozen=True):

@@ -154,7 +154,7 @@ class RunState:
                 self.unfinished.append(UnfinishedCall(event.call_id, event.name, event.state, arguments))
             case ev.FilesChanged():
                 self.files_changed = self.files_changed.union(event.paths).difference(event.restored)
-                self.rejections, self.verified = 0, False
+                self.rejections, self.verified = 0 if event.by_model else self.rejections, False
             case ev.CheckpointSaved():
                 first, _ = self.checkpoints.get(event.workspace, (event, event))
                 self.checkpoints[event.workspace] = (first, event)
