@@ -48,14 +48,17 @@ class Container:
             status, status_writer = map(stack.enter_context, socket.socketpair())
             # The kernel then adds the sender's pid to each message, as it is numbered out here.
             gate.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-            with theirs, status_writer, open(os.memfd_create("command"), "wb", buffering=0) as request:
-                words = [os.fsencode(word) for word in ("/bin/sh", "-c", _GATE, "sh", *argv)]
-                request.write(marshal.dumps((words, os.fsencode(cwd or "/"), dict(env))))
-                stdin = (
-                    stack.enter_context(open(os.devnull)).fileno() if streams.stdin is None else streams.stdin
+            stdin = stack.enter_context(open(os.devnull)).fileno() if streams.stdin is None else streams.stdin
+            with theirs, status_writer:
+                await self._send(
+                    b"r", [status_writer.fileno(), theirs.fileno(), streams.stdout, streams.stderr, stdin]
                 )
-                ours = [request.fileno(), status_writer.fileno(), theirs.fileno()]
-                await self._send(b"r", [*ours, streams.stdout, streams.stderr, stdin])
+            words = [os.fsencode(word) for word in ("/bin/sh", "-c", _GATE, "sh", *argv)]
+            status.setblocking(False)
+            with suppress(ConnectionError):
+                request = marshal.dumps((words, os.fsencode(cwd or "/"), dict(env)))
+                await asyncio.get_running_loop().sock_sendall(status, request)
+                status.shutdown(socket.SHUT_WR)
             await _readable(gate)
             line, credentials, _, _ = gate.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
             if not line:

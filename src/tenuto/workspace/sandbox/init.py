@@ -6,7 +6,7 @@ process in the sandbox.
 
 Each message is one byte, with file descriptors:
 
-- `r` runs a command. They are the request, the pipe for its status, and the command's descriptors 0 to 3.
+- `r` runs a command. They are a socket for the request and its status, then the descriptors 0 to 3.
 - `4` and `6` ask for a TCP socket in the sandbox's network. The one descriptor is where to send it.
 """
 
@@ -30,34 +30,35 @@ def main() -> None:
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    status_pipes: dict[int, int] = {}
+    status_sockets: dict[int, int] = {}
     while True:
         ready = select.select([0, woken], [], [])[0]
         if woken in ready:
             os.read(woken, 4096)
-            reap(status_pipes)
+            reap(status_sockets)
         if 0 in ready:
             kind, fds, _, _ = socket.recv_fds(control, 1, 6)
             if not kind:
                 os._exit(0)
             for fd in fds:
                 os.set_inheritable(fd, False)
-            with suppress(OSError):
-                run(status_pipes, *fds) if kind == b"r" else send_socket(kind, fds[0])
+            with suppress(OSError, EOFError, ValueError):
+                run(status_sockets, *fds) if kind == b"r" else send_socket(kind, fds[0])
             for fd in fds:
                 os.close(fd)
 
 
-def run(status_pipes: dict[int, int], request: int, status: int, *streams: int) -> None:
-    argv, cwd, env = marshal.loads(os.pread(request, os.fstat(request).st_size, 0))
+def run(status_sockets: dict[int, int], status: int, *streams: int) -> None:
+    with open(status, "rb", closefd=False) as request:
+        argv, cwd, env = marshal.loads(request.read())
     actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(streams)]
     ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
     try:
         os.chdir(cwd)
         pid = os.posix_spawn(
-            argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=ignored_by_python
+            argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=ignored_by_python
         )
-        status_pipes[pid] = os.dup(status)
+        status_sockets[pid] = os.dup(status)
     except OSError as error:
         os.write(status, str(error).encode(errors="replace"))
     os.chdir("/")
@@ -69,13 +70,13 @@ def send_socket(kind: bytes, reply: int) -> None:
         socket.send_fds(channel, [b"."], [made.fileno()])
 
 
-def reap(status_pipes: dict[int, int]) -> None:
+def reap(status_sockets: dict[int, int]) -> None:
     with suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if (pipe := status_pipes.pop(ended[0], None)) is not None:
+            if (channel := status_sockets.pop(ended[0], None)) is not None:
                 with suppress(OSError):
-                    os.write(pipe, b"%d" % os.waitstatus_to_exitcode(ended[1]))
-                os.close(pipe)
+                    os.write(channel, b"%d" % os.waitstatus_to_exitcode(ended[1]))
+                os.close(channel)
 
 
 if __name__ == "__main__":
