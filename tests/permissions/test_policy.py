@@ -138,7 +138,7 @@ def test_a_deny_wins_through_wrappers_and_at_the_top_level(work):
 @pytest.mark.parametrize(
     ("command", "others"),
     [
-        ("git status && rm -rf ./tmp", ["rm -rf ./tmp", "git status", "git status '&&' rm -rf ./tmp"]),
+        ("git fetch && rm -rf ./tmp", ["rm -rf ./tmp", "git fetch", "git fetch '&&' rm -rf ./tmp"]),
         ("rm *.tmp", ["rm a.tmp", "rm -rf src a.tmp", "rm *.tmp; ls"]),
         ("rm '*'", ["rm *"]),
         ("rm \\*", ["rm *"]),
