@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cache, partial
 from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
@@ -32,7 +32,12 @@ _GATE = 'read -r _ || exit 125; input=$1; shift; exec "$@" <"$input"'
 
 
 def shell_argv(command: str) -> list[str]:
-    return [shutil.which("bash") or "/bin/sh", "-c", "--", command]
+    return [_shell(os.environ.get("PATH")), "-c", "--", command]
+
+
+@cache
+def _shell(path: str | None) -> str:
+    return shutil.which("bash", path=path) or "/bin/sh"
 
 
 class Streams(NamedTuple):

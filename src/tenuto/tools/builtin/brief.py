@@ -7,6 +7,7 @@ later is told in a notice.
 import datetime
 import os
 from collections.abc import Mapping
+from functools import lru_cache
 
 from tenuto.core.tool import Runtime
 from tenuto.util.secrets import redact
@@ -76,7 +77,7 @@ class Brief:
     def _facts(self) -> dict[str, str]:
         facts = {**self._fixed, **self._settings(), **self._others}
         wanted = _FOR_SMALL_MODELS if self._runtime.info.lean else facts
-        return {name: _on_one_line(facts[name]) for name in wanted if facts[name]}
+        return {name: redact(_on_one_line(facts[name])) for name in wanted if facts[name]}
 
     def _settings(self) -> dict[str, str]:
         policy, sandbox = self._workspace.policy, self._workspace.sandbox
@@ -96,5 +97,6 @@ class Brief:
         }
 
 
+@lru_cache(maxsize=256)
 def _on_one_line(fact: str) -> str:
-    return redact(encodable(escape_notice(one_line(fact, 500))))
+    return encodable(escape_notice(one_line(fact, 500)))
