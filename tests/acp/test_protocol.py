@@ -119,7 +119,7 @@ def test_modes_and_the_model_can_be_switched(start, workspace):
         )
     assert [menu["currentValue"] for menu in menus["configOptions"]] == ["edit", "openai-chat:other"]
     editor.prompt("do it")
-    assert "Plan mode is off" in server.said("user")[-1] and server.requests[-1]["model"] == "other"
+    assert "Permissions now: edit" in server.said("user")[-1] and server.requests[-1]["model"] == "other"
     assert (workspace / "a").exists() and not editor.asked
     assert editor.sent("tool_call_update")[-1]["content"] == [
         {"type": "diff", "path": str(workspace / "a"), "newText": "x"}

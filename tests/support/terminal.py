@@ -15,7 +15,7 @@ from tests.support import chat_server
 from tests.support.cli import COMMAND
 
 ENTER, ESC, UP, DOWN, TAB, SHIFT_TAB = "\r", "\x1b", "\x1b[A", "\x1b[B", "\t", "\x1b[Z"
-CTRL_C, CTRL_D, CTRL_J, CTRL_R = "\x03", "\x04", "\n", "\x12"
+CTRL_C, CTRL_D, CTRL_J, CTRL_O, CTRL_R = "\x03", "\x04", "\n", "\x0f", "\x12"
 IDLE, ARMED = "Ask anything", "Enter picks"
 PATIENCE = 60
 

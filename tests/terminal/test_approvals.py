@@ -1,6 +1,12 @@
+import os
+import shlex
+import shutil
+import sys
+
 import pytest
 
 from tenuto.config.user import read_grants
+from tenuto.workspace.sandbox.sandbox import why_unavailable
 from tests.support.chat_server import calls
 from tests.support.terminal import ARMED, CTRL_C, DOWN, ENTER, ESC, IDLE, SHIFT_TAB
 
@@ -153,3 +159,29 @@ def test_no_declines_the_offer_to_go_on_and_starts_no_run(start):
     app.wait(lambda: "Go on?" not in app.text, IDLE)
     assert "› no" not in app.text
     assert len(server.requests) == 2
+
+
+@pytest.mark.slow
+def test_always_can_save_a_prefix_but_never_an_interpreters(start, workspace):
+    script = [shell("npm test -- one"), shell("npm test -- two"), shell("python -c pass"), "Over."]
+    (workspace / "npm").symlink_to(shutil.which("echo"))
+    app, _ = start(script, env={"PATH": f"{workspace}:{os.environ['PATH']}"})
+    app.say("go")
+    app.wait("rule: shell(npm test -- one)\n  prefix: shell(npm test *)\n")
+    app.choose("p")
+    app.wait("rule: shell(python -c pass)\n", ARMED)
+    assert "prefix" not in app.text.partition("rule: shell(python")[2]
+    assert read_grants(workspace).allow == ["shell(npm test *)"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(bool(why_unavailable()), reason="needs the sandbox")
+def test_a_blocked_host_is_asked_about_while_its_command_waits(start):
+    fetch = "import os, sys, urllib.request as r; os.environ['no_proxy'] = ''; r.urlopen(sys.argv[1])"
+    app, server = start([], "--permissions", "all")
+    server.script = [shell(shlex.join([sys.executable, "-c", fetch, server.url])), "Over."]
+    app.say("go")
+    app.wait("Allow this connection?", "Connect to 127.0.0.1:", "rule: network(127.0.0.1:")
+    app.choose(ESC)
+    app.wait("Over.")
+    assert "403" in server.said("tool")[0]

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.chat_server import calls
 from tests.support.cli import tenuto
-from tests.support.terminal import ARMED, CTRL_D, DOWN, ENTER, ESC, IDLE, StreamingServer
+from tests.support.terminal import ARMED, CTRL_D, DOWN, ENTER, ESC, IDLE, TAB, StreamingServer
 
 pytestmark = pytest.mark.slow
 
@@ -163,3 +163,98 @@ def test_a_first_start_helps_to_choose_a_model(launch, isolated_home):
         app.say("openai-chat:kept")
         app.wait("It is saved in")
         assert 'model = "openai-chat:kept"' in (isolated_home / "config.toml").read_text()
+
+
+def test_a_command_after_an_exclamation_mark_is_run_and_the_model_sees_it_once(start):
+    key = "sk-proj-" + "a1B2" * 10
+    app, server = start(["Seen."], env={"OPENAI_API_KEY": key})
+    app.say("!echo $((6 * 7)) $OPENAI_API_KEY; exit 3")
+    app.wait("  │ 42", "[exit status 3]", IDLE)
+    app.say("!echo $((2 * 50))th; sleep 600")
+    app.wait("  │ 100th")
+    app.press(ESC + ESC)
+    app.wait("Interrupted.", IDLE)
+    assert not server.requests
+    app.say("why?")
+    app.wait_for_runs(1)
+    app.say("thanks")
+    app.wait_for_runs(2)
+    first, second = server.said("user")
+    assert all(words in first for words in ("\n42 ", "[exit status 3]", "100th\n[interrupted]"))
+    assert key not in first and second == "thanks" and "user-command" not in app.text
+
+
+def test_diff_shows_every_runs_changes_and_rewind_goes_back_without_losing_them(start, workspace):
+    def write(name):
+        return calls(("write_file", {"path": name, "content": f"in {name}\n"}))
+
+    script = [write("a"), "One.", write("b"), "Two.", write("c"), "Three.", "Other."]
+    app, server = start(script, "--permissions", "edit", "--conversation", "old")
+    app.say("/diff")
+    app.wait("has changed no file")
+    for number, message in enumerate(("first", "second", "third"), 1):
+        app.say(message)
+        app.wait_for_runs(number)
+    app.say("/diff")
+    app.wait("Changes in this conversation +3", "  a\n  1 + in a", "  c\n  1 + in c")
+
+    for answer, outcome in (("n", "Nothing was changed"), ("y", "/resume old")):
+        assert (workspace / "b").exists()
+        app.say("/rewind")
+        app.wait("2. second")
+        app.choose("2")
+        app.wait("Go back?", "1 - in b", "1 - in c")
+        app.choose(answer)
+        app.wait(outcome)
+    app.wait(lambda: app.prompt == "› second")
+    assert [path.name for path in workspace.iterdir()] == ["a"]
+    app.say(" again")
+    app.wait("Other.")
+    assert server.said("user") == ["first", "second again"]
+    assert "Three." in tenuto("show", "old").stdout
+
+
+def test_a_skill_is_a_slash_command(start, workspace):
+    (folder := workspace / ".claude/skills/release-notes").mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\ndescription: Write the notes\n---\nUse the past tense.\n")
+    app, server = start(["Written."])
+    app.say("/help")
+    app.wait("/release-notes  Write the notes")
+    app.type("/rel")
+    app.wait(lambda: app.text.count("Write the notes") == 2)
+    app.press(TAB)
+    app.say(" for 2.0")
+    app.wait("Written.", "› /release-notes for 2.0\n")
+    (said,) = server.said("user")
+    assert said.startswith("/release-notes for 2.0") and "Use the past tense." in said
+
+
+def test_a_job_outlives_its_message_and_is_listed_and_stopped(start):
+    job = calls(("shell", {"command": "sleep 600", "background": True}))
+    app, _ = start([job, "Started."], "--permissions", "all")
+    app.say("serve")
+    app.wait_for_runs(1)
+    app.say("/jobs")
+    app.wait("Started job 1. /jobs", " · 1 job", "Job 1 · ", "To end one")
+    app.say("/jobs stop 1")
+    app.wait("Stopped job 1")
+    app.say("/jobs")
+    app.wait("No job is running")
+
+
+def test_a_waiting_run_is_offered_at_the_start_and_goes_on_with_its_own_settings(launch, workspace):
+    batch = calls(
+        ("write_file", {"path": "a", "content": "x\n"}), ("ask_user", {"question": "Which colour?"})
+    )
+    with StreamingServer([batch, "Painted."]) as server:
+        parked = tenuto("run", *server.flags, "--park", "--max-iterations", 7, "paint it", cwd=workspace)
+        assert parked.returncode == 4
+        app = launch("--model", "openai-chat:test")
+        app.wait("1 run in this folder waits for you", "1. paint it")
+        app.choose(ENTER)
+        app.wait("1 + x", "Esc leaves it waiting")
+        app.press("y")
+        app.wait("? Which colour?", "Type your answer")
+        app.say("blue")
+        app.wait("Painted.", IDLE)
+    assert (workspace / "a").read_text() == "x\n" and server.said("tool")[-1] == "blue"

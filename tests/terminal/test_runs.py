@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.support.chat_server import calls
-from tests.support.terminal import ARMED, ENTER, ESC, IDLE
+from tests.support.terminal import ARMED, CTRL_O, ENTER, ESC, IDLE, SHIFT_TAB
 
 LOOK = calls(("list_files", {}))
 # A second Esc counts while the hint is shown, so on a busy machine the hint must not expire.
@@ -93,7 +93,7 @@ def test_calls_todos_sub_agents_retries_and_nudges_are_shown(start, workspace):
             {"status": 503},
             calls(("edit_file", {"path": "a.txt", "old": "two", "new": "2"}), ("read_file", {"path": "b"})),
             *[LOOK] * 5,
-            "Finished.",
+            *["Finished."] * 2,
         ]
     )
     child = iter([calls(("read_file", {"path": "a.txt"})), "Two lines."])
@@ -111,6 +111,7 @@ def test_calls_todos_sub_agents_retries_and_nudges_are_shown(start, workspace):
     assert "✗ read_file b · error" in text
     assert "· Retry 1 in" in text
     assert "· The stall guard nudged the model" in text
+    assert "· Reminded the model of its open to-do items" in text
 
 
 @pytest.mark.slow
@@ -136,3 +137,41 @@ def test_a_user_who_is_away_is_rung_for_an_approval_and_at_the_end(start, hold):
     app.raw = b""
     hold.set()
     app.wait(lambda: b"Tenuto has finished\x1b\\\x07" in app.raw)
+
+
+@pytest.mark.slow
+def test_a_running_command_shows_its_last_lines_and_ctrl_o_unfolds_the_result(start, workspace):
+    (workspace / "notes.txt").write_text("alpha\nbeta\n")
+    command = "seq -f row%g 30; until [ -e go ]; do sleep 0.05; done"
+    script = [calls(("shell", {"command": command})), calls(("read_file", {"path": "notes.txt"})), "Over."]
+    app, _ = start(script, "--permissions", "all")
+    app.say("count")
+    app.wait("  │ row27\n  │ row28\n  │ row29\n  │ row30\n")
+    assert "✓ shell" not in app.text and "row26" not in app.text
+    (workspace / "go").touch()
+    app.wait_for_runs(1)
+    assert "more lines (Ctrl+O shows all)" in app.text and "row1\n" not in app.text
+    app.press(CTRL_O)
+    app.wait("".join(f"  │ row{number}\n" for number in range(1, 31)))
+    assert "beta" not in app.text
+    app.press(CTRL_O)
+    app.wait("▾ read_file notes.txt", "beta")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["--plan", SHIFT_TAB * 3])
+def test_in_plan_mode_the_model_only_reads_until_its_plan_is_accepted(start, workspace, first):
+    write = calls(("write_file", {"path": "a", "content": "x"}))
+    flags = ["--plan", "--permissions", "all"] if first == "--plan" else []
+    app, server = start([write, "Plan A.", "Plan B.", write, "Carried out."], *flags)
+    app.press("" if flags else first)
+    app.wait("plan mode")
+    app.say("add a")
+    app.wait("Plan A.", "Go ahead with this plan?")
+    assert "Plan mode is on" in server.said("user")[0] and "session-mode" not in app.text
+    app.say("make it shorter")
+    app.wait("Plan B.", ARMED)
+    assert not (workspace / "a").exists()
+    app.press(ENTER)
+    app.wait("Carried out.", "edit access", IDLE)
+    assert (workspace / "a").exists() and "Permissions now: edit" in server.said("user")[-1]

@@ -78,10 +78,11 @@ class EditorSession:
                 self._turn.cancel()
 
     async def load(self, *, replay: bool) -> None:
+        if not replay:
+            return await self.session.open(self.id)
         async for event in self.session.load(self.id):
-            updates = list(self._updates.replayed(event, self.session.meter))
-            if replay:
-                await self.send(*updates)
+            await self.send(*self._updates.replayed(event, self.session.meter))
+        return None
 
     async def set_option(self, name: str, value: str) -> None:
         if name == "mode" and value in MODES:
@@ -97,7 +98,9 @@ class EditorSession:
             await self.session.switch_model(value)
 
     async def announce_commands(self) -> None:
-        commands = [schema.AvailableCommand(name=name, description=text) for name, text in COMMANDS.items()]
+        skills = {name[1:]: text for name, text in (await self.session.skills.refresh()).items()}
+        named = skills | COMMANDS
+        commands = [schema.AvailableCommand(name=name, description=text) for name, text in named.items()]
         await self.send(schema.AvailableCommandsUpdate(available_commands=commands))
 
     async def send(self, *updates: Any) -> None:
@@ -161,7 +164,7 @@ class EditorSession:
             case "/undo":
                 await self.send(self._updates.say("\n\n".join(await session.undo(self._confirm_undo))))
             case _:
-                return await session.send(words + files, images)
+                return await session.send(words + files + session.skills.instructions(words), images)
         return None
 
     async def _confirm_undo(self, plan: Plan) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tenuto.config.load import load_settings
-from tenuto.config.settings import Settings
+from tenuto.config.settings import SPECS, Settings
 from tenuto.config.stored import metadata_of
 from tenuto.config.values import suggestion
 from tenuto.core.events import Event, RunFinished, RunResumed, RunStarted
@@ -65,7 +65,12 @@ async def read_state(journal: Journal, conversation: str) -> State:
 def settings_to_resume(name: str, flags: Mapping[str, Any]) -> Settings:
     """The last run's settings, changed by the flags, with `conversation` set."""
     here = load_settings({key: flags[key] for key in ("journal", "workspace") if key in flags})
-    start, completed = asyncio.run(_last_start(here, name))
+
+    async def read() -> tuple[RunStarted | RunResumed, bool]:
+        async with opened(here) as store:
+            return await _last_start(store, name)
+
+    start, completed = asyncio.run(read())
     stored = metadata_of(start)
     settings = load_settings(flags, stored=stored)
     old_check = stored.get("settings", {}).get("check")
@@ -77,15 +82,26 @@ def settings_to_resume(name: str, flags: Mapping[str, Any]) -> Settings:
     return replace(settings, journal=here.journal, conversation=start.conversation)
 
 
-async def _last_start(settings: Settings, name: str) -> tuple[RunStarted | RunResumed, bool]:
+async def stored_settings(store: Store, name: str, present: Settings) -> Settings:
+    """The last run's settings, changed by whatever flags made `present` differ from the config."""
+    start, _ = await _last_start(store, name)
+    here = {"workspace": str(present.workspace)}
+    configured, stored = load_settings(here), load_settings(here, stored=metadata_of(start))
+    flags = {key: value for key in SPECS if (value := getattr(present, key)) != getattr(configured, key)}
+    if flags.get("model", stored.model) != stored.model:
+        flags |= {"base_url": present.base_url, "context_window": present.context_window}
+    added = {key: (*getattr(stored, key), *value) for key, value in flags.items() if isinstance(value, tuple)}
+    return replace(stored, **{**flags, **added, "conversation": start.conversation})
+
+
+async def _last_start(store: Store, name: str) -> tuple[RunStarted | RunResumed, bool]:
     """Also whether that run completed."""
     start, completed = None, False
-    async with opened(settings) as store:
-        async for event in each_event(store, (await resolve(store, name)).id):
-            if isinstance(event, RunStarted | RunResumed) and not event.agent:
-                start, completed = event, False
-            elif isinstance(event, RunFinished) and not event.agent:
-                completed = event.stop_reason == "completed"
+    async for event in each_event(store, (await resolve(store, name)).id):
+        if isinstance(event, RunStarted | RunResumed) and not event.agent:
+            start, completed = event, False
+        elif isinstance(event, RunFinished) and not event.agent:
+            completed = event.stop_reason == "completed"
     if not start:
         raise SettingsError(f"The conversation '{one_line(name, 80)}' has no run to resume.")
     return start, completed

@@ -27,13 +27,7 @@ STOPS = {
     "completed": "Done",
 }
 _AWAITED = {"approval": "approval", "question": "an answer", "result": "a result", "time": "the provider"}
-_RESTORED = {
-    "undo": "for an undo",
-    "redo": "for a redo",
-    "attempt": "after a failed attempt",
-    "protect": "under protection",
-    "review": "that the reviewer had changed",
-}
+_REMINDERS = {"todos": "its open to-do items", "jobs": "its running jobs"}
 _SUBJECTS = ("command", "pattern", "path", "url", "task", "question")
 _CAP_FLAGS = {
     "iteration_limited": " --max-iterations N",
@@ -83,13 +77,15 @@ def event_line(event: ev.Event) -> str | None:
             return f"context {event.kind}: {event.tokens_before:,} to {event.tokens_after:,} tokens"
         case ev.WarningRaised():
             return f"warning: {event.text}"
+        case ev.WorktreeOpened(ready=True):
+            return f"working on the branch {event.branch}, in {event.path}"
         case ev.PromptRefused():
             return f"the prompt was refused: {one_line(event.text)}"
         case ev.NoticeAdded(cause="reminder"):
-            return f"reminded the model: {one_line(event.text)}"
+            return f"reminded the model of {_REMINDERS.get(event.key) or one_line(event.text)}"
         case ev.WaitStarted():
             return f"waiting for {_AWAITED[event.kind]}: {one_line(event.preview) or event.id}"
-    return _verdict_line(event) or _files_line(event)
+    return _verdict_line(event)
 
 
 def _verdict_line(event: ev.Event) -> str | None:
@@ -103,16 +99,6 @@ def _verdict_line(event: ev.Event) -> str | None:
             return f"review {outcome}" + (f": {one_line(event.findings)}" if event.findings.strip() else "")
         case ev.AttemptStarted():
             return f"attempt {event.number} begins, with a fresh context"
-    return None
-
-
-def _files_line(event: ev.Event) -> str | None:
-    match event:
-        case ev.WorktreeOpened(ready=False):
-            return f"working on the branch {event.branch}, in {event.path}"
-        case ev.FilesRestored() if event.paths:
-            files = f"{counted(len(event.paths), 'file')} ({one_line(', '.join(event.paths), 120)})"
-            return f"put back {files} {_RESTORED[event.cause]}"
     return None
 
 

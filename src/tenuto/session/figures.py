@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+import time
 
 
 def dollars(cost: float | None) -> str:
@@ -53,3 +54,11 @@ def short(number: float) -> str:
         if number >= size * 0.9995:
             return f"{number / size:.3g}{suffix}"
     return f"{number:g}"
+
+
+def ago(moment: float) -> str:
+    seconds = time.time() - moment
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "m")):
+        if seconds >= size:
+            return f"{int(seconds // size)}{unit} ago"
+    return "just now"

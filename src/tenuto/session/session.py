@@ -2,30 +2,37 @@
 
 import asyncio
 import importlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from tenuto import Agent, Budget, Image, Result, Run
 from tenuto.config.build import build_agent, build_workspace
 from tenuto.config.settings import Settings, meant_for_another_model, provider
 from tenuto.config.user import save_rule
-from tenuto.core.events import Event, RunStarted
+from tenuto.conversations import fork
+from tenuto.core.events import Event, RunStarted, ToolFinished
 from tenuto.core.tool import Approval
 from tenuto.journal.opening import open_journal
 from tenuto.journal.store import Conversation
 from tenuto.models.providers import PROVIDERS
+from tenuto.session import prompts
 from tenuto.session.conversations import each_event
 from tenuto.session.interaction import Interaction
 from tenuto.session.meter import Meter
 from tenuto.session.modes import Mode
-from tenuto.session.prompts import PLAN_OFF, PLAN_ON
+from tenuto.session.prompts import PLAN_ON
+from tenuto.session.skills import SkillCommands
+from tenuto.session.user_command import run_command
 from tenuto.tools.builtin.toolset import tools_for
 from tenuto.util.errors import TenutoError
 from tenuto.util.tasks import in_thread
+from tenuto.workspace.checkpoints.diff import diff
 from tenuto.workspace.checkpoints.plan import Plan
 from tenuto.workspace.checkpoints.undo import undo
+from tenuto.workspace.jobs import Jobs
 
 _SDKS = {"chat": "openai", "responses": "openai", "anthropic": "anthropic", "gemini": "google.genai"}
 
@@ -44,15 +51,19 @@ class Session:
         self.agent: Agent | None = None
         self.run: Run | None = None
         self._all_shown = asyncio.Event()
-        self._told_to_plan = False
+        self._user_commands = ""
+        """What the user ran since the last message, for the model."""
+        self.skills = SkillCommands(self.workspace)
+        self._resources = AsyncExitStack()
+        self._jobs: Jobs | None = None
         self.set_mode("plan" if settings.plan else settings.permissions)
 
     async def send(self, prompt: str, images: Sequence[Image] = ()) -> Result:
-        mode_note = PLAN_ON if self.mode == "plan" else PLAN_OFF if self._told_to_plan else ""
-        return await self._run(prompt + mode_note, images, None)
+        mode_note = PLAN_ON if self.mode == "plan" else ""
+        return await self._run(prompt + self._user_commands + mode_note, images=images)
 
-    async def resume(self, budget: Budget | None = None) -> Result:
-        return await self._run(None, (), budget)
+    async def resume(self, budget: Budget | None = None, answers: Mapping[str, Any] | None = None) -> Result:
+        return await self._run(None, budget=budget, answers=answers)
 
     def steer(self, text: str) -> bool:
         """False if no run is live to take it."""
@@ -95,6 +106,50 @@ class Session:
         self.workspace.policy.always(rule)
         save_rule(self.settings.workspace, rule)
 
+    async def jobs(self) -> Jobs:
+        """The sandbox and its background jobs, which last until the session is closed."""
+        self._jobs = self._jobs or await self._resources.enter_async_context(self.workspace.kept())
+        return self._jobs
+
+    @property
+    def running_jobs(self) -> int:
+        return len(self._jobs.running()) if self._jobs else 0
+
+    async def run_command(self, command: str, listener: Callable[[Event], None]) -> None:
+        """Run it for the user. The model sees its output with the next message."""
+
+        def remember(event: Event) -> None:
+            if isinstance(event, ToolFinished):
+                self._user_commands += prompts.user_command(command, event.content)
+            listener(event)
+
+        await run_command(self.workspace, command, remember)
+
+    async def whole_output(self, end: ToolFinished) -> str:
+        """A call's result as it was before it was clipped for the model."""
+        if not (end.clipped_chars and self.conversation):
+            return end.content
+        chunks = [chunk async for chunk in self.store.read_output(self.conversation, end.call_id)]
+        return b"".join(chunks).decode(errors="replace") or end.content
+
+    async def diff(self) -> str:
+        return await diff(self.store, self.conversation) if self.conversation else ""
+
+    async def messages(self) -> list[RunStarted]:
+        """The start of each run of the conversation."""
+        if not self.conversation:
+            return []
+        events = each_event(self.store, self.conversation)
+        return [event async for event in events if isinstance(event, RunStarted) and not event.agent]
+
+    async def fork(self, before: RunStarted) -> None:
+        """Switch to a copy of the conversation that ends just before this message."""
+        assert self.conversation
+        if before.seq == 1:
+            self.clear()
+        else:
+            await self.open(await fork(self.store, self.conversation, before_seq=before.seq))
+
     async def compact(self) -> bool:
         """False if the conversation is too short to gain by a summary."""
         if not (self.conversation and self.agent and (before := await self.store.find(self.conversation))):
@@ -105,24 +160,35 @@ class Session:
                 await self._publish(event)
         return rewrite is not None
 
-    async def undo(self, confirm: Callable[[Plan], Awaitable[bool]]) -> list[str]:
-        """Put back the last run's files. Returns what was done, as lines of text."""
-        outcomes = await undo(self.store, self.conversation, confirm=confirm) if self.conversation else []
+    async def undo(
+        self, confirm: Callable[[Plan], Awaitable[bool]], since_run: str | None = None
+    ) -> list[str]:
+        """Put back the files of the last run, or of one and all after it. Returns what was done, as text."""
+        outcomes = (
+            await undo(self.store, self.conversation, confirm=confirm, since_run=since_run)
+            if self.conversation
+            else []
+        )
         lines = [line for outcome in outcomes for line in outcome.lines()]
         return lines or ["Nothing to put back: no run of this conversation changed a file."]
 
     def clear(self) -> None:
         self.conversation, self.meter = None, Meter(self.settings.budget, self.settings.model or "")
-        self._told_to_plan = False
+        self._user_commands = ""
 
     async def load(self, conversation: str) -> AsyncIterator[Event]:
         """Switch to a stored conversation, and yield its events."""
         self.clear()
         self.conversation = conversation
         async for event in each_event(self.store, conversation):
-            self._apply(event)
+            self.meter.apply(event)
             yield event
         self.meter.model, self.meter.began = self.settings.model or "", None
+
+    async def open(self, conversation: str) -> None:
+        """As `load`, for a front end that shows nothing of the past."""
+        async for _ in self.load(conversation):
+            pass
 
     async def conversations(self) -> list[Conversation]:
         """Those of this folder, newest first."""
@@ -130,13 +196,15 @@ class Session:
         return [each for each in await self.store.conversations() if each.workspace == here]
 
     async def aclose(self) -> None:
+        await self._resources.aclose()
         if self.agent:
             await self.agent.aclose()
         await self.store.aclose()
 
-    async def _run(self, prompt: str | None, images: Sequence[Image], budget: Budget | None) -> Result:
+    async def _run(self, prompt: str | None, **arguments: Any) -> Result:
         assert self.agent
-        starting = self.agent.start(prompt, conversation=self.conversation, images=images, budget=budget)
+        await self.jobs()
+        starting = self.agent.start(prompt, conversation=self.conversation, **arguments)
         async with starting as run:
             self.run, self.conversation = run, run.conversation
             try:
@@ -148,16 +216,13 @@ class Session:
 
     async def _publish(self, event: Event) -> None:
         self._all_shown.clear()
-        self._apply(event)
+        self.meter.apply(event)
+        if isinstance(event, RunStarted):
+            self._user_commands = ""
         await self._interaction.show(event)
         if event.seq:  # Lets the front end take input while a backlog of events is read.
             await asyncio.sleep(0)
         self._all_shown.set()
-
-    def _apply(self, event: Event) -> None:
-        self.meter.apply(event)
-        if isinstance(event, RunStarted) and not event.agent:
-            self._told_to_plan = event.prompt.content.endswith(PLAN_ON)
 
     async def _approve(self, request: Approval) -> bool | str:
         """The run doesn't wait for its reader, and the user must see what led up to the question."""

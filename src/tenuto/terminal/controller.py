@@ -70,7 +70,8 @@ class Controller:
     def _status(self) -> list[Line]:
         settings = self.settings
         meter = self.chat.session.meter if self.chat else Meter(settings.budget, settings.model or "")
-        return status_lines(meter, self.mode, self.view.width())
+        jobs = self.chat.session.running_jobs if self.chat else 0
+        return status_lines(meter, self.mode, jobs, self.view.width())
 
     def _live(self) -> list[Line]:
         lines = self.chat.transcript.live() if self.chat else []

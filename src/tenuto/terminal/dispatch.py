@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from tenuto.config.values import suggestion
-from tenuto.terminal import commands
 from tenuto.terminal.chat import Chat
+from tenuto.terminal.commands import conversation, reports, undo
 from tenuto.terminal.controller import Controller
 from tenuto.terminal.help import COMMANDS, as_command
 from tenuto.terminal.model_picker import settle_model
@@ -16,13 +16,21 @@ from tenuto.terminal.render.theme import BOLD, STRONG
 from tenuto.util.errors import TenutoError
 from tenuto.util.secrets import without_password
 
-_AT_ANY_TIME = {"/help": commands.show_help, "/cost": commands.show_cost, "/context": commands.show_context}
+_AT_ANY_TIME = {
+    "/help": reports.show_help,
+    "/cost": reports.show_cost,
+    "/context": reports.show_context,
+    "/diff": reports.show_diff,
+    "/jobs": reports.show_jobs,
+    "/output": reports.show_output,
+}
 _BETWEEN_RUNS = {
-    "/model": commands.change_model,
-    "/compact": commands.compact,
-    "/undo": commands.undo_changes,
-    "/clear": commands.clear,
-    "/resume": commands.resume,
+    "/model": conversation.change_model,
+    "/compact": conversation.compact,
+    "/clear": conversation.clear,
+    "/resume": conversation.resume,
+    "/undo": undo.undo,
+    "/rewind": undo.rewind,
 }
 
 
@@ -65,10 +73,10 @@ async def _run_job(chat: Chat, work: Coroutine[Any, Any, None]) -> None:
 async def _during_run(chat: Chat) -> None:
     inbox = chat.controller.inbox
     for typed in list(inbox):
-        if not chat.session.run or typed not in inbox:
-            return
-        name = (as_command(typed) or [""])[0]
-        if name in _BETWEEN_RUNS:
+        name = (_as_command(chat, typed) or [""])[0]
+        if typed not in inbox or name in _BETWEEN_RUNS or typed.startswith("!"):
+            continue
+        if not chat.session.run and not (name in _AT_ANY_TIME and chat.view.question):
             continue
         place = inbox.index(typed)
         del inbox[place]
@@ -86,32 +94,45 @@ def _steer(chat: Chat, typed: str) -> bool:
 
 
 async def _start(chat: Chat, continue_last: bool) -> None:
+    await chat.find_skills()
     with _reported(chat):
         await settle_model(chat)
     if name := chat.session.conversation:
         if found := await chat.session.store.find(name):
-            await commands.reopen(chat, found)
+            await conversation.reopen(chat, found)
     elif continue_last and (known := await chat.session.conversations()):
-        await commands.reopen(chat, known[0])
+        await conversation.reopen(chat, known[0])
     elif continue_last:
         chat.view.note("This folder has no earlier conversation, so this is a new one.")
+    else:
+        await conversation.offer_waiting(chat)
 
 
 async def _handle(chat: Chat, typed: str) -> None:
-    if command := as_command(typed):
+    if typed.startswith("!"):
+        return await chat.run_command(chat.controller.expand(typed[1:]).strip())
+    if command := _as_command(chat, typed):
         name, argument = command
         if not (handler := (_AT_ANY_TIME | _BETWEEN_RUNS).get(name)):
-            raise TenutoError(
-                f"There is no command {name}.{suggestion(name, COMMANDS) or ' /help lists them.'}"
-            )
-        chat.view.show(paragraphs((STRONG, "› "), BOLD, typed, chat.view.width()))
+            hint = suggestion(name, [*COMMANDS, *chat.view.skills]) or " /help lists them."
+            chat.view.draft += typed if argument else ""  # It may be a message, such as "/tmp is full".
+            raise TenutoError(f"There is no command {name}.{hint}")
+        if name != "/output":
+            chat.view.show(paragraphs((STRONG, "› "), BOLD, typed, chat.view.width()))
         return await handler(chat, argument)
     with _reported(chat, typed):
         if not chat.session.agent and not await settle_model(chat):
             raise TenutoError("No model is chosen, so nothing was sent. /model chooses one.")
-        if not await chat.converse(*chat.compose(typed)):
+        if not await chat.converse(chat.session.send(*chat.compose(typed))):
             chat.view.draft += typed
+        await chat.find_skills()
     return None
+
+
+def _as_command(chat: Chat, typed: str) -> tuple[str, str] | None:
+    """A skill's name begins a message."""
+    command = as_command(typed)
+    return None if command and command[0] in chat.view.skills else command
 
 
 @contextmanager
@@ -121,4 +142,4 @@ def _reported(chat: Chat, typed: str = "") -> Iterator[None]:
         yield
     except (TenutoError, OSError) as error:
         chat.view.error(without_password(str(error)))
-        chat.view.draft += "" if as_command(typed) else typed
+        chat.view.draft += "" if _as_command(chat, typed) else typed

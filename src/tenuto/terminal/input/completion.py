@@ -4,7 +4,7 @@ import heapq
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -12,23 +12,21 @@ from pathlib import Path
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from tenuto.terminal.help import COMMANDS
-
 MOST_FILES, MOST_OFFERED = 50_000, 50
 FRESH_SECONDS = 5.0
 _MENTION = re.compile(r'(?:^|\s)@("[^"\n]*|[^\s"]*)\Z')
 
 
 class PromptCompleter(Completer):
-    def __init__(self, workspace: Path) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Path, commands: Callable[[], Mapping[str, str]]) -> None:
+        self._workspace, self._commands = workspace, commands
         self._paths: list[str] = []
         self._listed_at = -FRESH_SECONDS
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         typed = document.text_before_cursor
         if typed.startswith("/") and document.is_cursor_at_the_end:
-            for name, purpose in COMMANDS.items():
+            for name, purpose in self._commands().items():
                 if name.startswith(typed):
                     yield Completion(name, -len(typed), display_meta=purpose)
         if found := _MENTION.search(typed[-1000:]):

@@ -6,6 +6,7 @@ from pathlib import Path
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completion, ThreadedCompleter
 
+from tenuto.terminal.help import COMMANDS
 from tenuto.terminal.input.completion import PromptCompleter
 from tenuto.terminal.input.history import WorkspaceHistory
 from tenuto.terminal.input.paste import Pastes
@@ -24,7 +25,7 @@ class Editor:
         self.buffer = Buffer(
             multiline=True,
             history=WorkspaceHistory(workspace, self.pastes.expand),
-            completer=ThreadedCompleter(PromptCompleter(workspace)),
+            completer=ThreadedCompleter(PromptCompleter(workspace, lambda: COMMANDS | view.skills)),
             complete_while_typing=True,
         )
         self.offered = 0

@@ -58,6 +58,7 @@ def _writing(keys: KeyBindings, editor: Editor, controller: Controller) -> None:
         event.current_buffer.insert_text(editor.pastes.admit(event.data))
 
     keys.add("s-tab")(lambda _: controller.next_mode())
+    keys.add("c-o")(lambda _: controller.send("/output"))
     keys.add("c-z")(lambda event: event.app.suspend_to_background())
 
 

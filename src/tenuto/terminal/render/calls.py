@@ -1,5 +1,6 @@
 """How a tool call looks: one line with its state, and under it only what a person would look for."""
 
+import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +9,9 @@ from typing import Any
 from tenuto.core.events import Todo, ToolFinished
 from tenuto.session.describe import counted, subject_of
 from tenuto.session.figures import clock
+from tenuto.session.prompts import USER_COMMAND
 from tenuto.terminal.render.diffs import diff_lines, diff_size
-from tenuto.terminal.render.lines import Line, Piece, clipped, hanging, paragraphs, width_of
+from tenuto.terminal.render.lines import Line, Piece, clipped, folded, hanging, paragraphs, width_of
 from tenuto.terminal.render.theme import (
     ACCENT,
     BAD,
@@ -21,12 +23,15 @@ from tenuto.terminal.render.theme import (
     GOOD,
     PLAIN,
     SPINNER,
+    UNFOLD_HINT,
 )
-from tenuto.util.text import one_line
+from tenuto.util.text import one_line, printable
 
-OUTPUT_ROWS, DIFF_ROWS = 4, 40
-_VERBOSE = ("shell", "wait", "ask_user", "spawn_subagent")
+OUTPUT_ROWS, DIFF_ROWS, WHOLE_ROWS = 4, 40, 5000
+TAIL_CHARS = 4000
+_VERBOSE = ("shell", "wait", "ask_user", "spawn_subagent", USER_COMMAND)
 """Tools whose output the user wants to see too."""
+_JOB_STARTED = re.compile(r"Started job \d+\.(?= See its output)")
 _TODO_LOOKS = {"done": (GOOD, "✓", DIM), "in_progress": (ACCENT, "▸", BOLD), "pending": (DIM, "○", PLAIN)}
 
 
@@ -40,6 +45,8 @@ class Call:
     nested: list[Line] = field(default_factory=list)
     """What its sub-agent has finished."""
     in_background: bool = False
+    tail: str = ""
+    """The end of a running command's output."""
 
 
 def spinner() -> Piece:
@@ -49,6 +56,27 @@ def spinner() -> Piece:
 def running_line(call: Call, width: int) -> Line:
     seconds = time.monotonic() - (call.began or 0.0)
     return _headline(spinner(), call, [(DIM, f" {clock(seconds)}")] * (seconds >= 1), width)
+
+
+def tail_lines(call: Call, width: int) -> list[Line]:
+    """A progress bar rewrites its line after each carriage return, so only its last state is shown."""
+    rows = (line.rstrip("\r").rpartition("\r")[2] for line in call.tail.split("\n"))
+    return [clipped([(DIM, row)], width) for row in [row for row in rows if row.strip()][-OUTPUT_ROWS:]]
+
+
+def whole_lines(call: Call, end: ToolFinished, text: str, width: int) -> list[Line]:
+    if end.diff:
+        lines = diff_lines(end.diff, width - 4)
+    else:
+        rows = printable(text).rstrip().split("\n")
+        cut: list[Line] = [[(DIM, f"… {len(rows) - WHOLE_ROWS:,} earlier lines")]] * (len(rows) > WHOLE_ROWS)
+        lines = [*cut, *(line for row in rows[-WHOLE_ROWS:] for line in folded([(PLAIN, row)], width - 4))]
+    return [_headline((ACCENT, "▾ "), call, [], width), *nested(lines)]
+
+
+def is_folded(lines: Sequence[Line]) -> bool:
+    """Whether these finished lines have a mark that more can be shown."""
+    return any(text.endswith((UNFOLD_HINT, "…")) for line in lines[1:] for _, text in line[-1:])
 
 
 def finished_lines(call: Call, end: ToolFinished, width: int) -> list[Line]:
@@ -93,15 +121,19 @@ def _headline(mark: Piece, call: Call, facts: Line, width: int) -> Line:
 def _details(call: Call, end: ToolFinished, width: int) -> list[Line]:
     if end.diff:
         return diff_lines(end.diff, width, most=DIFF_ROWS)
-    if end.state in ("interrupted", "never_started") or (end.state == "ok" and call.name not in _VERBOSE):
+    unfinished = end.state in ("interrupted", "never_started") and call.name != USER_COMMAND
+    if unfinished or (end.state == "ok" and call.name not in _VERBOSE):
         return []
     if end.state == "declined":
         reason = end.content.partition("not run. ")[2].partition(" Don't repeat")[0]
         return paragraphs(("", ""), DIM, one_line(reason or end.content, 400), width)
+    if started := _JOB_STARTED.match(end.content):  # The rest tells the model how to use it.
+        return [clipped([(DIM, f"{started[0]} /jobs shows its output.")], width)]
     rows = [row for row in end.content.split("\n") if row.strip()]
     if len(rows) == 1:
         return paragraphs(("", ""), DIM, one_line(rows[0], max(width, 10) * 3), width)
-    if len(rows) > OUTPUT_ROWS + 1:
-        gap = f"… {len(rows) - OUTPUT_ROWS:,} more lines"
-        rows = [*rows[:OUTPUT_ROWS], gap] if call.name == "spawn_subagent" else [gap, *rows[-OUTPUT_ROWS:]]
+    most = DIFF_ROWS if call.name == USER_COMMAND else OUTPUT_ROWS
+    if len(rows) > most + 1:
+        gap = f"… {len(rows) - most:,} more lines{UNFOLD_HINT}"
+        rows = [*rows[:most], gap] if call.name == "spawn_subagent" else [gap, *rows[-most:]]
     return [clipped([(DIM, row)], width) for row in rows]

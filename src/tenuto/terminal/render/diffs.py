@@ -2,7 +2,7 @@
 
 from tenuto.session.diffs import rows_of
 from tenuto.terminal.render.lines import Line, folded, hanging, spelled_out
-from tenuto.terminal.render.theme import BAD, BOLD, DIM, GOOD, PLAIN
+from tenuto.terminal.render.theme import BAD, BOLD, DIM, GOOD, PLAIN, UNFOLD_HINT
 
 _STYLES = {"+": GOOD, "-": BAD, " ": PLAIN}
 
@@ -13,7 +13,7 @@ def diff_lines(diff: str, width: int, *, most: int | None = None, names: bool = 
     lines: list[Line] = []
     for index, (sign, number, text) in enumerate(rows):
         if most and len(lines) >= most:
-            return [*lines, [(DIM, f"… {len(rows) - index:,} more lines")]]
+            return [*lines, [(DIM, f"… {len(rows) - index:,} more lines{UNFOLD_HINT}")]]
         if sign in _STYLES:
             text = text if not most or len(text) <= width * 3 else text[: width * 3] + "…"
             parts = folded([(_STYLES[sign], text)], max(width - digits - 3, 2))

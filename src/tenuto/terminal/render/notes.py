@@ -40,6 +40,7 @@ def ending_lines(end: ev.RunFinished, width: int) -> list[Line]:
         return paragraphs((BAD, "✗ "), BAD, end.error, width)
     facts = [STOPS[end.stop_reason], counted(end.iterations, "step"), clock(end.seconds)]
     facts += [cents(end.cost_usd)] if end.cost_usd else []
+    facts += ["verified"] if end.verified else []
     if end.stop_reason == "completed":
         return paragraphs((DIM, "  "), DIM, " · ".join(facts), width)
     return paragraphs((CAUTION, "■ "), PLAIN, " · ".join(facts), width)

@@ -1,22 +1,35 @@
 """The calls that are under way, each sub-agent's under the call that started it."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 
 from tenuto.core import events as ev
 from tenuto.core.result import CallState
-from tenuto.terminal.render.calls import Call, finished_lines, nested, running_line
+from tenuto.terminal.render.calls import (
+    TAIL_CHARS,
+    Call,
+    finished_lines,
+    is_folded,
+    nested,
+    running_line,
+    tail_lines,
+)
 from tenuto.terminal.render.lines import Line
 from tenuto.terminal.render.theme import DIM
 
 RECENT_ROWS = 3
 """Of a sub-agent's finished work, while it is still going."""
+KEPT_RESULTS = 50
+Folded = tuple[Call, ev.ToolFinished]
 
 
 class OpenCalls:
     def __init__(self, width: Callable[[], int], show: Callable[[list[Line]], None]) -> None:
         self._width, self._show = width, show
         self._calls: dict[str, Call] = {}
+        self._marked: deque[Folded] = deque(maxlen=KEPT_RESULTS)
+        self._unmarked: deque[Folded] = deque(maxlen=KEPT_RESULTS)
 
     def apply(self, event: ev.Event) -> None:
         owner = event.agent.rpartition("/")[2]
@@ -26,6 +39,11 @@ class OpenCalls:
                     self._calls[call.id] = Call(call.name, call.arguments, owner)
             case ev.ToolStarted():
                 self._calls[event.call_id] = Call(event.name, event.arguments, owner, time.monotonic())
+            case ev.ToolProgress() if running := self._calls.get(event.call_id):
+                running.tail = (running.tail + event.text)[-TAIL_CHARS:]
+            case ev.RunStarted(agent=""):
+                self._marked.clear()
+                self._unmarked.clear()
             case ev.RunStarted(background=True) if owner in self._calls:
                 self._calls[owner].in_background = True
             case ev.ToolFinished():
@@ -40,7 +58,10 @@ class OpenCalls:
                 )
                 self._finish(report, ended.parent)
             case ev.RunFinished(agent=""):
-                self._calls.clear()
+                self.clear()
+
+    def clear(self) -> None:
+        self._calls.clear()
 
     def add(self, owner: str, lines: list[Line]) -> None:
         """Finished lines of the main agent are printed. A sub-agent's wait for the end of its call."""
@@ -48,6 +69,11 @@ class OpenCalls:
             self._calls[owner].nested += lines
         else:
             self._show(lines)
+
+    def next_folded(self) -> Folded | None:
+        """The newest result that says it was cut, and after those, the ones that showed only a headline."""
+        results = self._marked or self._unmarked
+        return results.pop() if results else None
 
     def room(self, owner: str) -> int:
         call = self._calls.get(owner)
@@ -61,6 +87,7 @@ class OpenCalls:
                 earlier: list[Line] = [[(DIM, f"… {hidden} earlier")]] if hidden > 0 else []
                 lines.append(running_line(call, self.room(owner)))
                 lines += nested([*earlier, *call.nested[-RECENT_ROWS:], *self.live(key)])
+                lines += nested(tail_lines(call, self.room(owner) - 4))
         return lines
 
     def _finish(self, end: ev.ToolFinished, owner: str) -> None:
@@ -69,4 +96,9 @@ class OpenCalls:
             return
         self._calls.pop(end.call_id, None)
         if call.name != "todo" or end.state != "ok":  # The list itself is shown.
-            self.add(owner, finished_lines(call, end, self.room(owner)))
+            lines = finished_lines(call, end, self.room(owner))
+            self.add(owner, lines)
+            if is_folded(lines) or end.clipped_chars:
+                self._marked.append((call, end))
+            elif len(lines) == 1 and end.content.strip():
+                self._unmarked.append((call, end))

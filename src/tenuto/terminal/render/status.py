@@ -9,13 +9,14 @@ _MODE_STYLES = {"read": GOOD, "edit": CAUTION, "all": BAD, "plan": BUSY}
 _SEPARATOR = (DIM, " · ")
 
 
-def status_lines(meter: Meter, mode: str, width: int) -> list[Line]:
+def status_lines(meter: Meter, mode: str, jobs: int, width: int) -> list[Line]:
     """One line where it fits. A budget is never left out to make it fit."""
     lines: list[Line] = []
     for piece in [
         (ACCENT, meter.model or "no model"),
         (_MODE_STYLES[mode], "plan mode" if mode == "plan" else f"{mode} access"),
         *_gauges(meter),
+        *[(ACCENT, f"{jobs} job{'s' * (jobs > 1)}")] * bool(jobs),
     ]:
         if lines and width_of([*lines[-1], _SEPARATOR, piece]) <= width:
             lines[-1] += [_SEPARATOR, piece]

@@ -12,3 +12,4 @@ BUSY = "ansimagenta"
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 FRAME_SECONDS = 0.1
+UNFOLD_HINT = " (Ctrl+O shows all)"

@@ -69,16 +69,17 @@ def _placeholder(editor: Editor, busy: bool) -> str:
         return f"Enter picks · Esc {question.escape}" if question.choices else "Type your answer"
     if editor.view.question:
         return ""
-    return "Type to steer the run" if busy else "Ask anything · / for commands · @ for files"
+    return "Type to steer the run" if busy else "Ask anything · / for commands · @ for files · ! for shell"
 
 
 def _footer(editor: Editor, room: int) -> list[Line]:
     view = editor.view
     if offers := editor.completions():
+        column = max(len(offer.display_text) for offer in offers) + 2
         first = max(min(editor.offered - room // 2, len(offers) - room), 0)
         return [
             [
-                (STRONG if index == editor.offered else PLAIN, f"  {offer.display_text:<10}"),
+                (STRONG if index == editor.offered else PLAIN, f"  {offer.display_text:<{column}}"),
                 (DIM, offer.display_meta_text),
             ]
             for index, offer in list(enumerate(offers))[first : first + room]

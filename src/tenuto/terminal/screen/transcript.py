@@ -8,7 +8,7 @@ from tenuto.session.figures import clock
 from tenuto.terminal.render.calls import spinner, todo_lines
 from tenuto.terminal.render.lines import Line, clipped, hanging
 from tenuto.terminal.render.notes import ending_lines, message_lines, note_lines
-from tenuto.terminal.render.open_calls import OpenCalls
+from tenuto.terminal.render.open_calls import Folded, OpenCalls
 from tenuto.terminal.render.stream import MarkdownStream
 from tenuto.terminal.render.theme import BUSY, DIM, PLAIN
 from tenuto.terminal.screen.view import View
@@ -36,6 +36,8 @@ class Transcript:
         if not event.agent:
             self._follow_text(event)
             self._follow_run(event)
+        if isinstance(event, ev.ToolProgress):
+            self._calls.apply(event)
         if isinstance(event, ev.TRANSIENT):
             return
         if isinstance(event, ev.WarningRaised) and self.doing in (STARTING, COMPACTING):
@@ -48,6 +50,9 @@ class Transcript:
         if lines := note_lines(event, self._calls.room(owner)):
             self._calls.add(owner, lines)
         self._view.changed()
+
+    def next_folded(self) -> Folded | None:
+        return self._calls.next_folded()
 
     def begin(self, doing: str) -> None:
         """Name what the user is waiting for. An empty name ends the wait."""
@@ -68,6 +73,17 @@ class Transcript:
             if thought := one_line(self._thought.strip().rpartition("\n")[2], _THOUGHT_CHARS):
                 lines.append(clipped([(f"{DIM} italic", f"  {thought[-(width - 2) :]}")], width))
         return lines
+
+    def end_replay(self) -> None:
+        """A stored run may have crashed, so what it left open isn't under way."""
+        self.end_reply()
+        self.begin("")
+        self._calls.clear()
+        self._told.clear()
+
+    def end_list(self) -> None:
+        """The next call starts a new list, after a gap."""
+        self._in_list = False
 
     def end_reply(self) -> None:
         if self._reply:

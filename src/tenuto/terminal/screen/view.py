@@ -23,6 +23,8 @@ class View:
     live: Callable[[], list[Line]] = list
     status: Callable[[], list[Line]] = list
     question: Question | None = None
+    skills: dict[str, str] = field(default_factory=dict)
+    """Each skill's description, by its slash command."""
     draft: str = ""
     """Text to put back in the prompt."""
     alert: str = ""

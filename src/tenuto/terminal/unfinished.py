@@ -1,0 +1,73 @@
+"""Going on with a run that another process left: one that waits for the user, or one that crashed."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+from tenuto.config.build import model_name
+from tenuto.core.result import Pending
+from tenuto.core.tool import Approval
+from tenuto.session.conversations import read_state, stored_settings
+from tenuto.session.describe import call_line, pending_lines
+from tenuto.session.session import Session
+from tenuto.terminal.chat import Chat
+
+_LEAVES = "leaves it waiting"
+
+
+async def resume_crashed(chat: Chat) -> None:
+    if await chat.agrees_to_go_on("Resume that run"):
+        async with _own_settings(chat) as session:
+            await chat.converse(session.resume())
+
+
+async def answer_waiting(chat: Chat, conversation: str) -> None:
+    """Ask what the run waits for, and go on with the answers. What the user skips goes on waiting."""
+    pending = (await read_state(chat.session.store, conversation)).pending()
+    if not (asked := [each for each in pending if each.kind != "time"]):
+        chat.view.note("\n".join(pending_lines(conversation, pending)))
+        if not await chat.agrees_to_go_on("Try the provider now"):
+            return
+    async with _own_settings(chat) as session:
+        replies = {each.id: await _ask(chat, conversation, each) for each in asked}
+        answers = {key: reply for key, reply in replies.items() if reply is not None}
+        if answers or not asked:
+            await chat.converse(session.resume(answers=answers or None))
+        else:
+            chat.view.note(
+                f"It still waits. To answer: /resume {conversation}. A new message drops its calls."
+            )
+
+
+async def _ask(chat: Chat, conversation: str, pending: Pending) -> bool | str | None:
+    if pending.kind != "approval":
+        question = pending.preview or f"What is the result of `{call_line(pending.name, pending.arguments)}`?"
+        return await chat.answer(question) or None
+    request = Approval(
+        call_id=pending.id,
+        name=pending.name,
+        arguments=pending.arguments,
+        reason="",
+        rule=pending.rule,
+        preview=pending.preview,
+        conversation=conversation,
+        context=None,
+    )
+    return await chat.ask_approval(request, escape=_LEAVES)
+
+
+@asynccontextmanager
+async def _own_settings(chat: Chat) -> AsyncIterator[Session]:
+    """The run keeps the check, the caps and the permissions that it began with, as in `tenuto resume`."""
+    ours, mode, conversation = chat.session, chat.controller.mode, chat.session.conversation or ""
+    settings = await stored_settings(ours.store, conversation, ours.first_settings)
+    async with aclosing(Session(settings, chat)) as session:
+        await session.switch_model(model_name(settings))
+        await session.open(conversation)
+        chat.session = session
+        chat.controller.set_mode(session.mode)
+        try:
+            yield session
+        finally:
+            chat.session = ours
+            chat.controller.set_mode(mode)
+            await ours.open(conversation)
