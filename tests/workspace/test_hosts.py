@@ -18,7 +18,7 @@ from tenuto.permissions.hosts import Origin
 from tenuto.permissions.policy import Policy
 from tenuto.testing import ScriptedModel, reply
 from tenuto.util.errors import SettingsError
-from tenuto.workspace.sandbox.hosts import Blocked, HostFilter
+from tenuto.workspace.sandbox.network.hosts import Blocked, HostFilter
 from tests.support.tool_calls import play
 from tests.workspace.sandboxed import run, sandboxed, shell, tools_in, web_server
 
@@ -49,6 +49,21 @@ def test_only_the_allowed_host_is_reached_with_or_without_the_proxy(work):
     ]
     assert all(f"--allow-host {there}" in c.content for c in (blocked, blocked_tunnel))
     assert wrong_port.state == direct.state == "error" and not other.seen
+
+
+@sandboxed
+def test_the_proxy_answers_nonsense_and_passes_on_only_the_first_request(work, monkeypatch):
+    def send(text):
+        return f"exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}; printf '{text}' >&3; head -1 <&3"
+
+    get = r"GET {} HTTP/1.1\r\nHost: x\r\n\r\n".format
+    nonsense = [r"hello\r\n\r\n", get("/"), get("http://a.test:x/"), get("ftp://a.test/"), get("http://[/")]
+    with web_server() as proxy:
+        monkeypatch.setenv("http_proxy", f"127.0.0.1:{proxy.port}")
+        two = get("http://a.test/") + get("http://b.test/")
+        *refused, first = run(work, *map(send, [*nonsense, two]), allow_hosts=["a.test"])
+    assert [c.content.split()[1] for c in (*refused, first)] == ["400"] * 5 + ["200"]
+    assert [(line, body) for line, _, body in proxy.seen] == [("GET http://a.test/", b"")]
 
 
 @sandboxed

@@ -74,16 +74,21 @@ def test_kept_jobs_last_across_runs_and_end_with_the_block(work, sandbox):
 
 
 @pytest.mark.slow
-def test_the_sandbox_dies_with_tenuto(work):
+def test_the_sandbox_dies_with_tenuto_and_a_resume_repeats_nothing(work):
     program = (
         "from tenuto import *; from tenuto.testing import *;"
         "model = ScriptedModel([reply('', call('shell', command='setsid env -i sleep 60 & >up; wait'))]);"
-        "Agent(model, tools=workspace_tools('.', permissions='all', sandbox='on')).run_sync('Go.')"
+        "Agent(model, tools=workspace_tools('.', permissions='all', sandbox='on'))"
+        ".run_sync('Go.', conversation='c')"
     )
     with subprocess.Popen([sys.executable, "-c", program], cwd=work) as tenuto:
         eventually((work / "up").exists)
         tenuto.send_signal(signal.SIGKILL)
     eventually(lambda: not running_in(work))
+    model = ScriptedModel(lambda request: "Done.")
+    result = Agent(model, tools=tools_in(work, network=True)).resume_sync("c")
+    assert result.ok and [call.state for call in result.stopped_tool_calls] == ["outcome_unknown"]
+    assert "Network now: open" in model.requests[0].messages[-1].content
 
 
 def test_caches_are_private_kept_between_runs_and_pruned(work):

@@ -22,9 +22,9 @@ from tenuto.workspace.environment import child_environment, run_marker
 from tenuto.workspace.orphans import GRACE
 from tenuto.workspace.process import HURRIED_GRACE, Process, shell_argv, spawn_here, start_process
 from tenuto.workspace.sandbox.explain import explain, explain_network
-from tenuto.workspace.sandbox.hosts import HostFilter
 from tenuto.workspace.sandbox.layout import kept_in_tmp
 from tenuto.workspace.sandbox.live import LiveSandbox
+from tenuto.workspace.sandbox.network.hosts import HostFilter
 from tenuto.workspace.sandbox.protected_files import ProtectedFiles
 from tenuto.workspace.sandbox.sandbox import MACOS, Sandbox, why_unavailable
 from tenuto.workspace.sandbox.tmp import PrivateTmp

@@ -12,11 +12,12 @@ from tenuto.permissions.hosts import Origin
 from tenuto.util.tasks import in_thread
 from tenuto.workspace.process import Child, Streams, spawn_here
 from tenuto.workspace.protected import stores
-from tenuto.workspace.sandbox import bubblewrap, seatbelt
+from tenuto.workspace.sandbox import seatbelt
 from tenuto.workspace.sandbox.caches import cache_of, cache_variables
-from tenuto.workspace.sandbox.container import Container
-from tenuto.workspace.sandbox.hosts import HostFilter, proxy_variables
 from tenuto.workspace.sandbox.layout import Layout
+from tenuto.workspace.sandbox.linux import bubblewrap
+from tenuto.workspace.sandbox.linux.container import Container
+from tenuto.workspace.sandbox.network.hosts import HostFilter, proxy_variables
 from tenuto.workspace.sandbox.protected_files import ProtectedFiles, Stamps, stamps
 from tenuto.workspace.sandbox.sandbox import MACOS, Sandbox, has_own_proc
 from tenuto.workspace.sandbox.tmp import TMP, PrivateTmp
@@ -130,7 +131,7 @@ class LiveSandbox:
         return int(self._proxy.sockets[0].getsockname()[1]) if self._proxy else None
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        from tenuto.workspace.sandbox.proxy import serve
+        from tenuto.workspace.sandbox.network.proxy import serve
 
         connection = asyncio.create_task(serve((reader, writer), self._hosts, self._connect_inside))
         self._connections.add(connection)

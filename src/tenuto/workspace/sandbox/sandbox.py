@@ -12,8 +12,9 @@ from pathlib import Path
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
 from tenuto.workspace import protected as places
-from tenuto.workspace.sandbox import bubblewrap, seatbelt
+from tenuto.workspace.sandbox import seatbelt
 from tenuto.workspace.sandbox.layout import Layout, layout_of
+from tenuto.workspace.sandbox.linux import bubblewrap
 
 MACOS = sys.platform == "darwin"
 MODES = ("auto", "on", "off")

@@ -18,7 +18,7 @@ import h11
 from tenuto.permissions.addresses import is_loopback, is_plainly_private
 from tenuto.permissions.hosts import Origin, origin_of
 from tenuto.util.tasks import in_thread
-from tenuto.workspace.sandbox.hosts import Blocked, HostFilter
+from tenuto.workspace.sandbox.network.hosts import Blocked, HostFilter
 
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 ConnectInside = Callable[[Origin], Awaitable[socket.socket | None]]

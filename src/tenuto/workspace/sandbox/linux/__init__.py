@@ -1,0 +1,1 @@
+"""The sandbox on Linux: its mounts, and the process that runs commands in it."""
