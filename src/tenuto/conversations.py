@@ -25,6 +25,13 @@ from tenuto.util.tasks import in_thread
 from tenuto.util.text import one_line
 
 POLL_SECONDS = 0.1
+_PROCESSES = (ev.ProcessStarted, ev.ProcessEnded)
+_FILES = (
+    *(ev.WorktreeOpened, ev.ProtectionChanged, ev.FilesChanged, ev.FilesRestored),
+    *(ev.CheckpointSaved, ev.CheckpointFailed),
+)
+_OTHER_BRANCH = "This conversation is a copy. The changes above are on the branch {}, not in your workspace."
+_CHANGED_SINCE = "This conversation is a copy, and files may have changed since. Read them again first."
 
 
 def new_id() -> str:
@@ -94,23 +101,27 @@ async def fork(
     events = await _read(journal, conversation)
     kept = _whole_steps([e for e in events if before_seq is None or e.seq < before_seq], iteration)
     name, recorder = new_id(), Recorder(State(), [])
-    writer = await journal.open(name)
+    state, worktree = recorder.state, next((e for e in kept if isinstance(e, ev.WorktreeOpened)), None)
+    # The original's processes and its worktree stay its own.
+    left_out = _PROCESSES + _FILES if worktree else _PROCESSES
+    writer = recorder.writer = await journal.open(name)
     try:
         copies: list[ev.Event] = []
-        for event in kept:
+        for event in (event for event in kept if not isinstance(event, left_out)):
             if isinstance(event, ev.ToolFinished) and event.clipped_chars:
                 chunks = [chunk async for chunk in journal.read_output(conversation, event.call_id)]
                 await writer.save_output(event.call_id, chunks)
-            # The original's processes are not the copy's to end.
-            if not isinstance(event, ev.ProcessStarted | ev.ProcessEnded):
-                copies.append(_copied(event, name, len(copies) + 1))
-                recorder.state.apply(copies[-1])
+            copies.append(_copied(event, name, len(copies) + 1))
+            state.apply(copies[-1])
         await writer.append(copies, sync=True)
-        recorder.writer, state = writer, recorder.state
         if state.run.started and not state.run.finished:
             charge_open_requests(recorder, state, (), STOPPED)
             close_open_calls(recorder, state)
             recorder.record(finished_event(state, Ending("interrupted"), 0.0), sync=True)
+        if worktree:
+            recorder.record(ev.NoticeAdded("info", _OTHER_BRANCH.format(worktree.branch)), sync=True)
+        elif before_seq is None and any(isinstance(e, ev.FilesChanged) for e in events[len(kept) :]):
+            recorder.record(ev.NoticeAdded("info", _CHANGED_SINCE), sync=True)
         await recorder.flush()
     finally:
         await writer.close()

@@ -180,3 +180,12 @@ def test_one_machine_needs_no_extra_and_a_fleet_names_it(tmp_path):
     command = [sys.executable, "-c", program, "submit", "Go"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     assert (done.stdout, done.returncode, "'.[fleet]'" in done.stderr) == ("Alone\n", 2, True)
+
+
+def test_a_job_cannot_weaken_how_the_worker_verifies_it(own):
+    strict = replace(own, check_in="sandbox", protect=("tests",), review=True, worktree=True, attempts=2)
+    for wish in ({"check_in": "host"}, {"review": False}, {"worktree": False}, {"worktree_copy": [".env"]}):
+        with pytest.raises(SettingsError, match="beyond this worker"):
+            settings_for(Job("Go", settings=wish), strict)
+    granted = settings_for(Job("Go", settings={"protect": ["docs"], "attempts": 9}), strict)
+    assert (granted.protect, granted.attempts) == (("tests", "docs"), 2)

@@ -5,6 +5,7 @@ import base64
 import json
 import re
 import signal
+import subprocess
 import threading
 
 import pytest
@@ -235,3 +236,23 @@ def test_an_unreachable_temporal_is_named(url, tmp_path, command):
     done = tenuto(*command, *Fleet(url, address, tmp_path).flags, cwd=tmp_path, env=base)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert f"Can't use Temporal at {address}: Connection refused" in done.stderr
+
+
+def test_jobs_work_at_once_on_one_repository_each_on_its_own_branch(fleet):
+    def script(body):
+        name = body["messages"][1]["content"].split()[0]
+        done = any(message["role"] == "tool" for message in body["messages"])
+        return "Done" if done else calls(("write_file", {"path": "made", "content": name}))
+
+    def git(command):
+        return subprocess.check_output(f"git {command}", shell=True, cwd=fleet.workspace, text=True)
+
+    git("init -q && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m a")
+    with ChatServer(script) as provider:
+        for _ in range(2):
+            fleet.worker(*provider.flags, "--permissions", "edit", "--check", "test -e made")
+        results = run(fleet, [Job(name, id=name, settings={"worktree": True}) for name in "abcd"])
+    assert [(each.verified, git(f"show {each.branch}:made")) for each in results] == [
+        (True, n) for n in "abcd"
+    ]
+    assert git("status --short") == ""

@@ -1,5 +1,7 @@
 """Jobs that wait for a person or a provider, and a spend limit in PostgreSQL."""
 
+from pathlib import Path
+
 import pytest
 
 from tenuto import SpendLimit
@@ -84,3 +86,10 @@ def test_processes_share_a_spend_limit_and_a_crash_frees_its_hold(url):
     sql(url, "UPDATE tenuto.charges SET time = time - interval '25 hours'")
     limits.check_a_crash_frees_its_hold(url)
     assert limits.agent_with(SpendLimit(0.6), url, latency=0).run_sync("Go").ok
+
+
+def test_a_database_of_version_2_still_has_its_waiting_job(fleet):
+    sql(fleet.url, (Path(__file__).parent / "fixtures/version-2.sql").read_text())
+    fleet.worker("--agent", "tests.support.fleet_agent:make_careful", "--queue", "fixture")
+    result = tenuto("approve", "a", "--json", "--journal", fleet.url).json
+    assert (result["error"], result["answer"]) == (None, "Deployed.")

@@ -1,6 +1,7 @@
 """Conversations as data: history, fork, delete, events, and messages that a program keeps."""
 
 import asyncio
+import subprocess
 
 import pytest
 
@@ -19,6 +20,7 @@ from tenuto import (
     messages_from_json,
     messages_to_json,
     tool,
+    workspace_tools,
 )
 from tenuto.conversations import with_progress
 from tenuto.core.messages import File, Image
@@ -219,3 +221,22 @@ def test_a_run_that_was_kept_in_memory_cannot_be_continued_by_its_id():
     agent = Agent(ScriptedModel(["Hi"]))
     with pytest.raises(SettingsError, match=r"history=result\.messages"):
         agent.run_sync("More", conversation=agent.run_sync("Hi").conversation)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("worktree", [False, True])
+def test_a_fork_is_told_that_its_files_differ_and_never_shares_a_worktree(tmp_path, worktree):
+    (folder := tmp_path / "work").mkdir()
+    commit = "git init -q && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m a"
+    subprocess.run(commit, shell=True, cwd=folder, check=True)
+    script = [*(call("write_file", path=name, content="1") for name in "ab"), "Done", "Other"]
+    tools = workspace_tools(folder, permissions="edit", sandbox="off")
+    agent = Agent(ScriptedModel(script), tools=tools, worktree=worktree, journal=tmp_path / "journal")
+
+    async def work():
+        await agent.run("Go", conversation="c")
+        return await agent.resume(await agent.fork("c", 1))
+
+    other = using(agent, work)
+    assert (other.answer, other.branch) == ("Other", f"tenuto/{other.conversation}" if worktree else None)
+    assert ("branch tenuto/c," if worktree else "may have changed") in str(other.messages)

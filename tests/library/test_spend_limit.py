@@ -160,3 +160,10 @@ def test_a_crash_frees_its_hold(tmp_path):
 def test_a_wrong_limit_is_refused(make):
     with pytest.raises(SettingsError, match=r"spend.limit"):
         make()
+
+
+def test_a_journal_of_format_2_remembers_what_was_spent(tmp_path):
+    fixture = Path(__file__).parents[1] / "journal/fixtures/format-2.tar.gz"
+    subprocess.run(["tar", "xzf", fixture], cwd=tmp_path, check=True)
+    ada, grace = (together(agent_with(SpendLimit(0.2, name), tmp_path), 1)[0] for name in ("ada", "grace"))
+    assert (ada.stop_reason, grace.ok) == ("cost_capped", True)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from temporalio import activity
 
-from tenuto import Agent, Prices, ToolContext, tool
+from tenuto import Agent, Prices, ToolContext, Wait, tool
+from tenuto.testing import ScriptedModel, call
 from tests.support.chat_server import calls
 
 FLAGS = ("--agent", "tests.support.fleet_agent:make")
@@ -52,3 +53,14 @@ def effects(workspace):
 
 def bill(server):
     return sum(3 * each["prompt_tokens"] + 15 * each["completion_tokens"] for each in server.billed) / 1e6
+
+
+def make_careful(workspace: Path) -> Agent:
+    @tool(needs_approval=True)
+    def deploy() -> str:
+        return "Deployed."
+
+    def script(request):
+        return request.messages[-1].content if request.messages[1:] else call("deploy")
+
+    return Agent(ScriptedModel(script, prices=Prices(3, 15)), tools=[deploy], approver=lambda _: Wait())

@@ -9,6 +9,7 @@ from msgspec import json
 
 from tenuto import hosting
 from tenuto.agent import Agent
+from tenuto.config.settings import MODEL_SETTINGS
 from tenuto.core.budget import Budget
 from tenuto.core.errors import JournalError
 from tenuto.core.result import Result
@@ -100,7 +101,9 @@ class Attempt:
         options, started = hosting.options_of(agent), previous.state.run.started is not None
         own, cap = options.budget or Budget(), submission.cap
         # A job could otherwise evade the worker's cost cap, by naming a model with no price.
-        needs_prices = cap is not None or (own.cost_usd is not None and "model" in job.settings)
+        needs_prices = cap is not None or (
+            own.cost_usd is not None and bool(job.settings.keys() & MODEL_SETTINGS)
+        )
         infos = await described_models(options) if needs_prices else {}
         if previous.is_over:
             return _with_output(previous.result(), options.parse_output)

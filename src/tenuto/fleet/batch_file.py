@@ -45,8 +45,8 @@ def job_of(fields: Mapping[str, Any], defaults: Mapping[str, Any]) -> Job:
     settings = {**defaults, **fields}
     job = Job(**{key: settings.pop(key) for key in ("prompt", "id", "workspace") if key in settings})
     job = replace(job, settings=settings)
-    if "deny" in fields and "deny" in defaults:
-        job = replace(job, settings={**job.settings, "deny": (*defaults["deny"], *job.settings["deny"])})
+    for key in {"deny", "protect"} & fields.keys() & defaults.keys():
+        job = replace(job, settings={**job.settings, key: (*defaults[key], *job.settings[key])})
     return job
 
 

@@ -21,6 +21,16 @@ BUDGET = ("max_iterations", "max_cost", "max_total_tokens", "max_duration", "tim
 SETTINGS = (
     *("model", "reasoning", *BUDGET, "tool_timeout", "max_wait", "park"),
     *("permissions", "allow", "deny", "sandbox", "network", "allow_hosts", "pass_env", "web_search"),
+    *(
+        "check_in",
+        "check_timeout",
+        "protect",
+        "review",
+        "review_model",
+        "attempts",
+        "worktree",
+        "worktree_copy",
+    ),
 )
 """What a job may set. The rest could start programs or redirect a key, or describes the worker."""
 

@@ -33,6 +33,7 @@ def settings_for(job: Job, own: Settings) -> Settings:
     workspace = workspace_for(job, own)
     inherited = _anchored(own) if workspace != own.workspace else ()
     granted["deny"] = (*own.deny, *inherited, *granted.get("deny", ()))
+    granted["protect"] = (*own.protect, *granted.get("protect", ()))
     return replace(own, workspace=workspace, **granted)
 
 

@@ -44,13 +44,18 @@ _DUE = """
 _TAKEN_UP = f"UPDATE tenuto.submissions SET due = NULL WHERE conversation IN ({OWNED})"
 
 
-async def requeue(store: Store, conversation: str, answers: Mapping[str, Any]) -> bool:
-    """Queue a waiting job again, with these answers. False if the conversation isn't a fleet's job."""
+async def is_job(store: Store, conversation: str) -> bool:
     if not (isinstance(store, PostgresJournal) and await store.server.ready(create=False)):
         return False
     await store.server.ready(create=True)
-    if not await submissions.find(store.server, conversation):
+    return await submissions.find(store.server, conversation) is not None
+
+
+async def requeue(store: Store, conversation: str, answers: Mapping[str, Any]) -> bool:
+    """Queue a waiting job again, with these answers. False if the conversation isn't a fleet's job."""
+    if not await is_job(store, conversation):
         return False
+    assert isinstance(store, PostgresJournal)
     state = (await PreviousAttempts.read(store, conversation)).state
     if not state.pending():
         raise SettingsError(f"The job '{one_line(conversation)}' isn't waiting, so nothing was changed.")

@@ -20,6 +20,16 @@ _JOB_FLAGS = (
     *("model", "reasoning", "max_iterations", "max_cost", "max_total_tokens", "max_duration", "timeout"),
     *("tool_timeout", "permissions", "allow", "deny", "sandbox", "network", "workspace"),
     *("park", "max_wait", "allow_hosts", "pass_env", "web_search"),
+    *(
+        "check_in",
+        "check_timeout",
+        "protect",
+        "review",
+        "review_model",
+        "attempts",
+        "worktree",
+        "worktree_copy",
+    ),
 )
 _OWN_FLAGS = ("journal", "log_level")
 _WORST_FIRST = (2, 1, 130, 3, 4, 0)
