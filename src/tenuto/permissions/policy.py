@@ -37,6 +37,8 @@ class Policy:
             raise SettingsError(f"Unknown permissions {level!r}. Choose read, edit or all.")
         self.level: Level = level
         self.allow, self.deny = _parse(allow), _parse(deny)
+        self.resolve_links: Callable[[str], str] = str
+        """The workspace supplies this, so that a deny rule also holds for where its path leads."""
         self.read_only = False
         """Plan mode: whatever could change something is denied, whatever the level and the allow rules."""
 
@@ -99,7 +101,7 @@ class Policy:
         for rule in _patterns(self.deny, *_same_kind(tool)):
             # As in .gitignore, a bare name is denied at any depth, and a folder with all that is in it.
             text = (rule.pattern or "").rstrip("/") or "/"
-            forms = [_absolute(text, workspace), os.path.realpath(_absolute(text, workspace))]
+            forms = [_absolute(text, workspace), self.resolve_links(_absolute(text, workspace))]
             forms += [] if "/" in text else [_absolute(f"*/{text}", workspace)]
             patterns |= {pattern: rule for form in forms for pattern in (form, os.path.join(form, "*"))}
         return lambda path: next((rule for p, rule in patterns.items() if wildcard_match(p, path)), None)

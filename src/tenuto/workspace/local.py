@@ -3,6 +3,7 @@
 import codecs
 import os
 import signal
+import threading
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -200,6 +201,10 @@ def open_workspace(
             f"--allow-host (allow_hosts) can't be enforced without a sandbox, and {reason}. "
             "Or pass --sandbox off, which lets commands reach every host."
         )
+    if sandbox == "auto":
+        # The brief needs the answer, so the trial runs while the rest of the agent is being made.
+        threading.Thread(target=why_unavailable, daemon=True).start()
+    policy.resolve_links = os.path.realpath
     for host in hosts:
         policy.always(f"network({host})")
     return workspace

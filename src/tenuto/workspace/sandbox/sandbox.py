@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -18,6 +19,7 @@ from tenuto.workspace.sandbox.linux import bubblewrap
 
 MACOS = sys.platform == "darwin"
 MODES = ("auto", "on", "off")
+_TRYING = threading.Lock()
 _CURES = (
     "Ubuntu 24.04 and later limit user namespaces: allow them with "
     "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, or give bwrap an AppArmor profile. "
@@ -84,8 +86,14 @@ def has_own_proc() -> bool:
     return not _failure(bubblewrap.probe(own_proc=True))
 
 
-@cache
 def _failure(argv: tuple[str, ...]) -> str | None:
+    """A caller that comes during the trial waits for it, and doesn't start another."""
+    with _TRYING:
+        return _tried(argv)
+
+
+@cache
+def _tried(argv: tuple[str, ...]) -> str | None:
     try:
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, env={})
     except (OSError, subprocess.TimeoutExpired) as error:
