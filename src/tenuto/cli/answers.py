@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tenuto.config.load import load_settings
 from tenuto.config.settings import Settings
 from tenuto.config.user import save_rule
 from tenuto.core.result import Pending
 from tenuto.core.state import State
+from tenuto.journal.store import Conversation
 from tenuto.permissions.rules import READERS, WRITERS
 from tenuto.session.conversations import opened, read_state, resolve, settings_to_resume
 from tenuto.util.errors import SettingsError
@@ -29,30 +31,53 @@ class Answer:
     always: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Resume:
+    settings: Settings
+    answers: dict[str, bool | str]
+    by_fleet: bool = False
+    """A fleet's workers go on with the run. Its workspace and its keys need not be on this machine."""
+
+
 def prepare_resume(
     name: str, flags: Mapping[str, Any], answer: Answer | None, warn: Callable[[str], None]
-) -> tuple[Settings, dict[str, bool | str]]:
-    settings = settings_to_resume(name, flags)
+) -> Resume:
+    """Raises SettingsError, having changed nothing, if the run doesn't wait for this answer."""
+    here = load_settings({key: flags[key] for key in ("journal", "workspace") if key in flags})
+    found, state, by_fleet = asyncio.run(_look_up(here, name, answer is not None))
     # A plain resume is refused too, since its flags could allow what the run waits for.
-    if started_by(settings.conversation or ""):
+    if started_by(found.id):
         raise SettingsError("A run's own commands can't answer for it. Run this from another terminal.")
+    settings = replace(here, conversation=found.id) if by_fleet else settings_to_resume(found.id, flags)
     if answer is None:
-        return settings, {}
-    calls = asyncio.run(_calls_answered(settings, answer))
+        return Resume(settings, {}, by_fleet)
+    calls = _calls_answered(found, state, answer)
+    if not by_fleet:
+        _require_the_commands_tools(found, state, calls)
     for call in calls if answer.always else ():
-        if call.rule:
+        if call.rule and not by_fleet:
             save_rule(settings.workspace, call.rule)
             settings = replace(settings, allow=(*settings.allow, call.rule))
         else:
-            warn(f"No rule fits the call {call.id}, so it is allowed only this once.")
-    return settings, {call.id: answer.value for call in calls}
+            cure = (
+                f"Start the workers with --allow {shlex.quote(call.rule)}" if call.rule else "No rule fits it"
+            )
+            warn(f"The call {call.id} is allowed only this once. {cure}.")
+    return Resume(settings, {call.id: answer.value for call in calls}, by_fleet)
 
 
-async def _calls_answered(settings: Settings, answer: Answer) -> list[Pending]:
-    """Raises SettingsError, having changed nothing, unless the run waits for such an answer."""
+async def _look_up(settings: Settings, name: str, with_state: bool) -> tuple[Conversation, State, bool]:
+    """Also whether it is a fleet's waiting job."""
     async with opened(settings) as store:
-        found = await resolve(store, settings.conversation or "")
-        state = await read_state(store, found.id)
+        found, by_fleet = await resolve(store, name), False
+        if found.status == "waiting" and "://" in str(settings.journal):
+            from tenuto.fleet.waiting import is_job
+
+            by_fleet = await is_job(store, found.id)
+        return found, await read_state(store, found.id) if with_state else State(), by_fleet
+
+
+def _calls_answered(found: Conversation, state: State, answer: Answer) -> list[Pending]:
     shown = f"'{one_line(found.id, 80)}'"
     if found.status == "live" or not (pending := state.pending()):
         how = {"live": "is live", "crashed": "crashed"}.get(found.status, f"ended as {found.stop_reason}")
@@ -64,7 +89,6 @@ async def _calls_answered(settings: Settings, answer: Answer) -> list[Pending]:
         wanted += f" to the call '{one_line(answer.call, 80)}'" if answer.call else ""
         hints = "; ".join(hint(found.id, each) for each in pending)
         raise SettingsError(f"{shown} isn't waiting for {wanted}. Nothing was changed. It takes: {hints}")
-    _require_the_commands_tools(state, calls, shown)
     return calls
 
 
@@ -74,10 +98,11 @@ def hint(conversation: str, pending: Pending) -> str:
     return " ".join(["tenuto", *words, *(["TEXT"] if words[0] == "answer" else [])])
 
 
-def _require_the_commands_tools(state: State, calls: list[Pending], shown: str) -> None:
+def _require_the_commands_tools(found: Conversation, state: State, calls: list[Pending]) -> None:
     """The command would go on without a program's own tools, and the approved call would be lost."""
     built_in = (*READERS, *WRITERS, "shell", "web_fetch", "ask_user")
     if "settings" not in state.run.metadata and any(call.name not in built_in for call in calls):
         raise SettingsError(
-            f"A program with its own tools started {shown}. Answer it there, with agent.resume(answers=...)."
+            f"A program with its own tools started '{one_line(found.id, 80)}'. "
+            "Answer it there, with agent.resume(answers=...)."
         )

@@ -44,19 +44,20 @@ async def until_stored(settings: Settings, conversation: str, seq: int) -> None:
             await asyncio.sleep(0.01)
 
 
-async def requeue_and_wait(
+def requeue_and_wait(
     settings: Settings, answers: Mapping[str, Any], on_queued: Callable[[str], None]
-) -> Result | None:
-    """Give a fleet's waiting job back to the workers. `None` if the run isn't a fleet's."""
-    if "://" not in str(settings.journal) or not settings.conversation:
-        return None
+) -> Result:
+    """Give a fleet's waiting job back to the workers, and wait for its next result."""
     from tenuto.fleet import waiting
 
-    async with opened(settings) as store:
-        if not await waiting.requeue(store, settings.conversation, answers):
-            return None
-        on_queued(settings.conversation)
-        return await waiting.result(store, settings.conversation)
+    async def wait(conversation: str) -> Result:
+        async with opened(settings) as store:
+            await waiting.requeue(store, conversation, answers)
+            on_queued(conversation)
+            return await waiting.result(store, conversation)
+
+    assert settings.conversation
+    return asyncio.run(wait(settings.conversation))
 
 
 async def _sent_to_queue(

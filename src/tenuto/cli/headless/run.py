@@ -70,11 +70,15 @@ class Headless:
     def resume(self, flags: Mapping[str, Any], name: str, answer: "Answer | None" = None) -> int:
         def work() -> None:
             from tenuto.cli.answers import prepare_resume
+            from tenuto.cli.mail import requeue_and_wait
 
-            settings, answers = prepare_resume(name, flags, answer, self._progress.warning)
-            if answers and (result := self._given_to_fleet(settings, answers)):
-                return self._deliver(result)
-            return self._drive(_build(self._adopt(settings)), None, settings, answers=answers)
+            resume = prepare_resume(name, flags, answer, self._progress.warning)
+            if resume.by_fleet:
+                self._deliver(requeue_and_wait(resume.settings, resume.answers, self._detach))
+            else:
+                self._drive(
+                    _build(self._adopt(resume.settings)), None, resume.settings, answers=resume.answers
+                )
 
         return self._guarded(work)
 
@@ -104,14 +108,6 @@ class Headless:
             check_urls(settings.notify)
         self._notify = settings.notify
         return settings
-
-    def _given_to_fleet(self, settings: Settings, answers: Mapping[str, Any]) -> Result | None:
-        """A fleet's job goes back to its queue, and the command waits for a worker's result."""
-        import asyncio
-
-        from tenuto.cli.mail import requeue_and_wait
-
-        return asyncio.run(requeue_and_wait(settings, answers, self._detach))
 
     def _drive(self, agent: "Agent", prompt: str | None, settings: Settings, **more: Any) -> None:
         import asyncio
