@@ -28,7 +28,7 @@ class Plain:
         self._dropped = 0
         self._held: list[ev.Event] | None = []
         """Quick retries before the first reply. With wrong settings they would bury the line that says so."""
-        self._next_progress = 0.0
+        self._last_progress, self._next_progress = "", 0.0
 
     def event(self, event: ev.Event) -> None:
         if isinstance(event, ev.Progress) and event.text.startswith("First use"):
@@ -77,8 +77,10 @@ class Plain:
             self._say("  " * (event.agent.count("/") + 1 if event.agent else 0) + one_line(line, 2000))
 
     def _show_progress(self, text: str) -> None:
-        if time.monotonic() >= self._next_progress:
-            self._next_progress = time.monotonic() + _PROGRESS_EVERY
+        """A line that differs from the last only in its numbers, like a percentage, is shown less often."""
+        words = re.sub(r"\d+", "", text)
+        if words != self._last_progress or time.monotonic() >= self._next_progress:
+            self._last_progress, self._next_progress = words, time.monotonic() + _PROGRESS_EVERY
             self._say(one_line(text))
 
     def _say(self, line: str) -> None:
