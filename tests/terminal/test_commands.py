@@ -196,7 +196,7 @@ def test_diff_shows_every_runs_changes_and_rewind_goes_back_without_losing_them(
         app.say(message)
         app.wait_for_runs(number)
     app.say("/diff")
-    app.wait("Changes in this conversation +3", "  a\n  1 + in a", "  c\n  1 + in c")
+    app.wait("Changes in this conversation +3", "  a\n  new file\n  1 + in a\n\n  b\n", "1 + in c")
 
     for answer, outcome in (("n", "Nothing was changed"), ("y", "/resume old")):
         assert (workspace / "b").exists()

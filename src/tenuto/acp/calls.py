@@ -60,13 +60,14 @@ def diff_content(diff: str, root: Path) -> list[Any]:
             for side in _sides(last_sign, hunks[-1]):
                 side[-1] = side[-1].removesuffix("\n")
         else:
-            remarks.append(text)
+            remarks.append(f"{hunks[-1][0]}: {text}" if hunks else text)
         last_sign = sign
     diffs = [
         schema.FileEditToolCallContent(
             path=str(root / name), old_text="".join(old) or None, new_text="".join(new)
         )
         for name, old, new in hunks
+        if old or new
     ]
     return [*diffs, *code_content("\n".join(remarks))]
 

@@ -116,6 +116,10 @@ class Updates:
                         yield schema.ToolCallStart(status="pending", **fields)
             case ev.ToolStarted() if event.call_id in self._open_calls:
                 yield schema.ToolCallProgress(tool_call_id=event.call_id, status="in_progress")
+            case ev.ToolStarted() if event.name != "todo":  # It was left open by an earlier process.
+                self._open_calls[event.call_id] = ""
+                fields = call_fields(event.call_id, event.name, event.arguments, self._root)
+                yield schema.ToolCallStart(status="in_progress", **fields)
             case ev.ToolProgress() if event.call_id in self._open_calls:
                 tail = self._open_calls[event.call_id] = (self._open_calls[event.call_id] + event.text)[
                     -TAIL_CHARS:

@@ -26,8 +26,11 @@ STOPS = {
     "failed": "Failed",
     "completed": "Done",
 }
-_AWAITED = {"approval": "approval", "question": "an answer", "result": "a result", "time": "the provider"}
+_AWAITED = {"approval": "approval", "question": "an answer", "result": "a result"}
 _REMINDERS = {"todos": "its open to-do items", "jobs": "its running jobs"}
+_VERDICT_NOTICE = "The work isn't done: "
+"""How the notice after a failed check or review begins. Their own events have given the news."""
+_END_CHARS = 200
 _SUBJECTS = ("command", "pattern", "path", "url", "task", "question")
 _CAP_FLAGS = {
     "iteration_limited": " --max-iterations N",
@@ -58,7 +61,9 @@ def event_line(event: ev.Event) -> str | None:
         case ev.ToolStarted():
             return call_line(event.name, event.arguments)
         case ev.ToolFinished() if event.state != "ok":
-            return f"{event.name}: {event.state.replace('_', ' ')}: {one_line(event.content)}"
+            ran = event.name in ("shell", "wait") and event.state in ("error", "timed_out")
+            text = _end_of(event.content) if ran else one_line(event.content)
+            return f"{event.name}: {event.state.replace('_', ' ')}: {text}"
         case ev.ToolFinished() if event.clipped_chars:
             return f"{event.name}: {event.clipped_chars:,} characters clipped, and saved for the model"
         case ev.RetryScheduled():
@@ -67,7 +72,7 @@ def event_line(event: ev.Event) -> str | None:
             return f"switched to {event.model}: {event.error}"
         case ev.SteeringDelivered():
             return f"steering: {one_line(event.text)}"
-        case ev.NoticeAdded(cause="check"):
+        case ev.NoticeAdded(cause="check") if not event.text.startswith(_VERDICT_NOTICE):
             return f"answer sent back: {one_line(event.text)}"
         case ev.GuardNudged():
             return f"the {event.guard} guard nudged the model"
@@ -83,8 +88,8 @@ def event_line(event: ev.Event) -> str | None:
             return f"the prompt was refused: {one_line(event.text)}"
         case ev.NoticeAdded(cause="reminder"):
             return f"reminded the model of {_REMINDERS.get(event.key) or one_line(event.text)}"
-        case ev.WaitStarted():
-            return f"waiting for {_AWAITED[event.kind]}: {one_line(event.preview) or event.id}"
+        case ev.WaitStarted() if event.kind != "time":
+            return f"call {event.id} waits for {_AWAITED[event.kind]}"
     return _verdict_line(event)
 
 
@@ -93,13 +98,24 @@ def _verdict_line(event: ev.Event) -> str | None:
         case ev.CheckFinished():
             outcome = "passed" if event.passed else "timed out" if event.timed_out else "failed"
             status = f" with exit status {event.status}" if outcome == "failed" and event.status else ""
-            return f"check {outcome}{status}" + (f": {one_line(event.command)}" if event.command else "")
+            command = f" `{one_line(event.command, 80)}`" if event.command else ""
+            cause = "" if event.passed else _end_of(event.output)
+            return f"check{command} {outcome}{status}" + (f": {cause}" if cause else "")
         case ev.ReviewFinished():
             outcome = "passed" if event.passed else "failed" if event.has_verdict else "gave no verdict"
             return f"review {outcome}" + (f": {one_line(event.findings)}" if event.findings.strip() else "")
         case ev.AttemptStarted():
             return f"attempt {event.number} begins, with a fresh context"
     return None
+
+
+def _end_of(output: str) -> str:
+    """A command gives the cause of its failure last. Whole lines are kept where they fit."""
+    text = output.strip()
+    if len(text) > _END_CHARS:
+        end = text[-_END_CHARS:]
+        text = "… " + (end.partition("\n")[2] if "\n" in end[: _END_CHARS // 2] else end)
+    return one_line(text, _END_CHARS + 2)
 
 
 def counted(number: int, noun: str) -> str:

@@ -10,6 +10,7 @@ GAP = "⋮"
 def rows_of(diff: str) -> list[tuple[str, int, str]]:
     """Each row's sign, number and text. A file's name has the sign `=`, and anything else none."""
     rows: list[tuple[str, int, str]] = []
+    header: int | None = None  # The row of the file's name, until its first hunk.
     old = new = old_left = new_left = 0
     for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
         # Counting is what tells a removed line `-- x` from a file's header.
@@ -19,11 +20,15 @@ def rows_of(diff: str) -> list[tuple[str, int, str]]:
             new, new_left = new + (line[0] != "-"), new_left - (line[0] != "-")
         elif hunk := _HUNK.match(line):
             old, old_left, new, new_left = (int(number or 1) for number in hunk.groups())
-            rows += [("", 0, GAP)] * bool(rows and rows[-1][0] != "=")
-        elif line.startswith("--- "):
-            rows.append(("=", 0, line[4:].removeprefix("a/")))
-        elif line.startswith("+++ ") and rows and line != "+++ /dev/null":
-            rows[-1] = ("=", 0, line[4:].removeprefix("b/"))
-        elif line and not line.startswith(("diff --git ", "index ", "+++ ")):
-            rows.append(("", 0, line))
+            rows += [("", 0, GAP)] * bool(rows and header is None)
+            header = None
+        elif line.startswith("diff --git ") or (line.startswith("--- ") and header is None):
+            header = len(rows)
+            rows.append(
+                ("=", 0, line[4:].removeprefix("a/") if line[0] == "-" else line.rpartition(" b/")[2])
+            )
+        elif line.startswith("+++ ") and header is not None and line != "+++ /dev/null":
+            rows[header] = ("=", 0, line[4:].removeprefix("b/"))
+        elif line and not line.startswith(("index ", "--- ", "+++ ")):
+            rows.append(("", 0, re.sub(r"^(new file|deleted file) mode 100644", r"\1", line)))
     return rows

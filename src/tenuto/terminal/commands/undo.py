@@ -8,7 +8,7 @@ from tenuto.terminal.chat import Chat
 from tenuto.terminal.input.question import YES, Choice, Question
 from tenuto.terminal.render.diffs import diff_lines
 from tenuto.terminal.render.lines import Line, hanging, paragraphs
-from tenuto.terminal.render.theme import CAUTION, PLAIN
+from tenuto.terminal.render.theme import CAUTION, DIM, PLAIN
 from tenuto.terminal.screen.transcript import Transcript
 from tenuto.util.text import one_line
 from tenuto.workspace.checkpoints.plan import Plan
@@ -60,4 +60,5 @@ async def rewind(chat: Chat, _: str) -> None:
 def _plan_lines(plan: Plan, width: int) -> list[Line]:
     warnings = (paragraphs((CAUTION, "! "), PLAIN, line, width) for line in caveats(plan))
     diff = hanging(("", "  "), diff_lines(plan.diff, width - 2, names=True))
-    return [*diff, *(line for lines in warnings for line in lines)]
+    title = paragraphs(("", "  "), DIM, plan.title, width) if plan.title else []
+    return [*title, *diff, *(line for lines in warnings for line in lines)]

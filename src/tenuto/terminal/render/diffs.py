@@ -19,6 +19,7 @@ def diff_lines(diff: str, width: int, *, most: int | None = None, names: bool = 
             parts = folded([(_STYLES[sign], text)], max(width - digits - 3, 2))
             lines += hanging((DIM, f"{number:>{digits}} "), hanging((_STYLES[sign], f"{sign} "), parts))
         else:
+            lines += [[]] if sign and lines else []
             lines += folded([(BOLD if sign else DIM, text)], width)
     return lines
 

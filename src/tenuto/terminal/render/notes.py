@@ -28,7 +28,7 @@ def note_lines(event: ev.Event, width: int) -> list[Line]:
             return paragraphs((CAUTION, "! "), PLAIN, one_line(event.text, 2000), width)
         case ev.ReplyReceived() if event.message.artifacts:
             text = f"the model made {counted(len(event.message.artifacts), 'file')}, kept in the journal"
-        case ev.ToolStarted() | ev.ToolFinished() | ev.SteeringDelivered():
+        case ev.ToolStarted() | ev.ToolFinished() | ev.SteeringDelivered() | ev.WaitStarted():
             return []
         case _:
             text = event_line(event) or ""

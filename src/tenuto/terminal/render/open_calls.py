@@ -46,6 +46,10 @@ class OpenCalls:
                 self._unmarked.clear()
             case ev.RunStarted(background=True) if owner in self._calls:
                 self._calls[owner].in_background = True
+            case ev.RunStarted() | ev.RunResumed() if owner.startswith(
+                "review-"
+            ):  # No call starts a reviewer.
+                self._calls[owner] = Call("reviewer", {}, "", time.monotonic(), in_background=True)
             case ev.ToolFinished():
                 self._finish(event, owner)
             case ev.RunFinished() if owner in self._calls and self._calls[owner].in_background:
@@ -58,10 +62,12 @@ class OpenCalls:
                 )
                 self._finish(report, ended.parent)
             case ev.RunFinished(agent=""):
-                self.clear()
+                self.pause()
 
-    def clear(self) -> None:
-        self._calls.clear()
+    def pause(self) -> None:
+        """Nothing is under way any more. A call that is still open may get its result in a later run."""
+        for call in self._calls.values():
+            call.began = None
 
     def add(self, owner: str, lines: list[Line]) -> None:
         """Finished lines of the main agent are printed. A sub-agent's wait for the end of its call."""
@@ -95,7 +101,7 @@ class OpenCalls:
         if call.in_background:
             return
         self._calls.pop(end.call_id, None)
-        if call.name != "todo" or end.state != "ok":  # The list itself is shown.
+        if call.name not in ("todo", "verdict") or end.state != "ok":  # These have events of their own.
             lines = finished_lines(call, end, self.room(owner))
             self.add(owner, lines)
             if is_folded(lines) or end.clipped_chars:

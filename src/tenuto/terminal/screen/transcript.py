@@ -78,7 +78,7 @@ class Transcript:
         """A stored run may have crashed, so what it left open isn't under way."""
         self.end_reply()
         self.begin("")
-        self._calls.clear()
+        self._calls.pause()
         self._told.clear()
 
     def end_list(self) -> None:
@@ -113,7 +113,7 @@ class Transcript:
                 self._add_text("" if self._streamed else event.kept_text)
                 self.end_reply()
             case ev.RunFinished() | ev.GuardStopped() | ev.SteeringDelivered():
-                if isinstance(event, ev.RunFinished) and event.stop_reason != "interrupted":
+                if isinstance(event, ev.RunFinished) and event.stop_reason not in ("interrupted", "waiting"):
                     self._add_text("" if self._answered else event.answer)
                 self.end_reply()
 
