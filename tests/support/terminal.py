@@ -6,6 +6,7 @@ import re
 import termios
 import threading
 import time
+import warnings
 from contextlib import suppress
 
 import pexpect
@@ -43,7 +44,10 @@ class Terminal:
         environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
         environment |= {"TERM": "xterm-256color", "TERM_PROGRAM": "", **(env or {})}
         argv = [*command[1:], *map(str, arguments)]
-        self.process = pexpect.spawn(command[0], argv, cwd=cwd, env=environment, dimensions=size[::-1])
+        with warnings.catch_warnings():
+            # Python warns of any fork beside a thread, such as our server's. This child only calls exec.
+            warnings.filterwarnings("ignore", ".*use of forkpty", DeprecationWarning)
+            self.process = pexpect.spawn(command[0], argv, cwd=cwd, env=environment, dimensions=size[::-1])
         self.process.delaybeforesend = None
 
     @property

@@ -3,7 +3,7 @@
 from functools import partial
 
 from tenuto.session.figures import ago
-from tenuto.session.prompts import as_typed
+from tenuto.session.prompts import as_typed, title
 from tenuto.terminal.chat import Chat
 from tenuto.terminal.input.question import YES, Choice, Question
 from tenuto.terminal.render.diffs import diff_lines
@@ -60,5 +60,5 @@ async def rewind(chat: Chat, _: str) -> None:
 def _plan_lines(plan: Plan, width: int) -> list[Line]:
     warnings = (paragraphs((CAUTION, "! "), PLAIN, line, width) for line in caveats(plan))
     diff = hanging(("", "  "), diff_lines(plan.diff, width - 2, names=True))
-    title = paragraphs(("", "  "), DIM, plan.title, width) if plan.title else []
-    return [*title, *diff, *(line for lines in warnings for line in lines)]
+    name = title(plan.title) + '…"' * (title(plan.title) != plan.title)
+    return [*paragraphs(("", "  "), DIM, name, width), *diff, *(line for lines in warnings for line in lines)]
