@@ -4,6 +4,7 @@ import asyncio
 
 import msgspec
 
+from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, ToolResult
 from tenuto.core.model import Request, ToolDefinition
 from tenuto.models.registry import make_model
@@ -38,6 +39,21 @@ def ask(model, messages, *, stream=True, deltas=None, **fields):
     return closing(
         model, model.stream(asked, lambda *delta: seen.append(delta)) if stream else model.complete(asked)
     )
+
+
+def ask_until_accepted(model, messages, **fields):
+    """As the loop does, send again while the adapter changes the request."""
+    for _ in range(12):
+        try:
+            return ask(model, messages, **fields)
+        except ModelError as error:
+            if not error.changed:
+                raise
+    raise AssertionError("The adapter never stopped changing the request.")
+
+
+def refusal(message, status=400, **fields):
+    return {"status": status, "body": {"error": {"message": message, **fields}}}
 
 
 def describe(model):

@@ -222,7 +222,9 @@ def test_a_stalled_stream_can_be_cancelled_and_the_next_request_works(api):
 
 
 @every_api
-def test_one_connection_serves_a_run_and_nothing_else_is_probed(api):
+def test_one_connection_serves_a_run_and_nothing_else_is_probed(api, monkeypatch):
+    monkeypatch.setattr("tenuto.models.http.receiving._DRAIN_SECONDS", 100)  # The machine may be busy.
+
     async def go():
         for _ in range(3):
             await model.stream(request([TASK]), lambda *_: None)

@@ -2,6 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 from tenuto.cli.commands.doctor import command
+from tests.models.asking import refusal
 from tests.support.cli import tenuto
 from tests.support.stand_ins import KEY, StandIn, calls
 
@@ -55,3 +56,52 @@ def test_the_command_prints_one_line_of_json_when_the_server_is_down():
         flags = server.flags
     done = tenuto("doctor", *flags, "--json")
     assert (done.returncode, done.json["ok"], done.json["checks"][0]["check"]) == (1, False, "endpoint")
+
+
+BOXES = [calls(("open_box", {"number": n})) for n in (1, 91, 397)]
+FULL = [*HEALTHY, calls(("save", {"text": "Line\n" * 300})), *BOXES, "A walnut.", "Green."]
+
+
+def full_report(api, script, *flags):
+    with StandIn(api, script) as server:
+        done = CliRunner().invoke(
+            command,
+            ["--full", *server.flags, *flags],
+            env=server.env,
+            standalone_mode=False,
+            catch_exceptions=False,
+        )
+    system, *lines = done.stdout.splitlines()
+    assert system.startswith("Tenuto 0.") and KEY not in done.output and server.refusals == []
+    return done.return_value, {line[9:18].strip(): line for line in lines}
+
+
+@pytest.mark.parametrize("api", ["anthropic", "responses", "gemini"])
+def test_the_full_report_of_a_healthy_model(api):
+    status, lines = full_report(api, FULL)
+    assert status == 0 and len(lines) == 13 and all(line.startswith("ok") for line in lines.values())
+    assert (
+        "1,500 characters" in lines["long call"]
+        and "3 of 3" in lines["reasoning"]
+        and "$0.00" in lines["cost"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("at", "reply", "check", "mark"),
+    [
+        (2, "No.", "long call", "failed"),
+        (4, refusal("The block is bound to a different conversation."), "reasoning", "failed"),
+        (6, BOXES[0], "closing", "failed"),
+        (7, refusal("image input is not supported"), "image", "warning"),
+    ],
+)
+def test_a_fault_shows_in_its_own_line_of_the_full_report(at, reply, check, mark):
+    status, lines = full_report("responses", [*FULL[:at], reply, *FULL[at + 1 :]])
+    assert lines[check].startswith(mark) and status == (mark == "failed")
+
+
+def test_the_full_report_names_what_had_to_change_and_keeps_the_cost_cap():
+    script = [refusal("Unknown parameter: 'prompt_cache_breakpoint'"), *FULL]
+    status, lines = full_report("responses", script, "--max-cost", "0.01")
+    assert status == 0 and "prompt_cache_breakpoint" in lines["changes"] and "cost cap" in lines["reasoning"]

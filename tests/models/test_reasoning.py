@@ -4,7 +4,7 @@ import pytest
 
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import Artifact, UserMessage
-from tests.models.asking import answered, ask, describe, model_for
+from tests.models.asking import answered, ask, ask_until_accepted, describe, model_for, refusal
 from tests.support.stand_ins import StandIn
 
 TASK = [UserMessage("Hi.")]
@@ -36,6 +36,21 @@ def gemini_thinking(**config):
         ),
         ("gemini", None, "medium", gemini_thinking(thinkingLevel="MEDIUM")),
         ("gemini", "gemini:gemini-2.5-pro", "none", gemini_thinking(thinkingBudget=2048)),
+        ("anthropic", "anthropic:claude-opus-4-6", "xhigh", {"output_config": {"effort": "high"}}),
+        ("gemini", "gemini:gemini-3.8-flash", "minimal", gemini_thinking(thinkingLevel="LOW")),
+        ("gemini", "gemini:gemini-4-neon", "max", gemini_thinking(thinkingLevel="XHIGH")),
+        ("gemini", None, None, gemini_thinking()),
+        ("chat", "mistral:mistral-medium-3-5", "low", {"reasoning_effort": "high"}),
+        ("chat", "groq:openai/gpt-oss-120b", "max", {"reasoning_effort": "high"}),
+        ("chat", "xai:grok-4.5", "none", {"reasoning_effort": "low"}),
+        (
+            "chat",
+            "deepseek:deepseek-v4-pro",
+            "none",
+            {"reasoning_effort": None, "thinking": {"type": "disabled"}},
+        ),
+        ("chat", "openai-chat:gpt-5.6-sol", None, {"reasoning_effort": "none"}),
+        ("responses", "openai:gpt-4o", "high", {"reasoning": None}),
         ("ollama", None, "none", {"think": False}),
         ("ollama", "ollama:gpt-oss:20b", "medium", {"think": "medium"}),
     ],
@@ -129,3 +144,84 @@ def test_a_malformed_gemini_call_is_a_passing_fault():
     with StandIn("gemini", script) as server, pytest.raises(ModelError, match="MALFORMED") as raised:
         ask(model_for(server), TASK)
     assert (raised.value.kind, raised.value.billed) == ("passing", True)
+
+
+@pytest.mark.parametrize(
+    ("message", "sent"),
+    [
+        (
+            "This model does not support effort level 'xhigh'. Supported levels: low, medium.",
+            ["xhigh", "medium"],
+        ),
+        ("This model does not support `reasoning_effort` value 'xhigh'", ["xhigh", "high"]),
+        ("Unrecognized request argument supplied: reasoning_effort", ["xhigh", None]),
+    ],
+)
+def test_a_refused_effort_steps_to_the_nearest_with_a_warning(message, sent):
+    with StandIn("chat", [refusal(message, code=None), "Hi."]) as server:
+        reply = ask_until_accepted(model_for(server), TASK, reasoning="xhigh")
+    assert [body.get("reasoning_effort") for body in server.requests] == sent and "'xhigh'" in reply.warnings[
+        0
+    ]
+
+
+def test_an_ollama_model_that_cannot_think_goes_on_without():
+    with StandIn("ollama", ["Hi."], model="ollama:llama3.2") as server:
+        assert (
+            "none is asked for" in ask_until_accepted(model_for(server), TASK, reasoning="high").warnings[0]
+        )
+
+
+def test_a_gpt_that_cannot_reason_beside_tools_on_chat_points_to_responses():
+    cannot = refusal("Unsupported value: 'reasoning_effort' does not support 'none' with this model.")
+    with StandIn("chat", ["Hi.", cannot], model="openai-chat:gpt-6-astra") as server:
+        model = model_for(server)
+        assert "use openai:gpt-6-astra" in ask(model, TASK, reasoning="high").warnings[0]
+        with pytest.raises(ModelError, match="Use openai:gpt-6-astra"):
+            ask(model, TASK)
+
+
+def test_claude_binds_its_reasoning_behind_a_gateway_too():
+    with StandIn("chat", [], model="openrouter:anthropic/claude-sonnet-5.5") as server:
+        assert describe(model_for(server)).binds_reasoning
+
+
+@pytest.mark.parametrize(
+    ("api", "body", "reason"),
+    [
+        (
+            "anthropic",
+            {
+                "content": [],
+                "stop_reason": "refusal",
+                "stop_details": {"category": "cyber", "explanation": "No."},
+            },
+            "cyber: No.",
+        ),
+        ("gemini", gemini_reply("RECITATION"), "RECITATION"),
+    ],
+)
+def test_a_refusal_keeps_its_reason(api, body, reason):
+    with StandIn(api, [{"status": 200, "body": body}]) as server:
+        assert ask(model_for(server), TASK).refusal == reason
+
+
+def test_mistrals_thinking_goes_back_in_parts_until_that_is_refused():
+    parts = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": "Hmm."}]},
+        {"type": "text", "text": "Hi."},
+    ]
+    first = {"status": 200, "body": {"choices": [{"message": {"content": parts}}]}}
+    script = [first, refusal("Reasoning input is not enabled for this model"), "Ok."]
+    with StandIn("chat", script, model="mistral:magistral-medium") as server:
+        model = model_for(server)
+        ask_until_accepted(model, [*TASK, *answered(ask(model, TASK)), *TASK])
+    assert [server.history(n)[2]["content"] for n in (1, 2)] == [parts, "Hi."]
+
+
+def test_a_commentary_and_an_answer_are_separate_paragraphs():
+    output = [
+        {"type": "message", "content": [{"type": "output_text", "text": text}]} for text in ("Hm.", "Six.")
+    ]
+    with StandIn("responses", [{"status": 200, "body": {"output": output}}]) as server:
+        assert ask(model_for(server), TASK).message.content == "Hm.\n\nSix."

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 
@@ -9,7 +10,7 @@ from tenuto.core.errors import ModelError
 from tenuto.core.messages import UserMessage
 from tenuto.core.usage import Prices, Usage
 from tenuto.models.providers import PROVIDERS
-from tenuto.models.registry import default_model, make_model
+from tenuto.models.registry import default_model, known_prices, make_model
 from tenuto.util.errors import SettingsError
 from tenuto.util.secrets import redact
 from tests.models.asking import ask, describe, model_for
@@ -176,3 +177,76 @@ def test_a_model_that_ollama_lacks_is_to_be_pulled():
     missing = {"status": 404, "body": {"error": "model 'qwen3:8b' not found"}}
     with StandIn("ollama", [missing]) as server, pytest.raises(ModelError, match="ollama pull qwen3:8b"):
         ask(model_for(server), TASK)
+
+
+def info_of(name, api="anthropic", **settings):
+    with StandIn(api, [], model=name) as server:
+        return describe(model_for(server, **settings))
+
+
+@pytest.mark.parametrize(("name", "warned"), [("claude-opus-5-6", False), ("claude-opus-6-1", True)])
+def test_a_claude_that_the_catalog_lacks_has_its_forerunners_prices(name, warned):
+    info = info_of(f"anthropic:{name}")
+    assert info.prices == known_prices("anthropic:claude-opus-5-5", None) and info.context_window == 1_000_000
+    assert any("assumed" in warning for warning in info.warnings) == warned
+
+
+@pytest.mark.parametrize(
+    ("api", "name", "settings", "caps"),
+    [
+        ("responses", "openai:gpt-6.1-sol", {}, (32_000, 128_000)),
+        ("responses", "openai:gpt-6.1-sol", {"max_output_tokens": 900}, (900, 900)),
+        ("chat", "deepseek:deepseek-v4-pro", {}, (32_000, 384_000)),
+        ("chat", "vllm:mine", {}, (16_000, None)),
+        ("anthropic", "anthropic:claude-3-haiku", {}, (4096, 4096)),
+    ],
+)
+def test_the_output_cap_leaves_room_for_reasoning(api, name, settings, caps):
+    info = info_of(name, api, **settings)
+    assert (info.max_output_tokens, info.output_limit) == caps
+
+
+@pytest.mark.parametrize(
+    ("api", "name", "size", "tokens"),
+    [
+        ("anthropic", "anthropic:claude-opus-5-5", 2000, 4784),
+        ("anthropic", "anthropic:claude-haiku-4-5", 1000, 1296),
+        ("responses", "openai:gpt-4o", 1024, 765),
+        ("gemini", "gemini:gemini-2.5-flash", 384, 258),
+    ],
+)
+def test_an_image_is_counted_by_its_size(api, name, size, tokens):
+    assert info_of(name, api).image_tokens(size, size) == tokens
+
+
+def test_each_key_has_an_endpoint_of_its_own_that_does_not_show_it():
+    with StandIn("chat", []) as server:
+        one, same, other = (
+            describe(model_for(server, api_key=key)).endpoint for key in (KEY, KEY, f"{KEY}2")
+        )
+    assert one == same != other and KEY not in one
+
+
+@pytest.mark.parametrize(("hour", "share"), [(2, 1), (12, 0.5)])
+def test_deepseek_is_billed_at_the_hours_price_and_planned_at_the_highest(hour, share, monkeypatch):
+    class Clock(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(zone).replace(hour=hour)
+
+    monkeypatch.setattr("tenuto.models.base.adapter.datetime", Clock)
+    with StandIn("chat", ["Hi."], model="deepseek:deepseek-v4-pro") as server:
+        model = model_for(server)
+        prices, reply = describe(model).prices, ask(model, TASK)
+    assert reply.cost_usd == pytest.approx(share * prices.cost(reply.usage))
+
+
+def test_a_damaged_or_unwritable_cache_of_prices_changes_nothing(monkeypatch, tmp_path):
+    monkeypatch.setattr("tenuto.home.cache_dir", lambda: tmp_path)
+    name = "openai:gpt-6.1-sol"
+    first, cached = known_prices(name, None), known_prices(name, None)
+    (file,) = (tmp_path / "prices").iterdir()
+    file.write_bytes(b'["\xff')
+    mended = known_prices(name, None)
+    monkeypatch.setattr("tenuto.home.cache_dir", lambda: file)
+    assert first.tiers and first == cached == mended == known_prices(name, None)

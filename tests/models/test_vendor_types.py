@@ -8,11 +8,13 @@ import pytest
 import typing_extensions
 from msgspec.structs import replace
 
-from tenuto.core.messages import Image, UserMessage
+from tenuto.core.messages import File, Image, UserMessage
+from tenuto.core.model import ModelSettings
 from tests.models.asking import NOTICE, answered, ask, model_for
 from tests.support.stand_ins import StandIn, calls
 
 pytestmark = pytest.mark.slow
+with_and_without_search = pytest.mark.parametrize("search", [False, True])
 
 
 def fits(value, hint):
@@ -34,16 +36,25 @@ def fits(value, hint):
     return isinstance(value, origin or hint)
 
 
-def fullest_request(api, model=None):
-    """With images, an error, signatures, a reply from elsewhere, notices, and each option."""
+def fullest_request(api, model=None, search=False):
+    """With images, a PDF, an error, signatures, a reply from elsewhere, notices, and each option."""
     step = {"text": "Adding.", **calls(("add", {"a": 1}), ("add", {"a": 2}))}
-    with StandIn(api, [{**step, "thinking": "" if api == "chat" else "Hmm."}], model=model) as server:
-        model, history = model_for(server), [UserMessage("Add.", (Image(b"png"),))]
+    with StandIn(
+        api, [{**step, "search": "tides" * search, "thinking": "" if api == "chat" else "Hmm."}], model=model
+    ) as server:
+        model, history = (
+            model_for(server),
+            [UserMessage("Add.", (Image(b"png"),), (File(b"%PDF", "application/pdf", "a"),))],
+        )
         for own in (False, True):
-            message, first, second = answered(ask(model, history, notice=NOTICE, past_notices={1: NOTICE}))
+            message, first, second = answered(
+                ask(model, history, notice=NOTICE, past_notices={1: NOTICE}, web_search=search)
+            )
             history.append(message if own else replace(message, native=None))
             history += [replace(first, images=(Image(b"png"),)), replace(second, is_error=True)]
         options = {"text_only": True, "reasoning": "high", "clear_results": True, "conversation": "c"}
+        answer = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
+        options |= {"web_search": search, "output_schema": answer, "settings": ModelSettings(stop=["END"])}
         ask(model, history, notice=NOTICE, past_notices={1: NOTICE, 4: NOTICE}, **options)
     return server.requests[-1]
 
@@ -62,22 +73,25 @@ def test_chat(model):
     assert_fits(fullest_request("chat", model), CompletionCreateParamsStreaming)
 
 
-def test_responses():
+@with_and_without_search
+def test_responses(search):
     from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
-    assert_fits(fullest_request("responses"), ResponseCreateParamsStreaming)
+    assert_fits(fullest_request("responses", search=search), ResponseCreateParamsStreaming)
 
 
-def test_anthropic():
+@with_and_without_search
+def test_anthropic(search):
     from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming
 
-    assert_fits(fullest_request("anthropic"), MessageCreateParamsStreaming)
+    assert_fits(fullest_request("anthropic", search=search), MessageCreateParamsStreaming)
 
 
-def test_gemini():
+@with_and_without_search
+def test_gemini(search):
     from google.genai import types as gemini
 
-    body = fullest_request("gemini")
+    body = fullest_request("gemini", search=search)
     for content in [body.pop("systemInstruction"), *body.pop("contents")]:
         gemini.Content.model_validate(content)
     config = gemini.GenerateContentConfig.model_validate({**body.pop("generationConfig"), **body})

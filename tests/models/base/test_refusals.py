@@ -1,12 +1,14 @@
 """A refusal is retried only while another attempt can end differently."""
 
+import asyncio
 import json
 
 import pytest
 
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
-from tests.models.asking import ask, model_for
+from tenuto.models.http import receiving
+from tests.models.asking import answered, ask, ask_until_accepted, closing, model_for, refusal, request
 from tests.models.base.test_faults import error
 from tests.support.stand_ins import StandIn
 
@@ -86,3 +88,84 @@ def test_streamed_text_is_kept_when_the_responses_api_lists_no_item_for_it():
     body = "".join(f"data: {json.dumps(frame)}\n\n" for frame in frames)
     with StandIn("responses", [{"status": 200, "body": body}]) as server:
         assert outcomes(server, 1) == ["Half"]
+
+
+@pytest.mark.parametrize(
+    ("api", "model", "field", "message"),
+    [
+        ("chat", None, "reasoning_content", "'messages.2' : property 'reasoning_content' is unsupported"),
+        (
+            "chat",
+            None,
+            "reasoning_content",
+            "{'loc': ['body', 'messages', 2, 'reasoning_content']} Extra inputs",
+        ),
+        ("chat", "openai-chat:gpt-4o", "prompt_cache_key", "Unrecognized request argument: prompt_cache_key"),
+        ("chat", "openrouter:anthropic/claude-sonnet-5.5", "cache_control", "Unknown field cache_control"),
+        (
+            "responses",
+            None,
+            "prompt_cache_breakpoint",
+            "Unknown parameter: 'input[0].prompt_cache_breakpoint'.",
+        ),
+        ("responses", None, "include", "Unsupported parameter: 'include'"),
+        ("anthropic", None, "eager_input_streaming", "tools.0.custom.eager_input_streaming: Extra inputs"),
+        (
+            "gemini",
+            None,
+            "includeThoughts",
+            "Thinking_config.include_thoughts is only enabled with thinking.",
+        ),
+    ],
+)
+def test_a_refused_field_is_dropped_and_stays_dropped(api, model, field, message):
+    with StandIn(api, ["Hi."], model=model, strict=False) as server:
+        model, fields = model_for(server), {"memo": {}, "conversation": "c"}
+        history = [*TASK, *answered(ask(model, TASK, **fields)), *TASK]
+        server.script = lambda body: refusal(message) if f"'{field}'" in str(body) else "Ok."
+        assert ask_until_accepted(model, history, **fields).message.content == "Ok."
+        ask(model, history, **fields)
+    assert len(server.requests) == 4
+
+
+def test_kimi_sees_its_calls_under_ids_of_its_own_form():
+    history = [
+        *TASK,
+        AssistantMessage("", (ToolCall("call00001", "add", {}),)),
+        ToolResult("1", "call00001", "add"),
+    ]
+    with StandIn("chat", ["Ok."], model="vllm:moonshotai/Kimi-K2") as server:
+        ask(model_for(server), history)
+    assert str(server.history()).count("functions.add:0") == 2
+
+
+def test_the_server_masks_neither_a_skill_nor_a_batch_that_is_still_unread():
+    made = tuple(ToolCall(f"c{n}", "add", {}) for n in range(20))
+    history = [*TASK, AssistantMessage("", made), *(ToolResult("1", call.id, "add") for call in made)]
+    with StandIn("anthropic", ["Ok."]) as server:
+        ask(model_for(server), history, clear_results=True, text_only=True, keep_cache=True)
+    edit = server.requests[0]["context_management"]["edits"][0]
+    assert (edit["keep"]["value"], edit["exclude_tools"]) == (20, ["read_skill"])
+    assert "tool_choice" not in server.requests[0]
+
+
+def test_silence_inside_claudes_call_is_reported_as_a_sign_of_life(monkeypatch):
+    def listener(kind, text):
+        if pings.append(kind) or len(pings) == 50:
+            heard.set()
+
+    async def go():
+        reply = asyncio.create_task(model.stream(request(TASK), listener))
+        await heard.wait()
+        reply.cancel()
+        await asyncio.wait([reply])
+
+    monkeypatch.setattr(receiving, "_KEEP_ALIVE_SECONDS", 0)
+    start = {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "name": "add"}}
+    pings, heard = [], asyncio.Event()
+    with StandIn(
+        "anthropic", [{"status": 200, "body": f"data: {json.dumps(start)}\n\n", "fault": "stall"}]
+    ) as server:
+        model = model_for(server)
+        closing(model, go())
+    assert set(pings) == {"ping"} and server.requests[0]["tools"][0]["eager_input_streaming"]

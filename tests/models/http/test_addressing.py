@@ -1,30 +1,157 @@
-"""Only the first request of a kind goes through the SDK. The later ones must not differ from it."""
+"""With a plain key we send what the vendor's SDK would, without importing it."""
 
+import asyncio
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import httpx2
 import pytest
 
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import UserMessage
-from tests.models.asking import ask, model_for
-from tests.support.stand_ins import StandIn
+from tenuto.models.http.connect import connect
+from tenuto.models.registry import make_model
+from tenuto.util.errors import SettingsError
+from tests.models.asking import ask, model_for, request
+from tests.support.stand_ins import KEY, StandIn
+
+TASK = [UserMessage("Hi.")]
+HI = [{"role": "user", "content": "Hi."}]
+TELEMETRY = (
+    "user-agent",
+    "x-stainless",
+    "x-goog-api-client",
+    "x-server-timeout",
+    "accept",
+    "connection",
+    "content-length",
+)
 
 
-@pytest.mark.parametrize("api", ["chat", "responses", pytest.param("anthropic", marks=pytest.mark.slow)])
-def test_later_requests_have_the_address_and_headers_of_the_first(api):
-    with StandIn(api, ["One.", "Two."]) as server:
-        model = model_for(server)
-        ask(model, [UserMessage("Short.")])
-        assert ask(model, [UserMessage("A longer prompt.")]).message.content == "Two."
-    first, second = ({name.lower(): value for name, value in sent.items()} for sent in server.headers[-2:])
-    assert first.pop("content-length") != second.pop("content-length")
-    assert first == second
-    assert server.paths[-1] == server.paths[-2]
+async def through_sdk(api):
+    """The request that the SDK makes from the environment. It ends in a mock, and is never sent."""
+    seen = []
+    http = httpx2.AsyncClient(
+        transport=httpx2.MockTransport(lambda one: seen.append(one) or httpx2.Response(200, json={}))
+    )
+    if api == "anthropic":
+        from anthropic import AsyncAnthropic
+
+        await AsyncAnthropic(http_client=http).messages.with_raw_response.create(
+            model="m", max_tokens=9, messages=HI
+        )
+    elif api == "gemini":
+        from google import genai
+
+        client = genai.Client(http_options={"httpx_async_client": http})
+        await client.aio.models.generate_content(model="m", contents="Hi.")
+    else:
+        from openai import AsyncOpenAI
+
+        client = AsyncOpenAI(http_client=http).with_raw_response
+        await (
+            client.responses.create(model="m")
+            if api == "openai"
+            else client.chat.completions.create(model="m", messages=HI)
+        )
+    return seen[0]
 
 
-@pytest.mark.parametrize("api", ["chat", "responses", pytest.param("anthropic", marks=pytest.mark.slow)])
-def test_a_first_request_that_fails_leaves_the_later_ones_their_key(api):
+def through_us(name):
+    model = make_model(name)
+    written = model.write(request(TASK), False)
+    return connect(model.provider, model.url, model.config).build(written.path, written.body, written.headers)
+
+
+def essentials(sent):
+    return str(sent.url), {
+        name: value for name, value in sent.headers.items() if not name.startswith(TELEMETRY)
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("api", "variables"),
+    [
+        ("anthropic", {}),
+        ("anthropic", {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9/a/", "ANTHROPIC_AUTH_TOKEN": "shadowed"}),
+        ("anthropic", {"ANTHROPIC_CUSTOM_HEADERS": "X-One: 1\nanthropic-beta: b\nno colon\nX-Url: a:b"}),
+        ("anthropic", {"ANTHROPIC_CUSTOM_HEADERS": "Authorization: Bearer mine"}),
+        ("openai", {}),
+        ("openai", {"OPENAI_ORG_ID": "org", "OPENAI_PROJECT_ID": "project", "OPENAI_ADMIN_KEY": "unused"}),
+        ("openai-chat", {"OPENAI_BASE_URL": "http://127.0.0.1:9/a/v1/", "OPENAI_CUSTOM_HEADERS": "X-One: 1"}),
+        ("openai-chat", {"OPENAI_CUSTOM_HEADERS": "Authorization: Bearer mine"}),
+        ("gemini", {"GOOGLE_GENAI_API_VERSION": "beta"}),
+        ("gemini", {"GOOGLE_GENAI_API_VERSION": "v1", "GOOGLE_GEMINI_BASE_URL": "http://127.0.0.1:9/a/"}),
+    ],
+)
+def test_the_sdk_and_we_give_the_same_address_and_credentials(api, variables, monkeypatch):
+    for name, value in {f"{api.removesuffix('-chat').upper()}_API_KEY": KEY, **variables}.items():
+        monkeypatch.setenv(name, value)
+    assert essentials(through_us(f"{api}:m")) == essentials(asyncio.run(through_sdk(api)))
+
+
+def test_gemini_is_asked_in_the_beta_where_its_aliases_are():
+    with StandIn("gemini", ["Hi."], model="gemini:gemini-flash-latest") as server:
+        assert ask(model_for(server), TASK).message.content == "Hi."
+
+
+def test_a_query_in_the_base_url_stays_at_the_end():
+    with StandIn("chat", ["Hi."]) as server:
+        ask(model_for(server, base_url=f"{server.url}?api-version=1"), TASK)
+    assert server.paths == ["/v1/chat/completions?api-version=1"]
+
+
+def test_a_header_that_cannot_be_sent_is_named_by_its_variable(monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Name: José")
+    with StandIn("chat", ["Hi."]) as server, pytest.raises(SettingsError, match="OPENAI_CUSTOM_HEADERS"):
+        ask(model_for(server), TASK)
+
+
+def test_the_proxy_in_the_environment_is_used(monkeypatch):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            asked.append(self.path)
+            self.send_error(403)
+
+        def log_message(self, *_):
+            pass
+
+    asked = []
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{proxy.server_port}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        with pytest.raises(ModelError, match="Can't reach"):
+            ask(make_model("anthropic:m", api_key=KEY, base_url="https://gateway.invalid"), TASK)
+    assert asked == ["gateway.invalid:443"]
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
+def test_a_first_request_that_fails_leaves_the_later_ones_their_address_and_key(api):
     with StandIn(api, [{"status": 429, "body": {}}, "One.", "Two."]) as server:
         model = model_for(server)
         with pytest.raises(ModelError):
-            ask(model, [UserMessage("Hi.")])
-        assert [ask(model, [UserMessage("Hi.")]).message.content for _ in range(2)] == ["One.", "Two."]
-    assert len({sent.get("authorization") for sent in server.headers[-3:]}) == 1
+            ask(model, TASK)
+        assert [ask(model, TASK).message.content for _ in range(2)] == ["One.", "Two."]
+    assert server.headers[0] == server.headers[1] == server.headers[2] and len(set(server.paths)) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("api", ["responses", "anthropic", "gemini"])
+def test_a_run_imports_no_sdk_and_the_second_not_even_the_catalog(api, tmp_path):
+    with StandIn(api, ["Hi."]) as server:
+        code = (
+            f"import sys, tenuto; agent = tenuto.Agent({server.model!r}, **{server.settings})\n"
+            "cost = agent.run_sync('Hi.').cost_usd\n"
+            "print(cost, *{'openai', 'anthropic', 'google.genai', 'genai_prices'} & set(sys.modules))"
+        )
+        env = {**os.environ, "XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
+        first, second = (
+            subprocess.check_output([sys.executable, "-c", code], env=env).split() for _ in range(2)
+        )
+    assert first[1:] == [b"genai_prices"] and second == first[:1] and float(second[0]) > 0

@@ -201,3 +201,19 @@ def test_a_blank_delta_beside_a_message_neither_hides_nor_repeats_it(server, del
     assert read(server, last, stream=False).message.content == "Hi."
     streamed = sse({"content": "Hi."}).replace(FINISH, f"data: {json.dumps(last)}\n\n")
     assert read(server, streamed).message.content == "Hi."
+
+
+def test_snowflakes_plain_answers_are_answers(server):
+    message = {"content": "4", "function_call": {"name": "", "arguments": ""}}
+    assert read(server, {"choices": [{"message": message, "finish_reason": ""}]}).message.tool_calls == ()
+    closing_chunk = 'data: {"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 1}}\n\n'
+    reply = read(server, sse({"content": "4"}).replace(FINISH, closing_chunk + "data: [DONE]\n\n"))
+    assert (reply.message.content, reply.finish) == ("4", "stop")
+
+
+def test_mistrals_older_count_of_cached_tokens_is_read(server):
+    whole = {
+        "choices": [{"message": {"content": "Hi."}}],
+        "usage": {"prompt_tokens": 9, "num_cached_tokens": 4},
+    }
+    assert read(server, whole).usage.cache_read_tokens == 4

@@ -5,10 +5,13 @@ import re
 from tests.support.stand_ins.common import (
     CACHED,
     OUTPUT,
+    PAGE,
     as_text,
     events,
     halves,
     require,
+    require_closed,
+    schemas_in,
     sign,
     without,
 )
@@ -30,11 +33,24 @@ def check(body, headers, issued):
     require(
         "context_management" not in body or "context-management" in betas, "Extra inputs are not permitted"
     )
-    for tool in body.get("tools", ()):
-        require(
-            not {"oneOf", "anyOf", "allOf"} & set(tool["input_schema"]), "a choice at the top of a schema"
-        )
+    for index, tool in enumerate(body.get("tools", ())):
+        if tool.get("type") != "web_search_20250305":
+            _check_schema(f"tools.{index}.custom.input_schema", tool["input_schema"])
+    output = body.get("output_config", {})
+    require(
+        output.get("effort") != "xhigh" or "4-6" not in body.get("model", ""),
+        "This model does not support effort level 'xhigh'. Supported levels: high, low, max, medium.",
+    )
+    if "format" in output:
+        require_closed(output["format"]["schema"], all_required=False)
+    for name in ("temperature", "top_p"):
+        is_old = headers.get("anthropic-version") == "2023-06-01" and _is_claude_4(body)
+        require(is_old or name not in body, f"`{name}` is deprecated for this model.")
+    require("seed" not in body, "seed: Extra inputs are not permitted")
+    _check_searches(messages)
     roles = "".join(message["role"][0] for message in messages)
+    roles = "".join(role for role, message in zip(roles, messages, strict=True) if not _is_paused(message))
+    roles += "a" * _is_paused(messages[-1]) + "u" * _is_paused(messages[-1])
     require(re.fullmatch("(us?a)*us?", roles), f"the roles are out of order: {roles}")
     waiting, seen = [], set()
     for index, message in enumerate(messages):
@@ -57,6 +73,59 @@ def check(body, headers, issued):
             if block["type"] == "thinking":
                 require(block.get("signature") == _signature(body, index, block["thinking"]), _UNBOUND)
     _check_thinking(body, messages)
+
+
+def _check_schema(place, schema):
+    import jsonschema
+
+    require(not {"oneOf", "anyOf", "allOf"} & set(schema), "a choice at the top of a schema")
+    if schema.keys() - {"type", "properties"} or any(len(form) > 1 for form in schema["properties"].values()):
+        valid = jsonschema.Draft202012Validator(jsonschema.Draft202012Validator.META_SCHEMA).is_valid(schema)
+        require(valid, f"{place}: JSON schema is invalid. It must match JSON Schema draft 2020-12")
+    for name in (name for part in schemas_in(schema) for name in part.get("properties", ())):
+        require(
+            re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name),
+            f"{place}.properties: Property keys should match pattern",
+        )
+
+
+def _is_paused(message):
+    return message["role"] == "assistant" and message["content"][-1]["type"] == "server_tool_use"
+
+
+def _check_searches(messages):
+    waiting = None
+    for message in messages:
+        require(not waiting or message["role"] == "assistant", f"{waiting} has no web_search_tool_result")
+        for block in message["content"] if message["role"] == "assistant" else ():
+            if block["type"] == "server_tool_use":
+                require("query" in block["input"], "a search has lost its query")
+                waiting = block["id"]
+            elif block["type"] == "web_search_tool_result":
+                require(block["tool_use_id"] == waiting, "a web_search_tool_result has no search")
+                require(
+                    block["content"][0]["encrypted_content"] == sign(waiting), "Invalid encrypted content"
+                )
+                waiting = None
+            for citation in block.get("citations", ()):
+                require(citation["encrypted_index"] == sign("index"), "Invalid encrypted_index")
+
+
+def _search_blocks(answer, body):
+    """The result of the search that the last reply left open, and a new search."""
+    last, blocks = body["messages"][-1:], []
+    if last and _is_paused(last[0]):
+        blocks.append(_search_result(last[0]["content"][-1]["id"]))
+    if answer.search:
+        use = {"id": f"srvtoolu_{answer.number}", "name": "web_search", "input": {"query": answer.search}}
+        blocks.append({"type": "server_tool_use", **use})
+        blocks += [] if answer.paused else [_search_result(use["id"])]
+    return blocks
+
+
+def _search_result(search_id):
+    found = [{"type": "web_search_result", **PAGE, "encrypted_content": sign(search_id)}]
+    return {"type": "web_search_tool_result", "tool_use_id": search_id, "content": found}
 
 
 def _check_thinking(body, messages):
@@ -88,8 +157,17 @@ def whole(answer, body):
     if answer.thinking:
         signature = _signature(body, len(body["messages"]), answer.thinking)
         content.append({"type": "thinking", "thinking": answer.thinking, "signature": signature})
+    content += (searches := _search_blocks(answer, body))
     if answer.text:
-        content.append({"type": "text", "text": answer.text})
+        citation = {
+            "type": "web_search_result_location",
+            **PAGE,
+            "cited_text": "At six.",
+            "encrypted_index": sign("index"),
+        }
+        content.append(
+            {"type": "text", "text": answer.text, **({"citations": [citation]} if searches else {})}
+        )
     for call_id, name, arguments in answer.calls:
         given = {} if isinstance(arguments, str) else arguments
         content.append({"type": "tool_use", "id": call_id, "name": name, "input": given})
@@ -98,7 +176,10 @@ def whole(answer, body):
         "cache_read_input_tokens": CACHED,
         "output_tokens": OUTPUT,
     }
+    if searches:
+        usage["server_tool_use"] = {"web_search_requests": sum("tool_use_id" in block for block in searches)}
     stop = "max_tokens" if answer.cut else "tool_use" if answer.calls else "end_turn"
+    stop = "pause_turn" if answer.paused else stop
     message = {
         "type": "message",
         "role": "assistant",
@@ -121,10 +202,18 @@ def stream(answer, body):
             deltas = [
                 {"type": "input_json_delta", "partial_json": piece} for piece in halves(next(arguments))
             ]
+        elif block["type"] == "server_tool_use":
+            empty = {**block, "input": {}}
+            deltas = [
+                {"type": "input_json_delta", "partial_json": one} for one in halves(as_text(block["input"]))
+            ]
+        elif block["type"] == "web_search_tool_result":
+            empty, deltas = block, []
         else:
-            empty = {key: value if key == "type" else "" for key, value in block.items()}
-            fields = [key for key in block if key != "type"]
+            fields = [key for key in block if key not in ("type", "citations")]
+            empty = {"type": block["type"], **dict.fromkeys(fields, "")}
             deltas = [{"type": f"{key}_delta", key: piece} for key in fields for piece in halves(block[key])]
+            deltas += [{"type": "citations_delta", "citation": one} for one in block.get("citations", ())]
         frames.append({"type": "content_block_start", "index": index, "content_block": empty})
         frames += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         frames.append({"type": "content_block_stop", "index": index})

@@ -14,7 +14,13 @@ from tests.support.stand_ins.common import (
 )
 
 PROVIDER, MODEL, ROOT, HISTORY = "openai-chat", "test", "/v1", "messages"
-PATH = r"(/v1|/openai/deployments/[^/]+)/chat/completions(\?.*)?"
+PATH = r"(/v1|/openai/v1|/openai/deployments/[^/]+)/chat/completions(\?.*)?"
+_LEVELS = {
+    "mistral-medium-3-5": "none high",
+    "gpt-oss": "low medium high",
+    "grok-4.5": "low medium high",
+    "deepseek": "minimal low medium high xhigh max",
+}
 MID_STREAM_ERROR = events([{"error": {"message": "Provider disconnected", "code": 502}}])[0]
 
 
@@ -31,9 +37,14 @@ def check(body, headers, issued):
     require("tool_choice" not in body or body.get("tools"), "tool_choice needs tools")
     require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
     require(messages[-1]["role"] != "assistant", "the last message must be from the user or a tool")
+    _check_effort(body)
     for index, message in enumerate(messages):
         role = message["role"]
         require(role != "system" or index == 0, "System message must be at the beginning")
+        require(
+            "deepseek" not in model or role != "assistant" or "reasoning_content" in message,
+            "The reasoning_content in the thinking mode must be passed back to the API.",
+        )
         require(message.get("content") or message.get("tool_calls"), "a message is empty")
         require("mistral" not in model or (last, role) != ("tool", "user"), "Unexpected role user after tool")
         if role == "tool":
@@ -48,12 +59,24 @@ def check(body, headers, issued):
     require(not waiting, "a call has no tool message")
 
 
+def _check_effort(body):
+    model, effort = body["model"], body.get("reasoning_effort")
+    for name, levels in _LEVELS.items():
+        require(
+            name not in model or effort in (None, *levels.split()),
+            f"reasoning_effort must be one of {levels}",
+        )
+    require(
+        not (re.match(r"gpt-(5\.6|6)", model) and body.get("tools")) or effort == "none",
+        f"Function tools with reasoning_effort are not supported for {model} in /v1/chat/completions. "
+        "To use function tools, use /v1/responses or set reasoning_effort to 'none'.",
+    )
+
+
 def _checked_id(model, message, call, issued):
     require(re.fullmatch(r"[a-zA-Z0-9]{9}" if "mistral" in model else r".{1,40}", call["id"]), "bad call id")
     require(is_json_object(call["function"]["arguments"]), "the arguments are not JSON")
-    require(
-        "deepseek" not in model or "reasoning_content" in message, "reasoning_content must be passed back"
-    )
+    require("kimi" not in model or not re.fullmatch(r"call\d+", call["id"]), "Kimi would copy this id")
     if "gemini" in model and call["id"] in issued:
         require(call.get("extra_content") == _signature(call["id"]), "missing a thought_signature")
     require(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 INPUT, CACHED, OUTPUT = 120, 100, 30
 """The tokens that each reply reports. The input includes the cached ones."""
+PAGE = {"url": "https://example.org/tides", "title": "Tide tables"}
 
 
 class Refused(Exception):
@@ -25,10 +26,40 @@ class Answer:
     thinking: str
     cut: bool
     tokens: int = INPUT
+    search: str = ""
+    """A query that the provider ran before it wrote the text, which then cites PAGE."""
+    paused: bool = False
 
 
 def sign(*values):
     return "sig" + hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:29]
+
+
+def schemas_in(schema):
+    """A schema and each one inside it."""
+    if isinstance(schema, dict):
+        yield schema
+        inner = [schema.get("items"), schema.get("additionalProperties")]
+        inner += [one for key in ("anyOf", "oneOf", "allOf", "prefixItems") for one in schema.get(key, ())]
+        inner += [
+            one for key in ("properties", "$defs", "definitions") for one in schema.get(key, {}).values()
+        ]
+        for one in inner:
+            yield from schemas_in(one)
+
+
+def require_closed(schema, all_required):
+    """What the providers demand of the schema of an answer."""
+    for part in schemas_in(schema):
+        require("minimum" not in part, "output schema: minimum is not supported")
+        if part.get("type") == "object":
+            require(
+                part.get("additionalProperties") is False, "output schema: additionalProperties must be false"
+            )
+            require(
+                not all_required or set(part["required"]) == set(part["properties"]),
+                "output schema: required",
+            )
 
 
 def as_text(arguments):

@@ -1,6 +1,8 @@
 """Gemini 3's generateContent. Where it would answer a mismatch with an empty reply, this one refuses."""
 
-from tests.support.stand_ins.common import CACHED, OUTPUT, events, halves, require, sign
+import re
+
+from tests.support.stand_ins.common import CACHED, OUTPUT, PAGE, events, halves, require, sign
 
 PROVIDER, MODEL, ROOT, HISTORY = "gemini", "gemini-3.5-flash", "", "contents"
 PATH = r"/v1(beta1?)?/(.+/publishers/google/)?models/[^/]+:(streamGenerateContent\?alt=sse|generateContent)"
@@ -19,6 +21,18 @@ def _usage(answer):
 def check(body, headers, issued):
     contents, waiting, last = body["contents"], [], "model"
     require(contents[-1]["role"] == "user", "the last content must be the user's")
+    path, config = headers.get(":path", ""), body["generationConfig"]
+    require("-latest" not in path or "/v1beta" in path, "models/NAME is not found for API version v1")
+    level = config.get("thinkingConfig", {}).get("thinkingLevel")
+    require(
+        level != "MINIMAL" or not re.search(r"3\.[78]-flash|-pro", path),
+        "Thinking level MINIMAL is not supported",
+    )
+    require("image/gif" not in str(contents), "Unsupported MIME type: image/gif")
+    if len(body.get("tools", ())) > 1 and "/projects/" not in path:
+        require(
+            body["toolConfig"]["includeServerSideToolInvocations"], "Built-in tools need their invocations"
+        )
     for content in contents:
         parts = content["parts"]
         require(
@@ -30,6 +44,11 @@ def check(body, headers, issued):
         )
         require(len(answers) in (0, len(parts)), "function responses must be alone in their turn")
         require(all(isinstance(one["response"], dict) for one in answers), "a response must be an object")
+        for part in parts:
+            if search := part.get("toolCall") or part.get("toolResponse"):
+                require(
+                    part.get("thoughtSignature") == sign(search), "A search is missing a thought_signature"
+                )
         made = [part for part in parts if "functionCall" in part]
         waiting = [(part["functionCall"].get("id"), part["functionCall"]["name"]) for part in made]
         if made:
@@ -45,6 +64,13 @@ def _signature(call):
 
 def _parts(answer, split):
     parts = [{"text": piece, "thought": True} for piece in split(answer.thinking) if piece]
+    if answer.search:
+        which = {"id": f"s{answer.number}", "toolType": "GOOGLE_SEARCH_WEB"}
+        search = {
+            "toolCall": {**which, "args": {"queries": [answer.search]}},
+            "toolResponse": {**which, "response": {}},
+        }
+        parts += [{key: value, "thoughtSignature": sign(value)} for key, value in search.items()]
     parts += [{"text": piece} for piece in split(answer.text) if piece]
     made = [{"functionCall": {"id": id, "name": name, "args": given}} for id, name, given in answer.calls]
     if made:
@@ -53,6 +79,9 @@ def _parts(answer, split):
 
 
 def _frame(answer, parts, **candidate):
+    if answer.search and candidate:
+        chunks = [{"web": {"uri": PAGE["url"], "title": PAGE["title"]}}]
+        candidate["groundingMetadata"] = {"webSearchQueries": ["", answer.search], "groundingChunks": chunks}
     return {
         "candidates": [{"content": {"role": "model", "parts": parts}, **candidate}],
         "usageMetadata": _usage(answer),

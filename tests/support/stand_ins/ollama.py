@@ -12,6 +12,12 @@ MID_STREAM_ERROR = json.dumps({"error": "an error was encountered while running 
 def check(body, headers, issued):
     messages, waiting = body["messages"], []
     require("tool_choice" not in body, "there is no tool_choice")
+    require(
+        "$ref" not in str(body.get("tools")), "a reference would be dropped, and its parameter lose its type"
+    )
+    require(
+        not (body.get("think") and "llama3" in body["model"]), f'"{body["model"]}" does not support thinking'
+    )
     if len(json.dumps(messages)) // 4 > body.get("options", {}).get("num_ctx", 4096):
         require(body.get("truncate", True), "the input length exceeds the context length")
         require(False, "no user query found in messages")

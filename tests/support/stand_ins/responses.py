@@ -3,16 +3,19 @@
 from tests.support.stand_ins.common import (
     CACHED,
     OUTPUT,
+    PAGE,
     as_text,
     events,
     halves,
     is_json_object,
     require,
+    require_closed,
+    schemas_in,
     sign,
 )
 
 PROVIDER, MODEL, ROOT, HISTORY = "openai", "gpt-6.1-sol", "/v1", "input"
-PATH = r"(/v1|/openai)/responses(\?.*)?"
+PATH = r"(/v1|/openai|/openai/v1)/responses(\?.*)?"
 MID_STREAM_ERROR = events([{"type": "error", "code": "server_error", "message": "Something went wrong"}])[0]
 
 
@@ -21,6 +24,13 @@ def check(body, headers, issued):
     require(body["store"] is False, "this stand-in stores nothing")
     require(body["max_output_tokens"] >= 16, "max_output_tokens is below the minimum")
     require(str(body).count("prompt_cache_breakpoint") <= 3, "too many cache breakpoints")
+    if output := body.get("text"):
+        require_closed(output["format"]["schema"], all_required=True)
+    for part in (part for tool in body.get("tools", ()) for part in schemas_in(tool.get("parameters"))):
+        require(
+            part.get("type") != "array" or isinstance(part.get("items"), dict), "array schema missing items"
+        )
+    require(not {"seed", "stop"} & set(body), "Unknown parameter")
     for item, following in zip(items, [*items[1:], {}], strict=True):
         kind = item.get("type", "message")
         if kind == "reasoning":
@@ -49,8 +59,12 @@ def whole(answer, body):
         summary = [{"type": "summary_text", "text": answer.thinking}]
         signed = {"id": f"rs_{number}", "encrypted_content": sign(f"rs_{number}")}
         output.append({"type": "reasoning", "summary": summary, **signed})
+    if answer.search:
+        search = {"id": f"ws_{number}_{mark}", "action": {"type": "search", "query": answer.search}}
+        output.append({"type": "web_search_call", "status": "completed", **search})
     if answer.text:
-        content = [{"type": "output_text", "text": answer.text, "annotations": []}]
+        cited = [{"type": "url_citation", **PAGE, "start_index": 0, "end_index": 1}] if answer.search else []
+        content = [{"type": "output_text", "text": answer.text, "annotations": cited}]
         message = {
             "id": f"msg_{number}_{mark}",
             "role": "assistant",
@@ -79,6 +93,7 @@ def stream(answer, body):
     for item in response["output"]:
         kind, text = {
             "reasoning": ("reasoning_summary_text", answer.thinking),
+            "web_search_call": ("", ""),
             "message": ("output_text", answer.text),
             "function_call": ("function_call_arguments", item.get("arguments")),
         }[item["type"]]

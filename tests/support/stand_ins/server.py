@@ -15,7 +15,7 @@ class StandIn:
     """`script` is a list of replies, whose last one repeats, or a function from the request body to one.
 
     A reply is text, `calls(...)`, or a dict with any of:
-      text, calls, ids, thinking, finish="length"
+      text, calls, ids, thinking, finish="length" or "paused", search="a query"
       status, body, headers       sent as they are; a body is JSON, text, or a list of chunks of bytes
       fault                       after the content: "cut", "unfinished", "error" or "stall"
     `documents` maps any other path to the JSON that it serves. A refused request takes no reply from the
@@ -49,11 +49,11 @@ class StandIn:
     def history(self, index=-1):
         return self.requests[index][self.api.HISTORY]
 
-    def answer(self, body, headers):
+    def answer(self, body, headers, path=""):
         """The scripted reply, and its content in no API's format."""
         with self._lock:
             if self.strict:
-                self.api.check(body, headers, self._issued)
+                self.api.check(body, {**headers, ":path": path}, self._issued)
             self.requests.append(body)
             self.headers.append(headers)
             number = len(self.requests)
@@ -65,7 +65,16 @@ class StandIn:
         made = [(id, *pair) for id, pair in zip(ids, pairs, strict=True)]
         thinking = reply.get("thinking", f"Thought {number}.")
         cut, tokens = reply.get("finish") == "length", len(json.dumps(body)) // 4 if self.counts else INPUT
-        return reply, Answer(number, reply.get("text", ""), made, thinking, cut, tokens)
+        return reply, Answer(
+            number,
+            reply.get("text", ""),
+            made,
+            thinking,
+            cut,
+            tokens,
+            reply.get("search", ""),
+            reply.get("finish") == "paused",
+        )
 
 
 class _Server(ThreadingHTTPServer):
@@ -100,7 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
         if KEY not in given and (given or api not in (chat, ollama)):
             return self._send(401, {"error": {"message": f"Incorrect API key provided: {given}"}})
         try:
-            reply, answer = owner.answer(body, headers)
+            reply, answer = owner.answer(body, headers, self.path)
         except (Refused, KeyError, TypeError) as error:
             owner.refusals.append(repr(error))
             return self._send(400, {"error": {"type": "invalid_request_error", "message": str(error)}})

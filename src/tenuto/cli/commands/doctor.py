@@ -11,17 +11,26 @@ _MARKS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 
 
 @click.command()
+@click.option(
+    "--full",
+    is_flag=True,
+    help="Also try a long call, reasoning, the cache, a closing request and an image. It costs a few cents.",
+)
 @json_option
 @pass_settings(without=("conversation",))
-def command(as_json: bool, settings: Settings) -> int:
+def command(full: bool, as_json: bool, settings: Settings) -> int:
     """Check the model's key, endpoint, window, price and tool calls.
 
-    It sends two short requests to the model.
+    It sends two short requests to the model. With --full it sends six more, and prints a report that can be
+    pasted into a bug.
     """
+    import platform
     from dataclasses import asdict
 
+    from tenuto import __version__
     from tenuto.config.build import build_model
-    from tenuto.models.doctor import Finding, run_checks
+    from tenuto.models.doctor.checks import run_checks
+    from tenuto.models.doctor.probe import Finding
     from tenuto.util.tasks import run_to_end
     from tenuto.util.text import printable
 
@@ -37,6 +46,8 @@ def command(as_json: bool, settings: Settings) -> int:
             reasoning=settings.reasoning,
             stream=settings.stream,
             timeout=settings.timeout,
+            full=full,
+            max_cost=settings.max_cost,
         ):
             findings.append(finding)
             if not as_json:
@@ -45,8 +56,14 @@ def command(as_json: bool, settings: Settings) -> int:
 
     for warning in settings.warnings:
         progress(f"tenuto: {warning}")
+    system = (
+        f"Tenuto {__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    )
+    if full and not as_json:
+        click.echo(system)
     run_to_end(examine())
     failure = next((finding for finding in findings if finding.status == "failed"), None)
     if as_json:
-        click.echo(json.dumps({"ok": failure is None, "checks": [asdict(finding) for finding in findings]}))
+        report = {"ok": failure is None, "checks": [asdict(finding) for finding in findings]}
+        click.echo(json.dumps({**report, "system": system} if full else report))
     return 0 if failure is None else 2 if failure.check in ("model", "key") else 1

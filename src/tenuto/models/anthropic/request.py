@@ -35,6 +35,8 @@ _THINKING = ("thinking", "redacted_thinking")
 _EXPIRING_NOTICES = "mid-conversation-system-clear-at-2026-08-21"
 _CONTEXT_EDITS = "context-management-2025-06-27"
 _RESULTS_KEPT = 8
+_OLD_SAMPLING = frozenset({"temperature", "top_p"})
+"""Only models before 4.7 take these, and only in the API's older version."""
 _WEB_SEARCH: Final = {"type": "web_search_20250305", "name": "web_search", "max_uses": SEARCHES_A_REQUEST}
 _NO_EXPIRING_NOTICES = re.compile(
     rf"role\W{{0,4}}system|system.{{0,20}}\broles?\b|messages\.\d+\.role|\bclear_at\b|{_EXPIRING_NOTICES}"
@@ -64,6 +66,8 @@ class AnthropicModel(Adapter):
         )
         self.can_search = provider.cloud != "bedrock" and "Bedrock" not in type(config.client).__name__
         self._server_masks = True
+        if self._claude.version >= (4, 7):
+            self.dialect.refused |= _OLD_SAMPLING
         self.format = Format(
             self._turn,
             self._reply,
@@ -118,7 +122,10 @@ class AnthropicModel(Adapter):
             )
             betas.append(_CONTEXT_EDITS)
         body = self.body(request, fields, "messages")
-        return HttpRequest("/v1/messages", body, {"anthropic-beta": ",".join(betas)} if betas else {})
+        headers = {"anthropic-beta": ",".join(betas)} if betas else {}
+        if fields.keys() & _OLD_SAMPLING - self.dialect.refused:
+            headers["anthropic-version"] = "2023-06-01"
+        return HttpRequest("/v1/messages", body, headers)
 
     def _declared(self, request: Request) -> list[Json]:
         # Without this, the server holds back each argument until it is whole, which can take minutes.

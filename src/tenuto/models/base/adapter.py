@@ -90,6 +90,10 @@ class Adapter(ABC):
         """Adapt to a refusal that is particular to this API, or raise a clearer error. Else False."""
         return False
 
+    def effort_hint(self) -> str:
+        """Ends the warning that another effort is used than was asked for."""
+        return ""
+
     def effort(self, request: Request) -> str | None:
         return self.dialect.effort(request.reasoning)
 
@@ -286,7 +290,8 @@ class Adapter(ABC):
             request.reasoning.lower(),
         ):
             instead = f"so {effort!r} is used" if effort else "so none is asked for"
-            yield f"{self.name} doesn't take the reasoning effort {request.reasoning!r}, {instead}."
+            told = f"{self.name} doesn't take the reasoning effort {request.reasoning!r}, {instead}."
+            yield told + self.effort_hint()
         if request.web_search and not self.can_search:
             yield f"{self.name} has no web search of its own, so it works without."
         if settings := request.settings:

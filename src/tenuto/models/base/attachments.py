@@ -67,7 +67,8 @@ class Attachments:
 
         def note(image: Image) -> str:
             if image.media_type in self._refused_types:
-                return f"An image is left out: this model can't take {image.media_type}. Convert it to PNG."
+                kind = image.media_type.removeprefix("image/").upper()
+                return f"An image is left out: this model can't take a {kind}. Convert it to PNG."
             if image.media_type != PDF and (refused.all_images or hash(image.data) in left_out):
                 return f"An image is left out, because the provider refused it: {refused.reason}"
             return ""

@@ -73,7 +73,5 @@ def _mention(field: str) -> str:
     words = re.findall(r"[A-Za-z][a-z]*", field)
     if len(words) > 1 or field in ("temperature", "seed"):
         return rf"(?i)\b{'[_ ]?'.join(words)}\b"
-    marked = (
-        rf"['\"`.]{field}\\?['\"`]|\b{field}(?:\.\w+)*: |(?:parameter|field|argument|supplied)\W+{field}\b"
-    )
-    return rf"(?!['\"]{field}['\"]: )(?:{marked})"
+    quoted = rf"['\"`]{field}\\?['\"`](?!: )"
+    return rf"{quoted}|\w\.{field}\b|\b{field}(?:\.\w+)*: |(?:parameter|field|argument|supplied)\W+{field}\b"

@@ -28,7 +28,7 @@ def connect(provider: Provider, url: str, config: ModelConfig) -> Transport:
         return Transport(root, {"x-goog-api-key": key or ""})
     headers = {"authorization": f"Bearer {key}"} if key else {}
     if provider.api == "anthropic":
-        headers |= {"anthropic-version": "2023-06-01", **_custom_headers("ANTHROPIC_CUSTOM_HEADERS")}
+        headers |= {"anthropic-version": "2026-10-21", **_custom_headers("ANTHROPIC_CUSTOM_HEADERS")}
     elif provider.catalog == "openai":
         headers |= _openai_headers()
     return Transport(url, headers)

@@ -60,7 +60,9 @@ class ChatModel(OpenAIFamily):
             self.url == provider.base_url or bool(OPENAI_MODEL.match(model))
         )
         self._kimi = "kimi" in model.lower()
-        self._tools_need_no_effort = False
+        # From GPT-5.6, OpenAI takes tools here only without reasoning.
+        self._tools_need_no_effort = self._openai and bool(NEEDS_BREAKPOINTS.match(model))
+        self._on_responses = f"{provider.name.removesuffix('-chat')}:{model}"
         self.binds_reasoning = Claude.named(model).binds_reasoning
         self.optional_fields = {
             "stream_options",
@@ -96,8 +98,9 @@ class ChatModel(OpenAIFamily):
         elif _NO_TOOLS_WITH_EFFORT in fault.text and not self._tools_need_no_effort:
             self._tools_need_no_effort = True
         elif self._tools_need_no_effort and request.tools and "effort" in fault.text:
-            name = f"{self.provider.name.removesuffix('-chat')}:{self.model}"
-            raise ModelError(f"{self.name} can't call tools on Chat Completions. Use {name}.", "settings")
+            raise ModelError(
+                f"{self.name} can't call tools on Chat Completions. Use {self._on_responses}.", "settings"
+            )
         elif (
             self._mistral and _NO_THINKING_PARTS.search(fault.text) and _THINKING not in self.dialect.refused
         ):
@@ -105,6 +108,9 @@ class ChatModel(OpenAIFamily):
         else:
             return False
         return True
+
+    def effort_hint(self) -> str:
+        return f" To reason and call tools, use {self._on_responses}." if self._tools_need_no_effort else ""
 
     def effort(self, request: Request) -> str | None:
         return "none" if self._tools_need_no_effort and request.tools else super().effort(request)
