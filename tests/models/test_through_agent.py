@@ -297,3 +297,40 @@ def test_a_bill_in_the_reply_counts_unless_the_config_has_a_price(prices, cost):
     body = {"choices": [{"message": {"content": "Hi."}}], "usage": usage}
     with StandIn("chat", [{"status": 200, "body": body}]) as server:
         assert Agent(model_for(server, **prices)).run_sync("Hi.").cost_usd == pytest.approx(cost)
+
+
+def test_groqs_free_plan_lowers_the_cap_to_fit_its_limit_for_a_minute():
+    def script(body):
+        if (asked := len(json.dumps(body)) // 4 + body["max_tokens"]) > 8000:
+            said = (
+                f"Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested {asked}"
+            )
+            return {"status": 413, "body": error(said, code="rate_limit_exceeded")}
+        return "Done."
+
+    with StandIn("chat", script, model="groq:openai/gpt-oss-120b") as server:
+        result, events = run(server)
+    assert result.answer == "Done." and len(server.requests) == 2 and server.requests[1]["max_tokens"] >= 2000
+    assert "8,000" in of(events, ev.WarningRaised)[0].text
+
+
+def test_reasoning_that_fills_the_cap_gets_a_higher_one():
+    with StandIn("responses", [{"finish": "length"}, "Done."]) as server:
+        assert run(server)[0].answer == "Done."
+    assert [body["max_output_tokens"] for body in server.requests] == [32_000, 128_000]
+
+
+@pytest.mark.parametrize(
+    "blocked",
+    [
+        {"status": 200, "body": {"status": "failed", **error("Flagged.", code="cyber_policy")}},
+        {
+            "status": 429,
+            "body": error("Your team has either used all available credits or reached its limit."),
+        },
+    ],
+)
+def test_a_policy_block_or_spent_credit_after_a_good_step_is_not_retried(blocked):
+    with StandIn("responses", [*reads(1), blocked]) as server:
+        result, _ = run(server)
+    assert result.stop_reason == "failed" and len(server.requests) == 2

@@ -69,12 +69,12 @@ async def _findings(probe: Probe) -> AsyncIterator[Finding]:
         max_output_tokens=probe.output_cap,
         reasoning=probe.reasoning,
     )
+    reply = None
     try:
         reply = await probe.ask(request)
     except ModelError as error:
         yield Finding(_failed_check(error), "failed", str(error))
-        reply = None
-    else:
+    if reply:
         yield Finding("model", "warning" if reply.warnings else "ok", " ".join(reply.warnings) or model.name)
         yield Finding("key", "ok", _key_source(model))
         yield Finding("endpoint", "ok", info.endpoint.partition("#")[0])

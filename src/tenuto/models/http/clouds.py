@@ -5,7 +5,7 @@ Each function blocks, since it imports a large library and may read files of cre
 
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import quote
@@ -18,14 +18,14 @@ from tenuto.util.tasks import in_thread
 from tenuto.util.text import one_line
 
 
-def azure(endpoint: str, key: str | None, headers: Mapping[str, str]) -> Transport:
+def azure(endpoint: str, key: str | None) -> Transport:
     """Azure's v1 API, which takes the deployment as the model and needs no version."""
     url = re.sub(r"/openai(?:/.*)?$", "", endpoint.partition("?")[0].rstrip("/")) + "/openai/v1"
     if key:
-        return Transport(url, {"api-key": key, **headers})
+        return Transport(url, {"api-key": key})
     if token := _variable("AZURE_OPENAI_AD_TOKEN"):
         remember(token)
-        return Transport(url, {"authorization": f"Bearer {token}", **headers})
+        return Transport(url, {"authorization": f"Bearer {token}"})
     try:
         from azure.identity import DefaultAzureCredential, get_bearer_token_provider
     except ImportError:
@@ -33,7 +33,7 @@ def azure(endpoint: str, key: str | None, headers: Mapping[str, str]) -> Transpo
             f"Set AZURE_OPENAI_API_KEY, or sign in with Entra ID. {missing_extra('azure')}"
         ) from None
     get = get_bearer_token_provider(DefaultAzureCredential(), "https://cognitiveservices.azure.com/.default")
-    return Transport(url, headers, _in_thread(get))
+    return Transport(url, token=_in_thread(get))
 
 
 def bedrock(url: str, key: str | None) -> Transport:

@@ -16,7 +16,7 @@ def connect(provider: Provider, url: str, config: ModelConfig) -> Transport:
     if config.client is not None:
         return sdk.through_client(provider, config.client)
     if provider.cloud == "azure":
-        return clouds.azure(url, key, _openai_headers())
+        return clouds.azure(url, key)
     if provider.cloud == "bedrock":
         return clouds.bedrock(url, key)
     if provider.cloud == "vertex":
