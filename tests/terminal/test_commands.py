@@ -258,3 +258,16 @@ def test_a_waiting_run_is_offered_at_the_start_and_goes_on_with_its_own_settings
         app.say("blue")
         app.wait("Painted.", IDLE)
     assert (workspace / "a").read_text() == "x\n" and server.said("tool")[-1] == "blue"
+
+
+def test_esc_leaves_a_run_waiting_and_its_check_still_holds_when_it_goes_on(launch, workspace):
+    with StreamingServer([calls(("write_file", {"path": "a", "content": "x"})), "Written."]) as server:
+        flags = ["--park", "--check", "test -e a", "--conversation", "night"]
+        assert tenuto("run", *server.flags, *flags, "write", cwd=workspace).returncode == 4
+        app = launch(*server.flags, "--continue")
+        app.choose(ESC)
+        app.wait("It still waits", IDLE)
+        assert "waiting" in tenuto("list").stdout
+        app.say("/resume night")
+        app.choose("y")
+        app.wait("Check `test -e a` passed", "· verified")

@@ -109,3 +109,9 @@ def test_escape_codes_from_the_model_and_from_tools_never_reach_the_terminal(sta
     app.wait("  │ tool text", "● AB", "End", "Done")
     for code in ("\x1b[2J", "\x1b]", "\x1bc", "\x9b", "\u202e"):
         assert code.encode() not in app.raw
+
+
+def test_the_first_prompt_needs_none_of_the_slow_imports():
+    code = "import sys, tenuto.terminal.app; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"tenuto.agent", "tenuto.core.events", "rich"} & set(loaded.split())

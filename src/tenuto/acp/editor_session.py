@@ -17,6 +17,7 @@ from tenuto.core.result import Result
 from tenuto.core.tool import Approval
 from tenuto.permissions.rules import WRITERS
 from tenuto.session.continuation import continuation
+from tenuto.session.describe import pending_lines
 from tenuto.session.interaction import rules_offered
 from tenuto.session.modes import MODES
 from tenuto.session.session import Session
@@ -67,6 +68,8 @@ class EditorSession:
         if not (result := turn.result()):
             return schema.PromptResponse(stop_reason="end_turn")
         self._last = result
+        if hints := pending_lines(self.id, result.pending):
+            await self.send(self._updates.say("\n".join(["```", *hints, "```"])))
         if result.stop_reason == "failed":
             raise TenutoError(result.error)
         return schema.PromptResponse(stop_reason=_STOP_REASONS.get(result.stop_reason, "end_turn"))

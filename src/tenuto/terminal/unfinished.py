@@ -10,6 +10,8 @@ from tenuto.session.conversations import read_state, stored_settings
 from tenuto.session.describe import call_line, pending_lines
 from tenuto.session.session import Session
 from tenuto.terminal.chat import Chat
+from tenuto.util.errors import SettingsError
+from tenuto.workspace.environment import started_by
 
 _LEAVES = "leaves it waiting"
 
@@ -22,7 +24,15 @@ async def resume_crashed(chat: Chat) -> None:
 
 async def answer_waiting(chat: Chat, conversation: str) -> None:
     """Ask what the run waits for, and go on with the answers. What the user skips goes on waiting."""
-    pending = (await read_state(chat.session.store, conversation)).pending()
+    state = await read_state(chat.session.store, conversation)
+    pending = state.pending()
+    if started_by(conversation):
+        raise SettingsError("A run's own commands can't answer for it. Use another terminal.")
+    # A program's run needs its own tools, and one on a shared journal may belong to a fleet's workers.
+    if "settings" not in state.run.metadata or "://" in str(chat.session.settings.journal):
+        hints = "\n".join(pending_lines(conversation, pending))
+        chat.view.note(f"The app can't go on with this run. Use the program that started it, or:\n{hints}")
+        return
     if not (asked := [each for each in pending if each.kind != "time"]):
         chat.view.note("\n".join(pending_lines(conversation, pending)))
         if not await chat.agrees_to_go_on("Try the provider now"):
