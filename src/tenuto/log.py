@@ -7,12 +7,12 @@ from tenuto.util.secrets import redact
 from tenuto.util.text import one_line
 
 logger = logging.getLogger("tenuto")
-_FREQUENT = (ev.RequestStarted, ev.ReplyReceived, ev.ToolStarted, *ev.TRANSIENT)
+_ABOVE_INFO = {ev.WarningRaised, ev.RunFinished}
 
 
 def log_event(event: ev.Event, name: str | None = None) -> None:
     """Each record has the attributes `event`, and `agent_name`, which is the Agent's name."""
-    if isinstance(event, _FREQUENT) and not logger.isEnabledFor(logging.INFO):
+    if type(event) not in _ABOVE_INFO and not logger.isEnabledFor(logging.INFO):
         return
     if line := _line(event):
         level, text = line

@@ -66,6 +66,14 @@ class Batch:
         match event:
             case ev.ReplyReceived(purpose="step" | "closing"):
                 self.calls = {call.id: OpenCall(call) for call in event.message.tool_calls}
+            case ev.ToolStarted():
+                self.calls[event.call_id].started, self.calls[event.call_id].wait = event, None
+            case ev.ToolFinished():
+                self.calls[event.call_id].finished = event
+                done = [(each.call, each.finished) for each in self.calls.values() if each.finished]
+                if len(done) == len(self.calls):
+                    self.calls = {}
+                    return done
             case ev.ApprovalRequested() if each := self.calls.get(event.call_id):
                 each.asked, each.answered, each.wait = event, None, None
             case ev.ApprovalAnswered() if each := self.calls.get(event.call_id):
@@ -76,14 +84,6 @@ class Batch:
                 self.calls[event.id].wait, self.calls[event.id].has_waited = event, True
             case ev.ResultSupplied():
                 self.calls[event.call_id].supplied, self.calls[event.call_id].wait = event, None
-            case ev.ToolStarted():
-                self.calls[event.call_id].started, self.calls[event.call_id].wait = event, None
-            case ev.ToolFinished():
-                self.calls[event.call_id].finished = event
-                done = [(each.call, each.finished) for each in self.calls.values() if each.finished]
-                if len(done) == len(self.calls):
-                    self.calls = {}
-                    return done
         return []
 
 

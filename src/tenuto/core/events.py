@@ -4,6 +4,7 @@ A stored event keeps its meaning for ever: new fields get defaults, and anything
 """
 
 import operator
+from collections.abc import Callable
 from functools import cache, reduce
 from typing import Any, Literal
 
@@ -414,9 +415,16 @@ class ToolProgress(Event, frozen=True, tag="tool_progress"):
 
 
 TRANSIENT = (TextDelta, ReasoningDelta, TextDiscarded, Progress, ToolProgress)
-_ADDED_IN_2 = {
+_ADDED_IN_2 = (
     *(PromptRefused, AttemptStarted, WaitStarted, ResultSupplied, CheckpointFailed, FilesRestored),
     *(ProtectionChanged, CheckFinished, ReviewFinished, WorktreeOpened),
+)
+_NEW_IN_2: dict[type[Event], Callable[[Any], object]] = {
+    **dict.fromkeys(_ADDED_IN_2, lambda _: True),
+    RunStarted: lambda event: event.history or event.prompt.files,
+    RunFinished: lambda event: event.paused or event.stop_reason in ("blocked", "waiting"),
+    NoticeAdded: lambda event: event.cause in ("info", "reminder"),
+    ToolFinished: lambda event: event.answer is not None,
 }
 STORED = tuple(kind for kind in Event.__subclasses__() if kind not in TRANSIENT)
 
@@ -432,16 +440,8 @@ def _decoder() -> json.Decoder[Event]:
 
 def version_of(event: Event) -> int:
     """2 for what version 1 would misread, so that an older Tenuto says that it must be upgraded."""
-    match event:
-        case RunStarted():
-            return 2 if event.history or event.prompt.files else 1
-        case RunFinished():
-            return 2 if event.paused or event.stop_reason in ("blocked", "waiting") else 1
-        case NoticeAdded():
-            return 2 if event.cause in ("info", "reminder") else 1
-        case ToolFinished():
-            return 1 if event.answer is None else 2
-    return 2 if type(event) in _ADDED_IN_2 else 1
+    is_new = _NEW_IN_2.get(type(event))
+    return 2 if is_new and is_new(event) else 1
 
 
 def encode_event(event: Event) -> bytes:

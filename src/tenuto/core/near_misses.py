@@ -73,6 +73,9 @@ def _is_closed(schema: Schema) -> bool:
 def _fit_object(schema: Schema, given: dict[str, Any], root: Schema) -> dict[str, Any]:
     properties, fitted = schema.get("properties") or {}, {}
     for key, value in given.items():
+        if _is_plain_fit(properties.get(key), value):
+            fitted[key] = value
+            continue
         if key not in properties and _is_closed(schema):
             free = [name for name in properties if name not in given and name not in fitted]
             name = _meant(key, free, schema.get("required", ()))
@@ -85,6 +88,12 @@ def _fit_object(schema: Schema, given: dict[str, Any], root: Schema) -> dict[str
         if value is not None or key in schema.get("required", ()) or _fitting(options, None) is not None:
             fitted[key] = value
     return fitted
+
+
+def _is_plain_fit(schema: Any, value: Any) -> bool:
+    """Nearly every argument is a text, a number or a flag of the declared type."""
+    kind = schema.get("type") if isinstance(schema, dict) and "enum" not in schema else None
+    return kind in ("string", "integer", "number", "boolean") and kind in _TYPES.get(type(value), ())
 
 
 def _meant(key: str, free: list[str], required: Container[str]) -> str | None:

@@ -149,9 +149,10 @@ class RunState:
                 self.artifacts += event.message.artifacts
             case ev.RequestFailed():
                 self.spend.add_failure(event.usage, event.cost_usd, event.estimated)
-            case ev.ToolFinished() if event.state not in ("ok", "error", "timed_out"):
-                arguments = batch.calls[event.call_id].call.arguments if event.state == "declined" else None
-                self.unfinished.append(UnfinishedCall(event.call_id, event.name, event.state, arguments))
+            case ev.ToolFinished():
+                if (state := event.state) not in ("ok", "error", "timed_out"):
+                    arguments = batch.calls[event.call_id].call.arguments if state == "declined" else None
+                    self.unfinished.append(UnfinishedCall(event.call_id, event.name, state, arguments))
             case ev.FilesChanged():
                 self.files_changed = self.files_changed.union(event.paths).difference(event.restored)
                 self.rejections, self.verified = 0 if event.by_model else self.rejections, False

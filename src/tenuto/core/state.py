@@ -102,20 +102,40 @@ class State:
             self.processes.pop(event.pid, None)
 
     def _fold(self, event: ev.Event) -> None:
+        """Most events are of the first three kinds, which go only to the parts that they concern."""
         match event:
-            # Half of all events are these two, and each concerns one part only.
             case ev.RequestStarted():
                 self.history.request = event
-                return
             case ev.ToolStarted():
                 self.batch.apply(event)
-                return
             case ev.ToolFinished():
-                self.files_seen.update(event.files_seen)
-                if started := self.batch.calls[event.call_id].started:
-                    self.run.count_call(started, event)
-                if (child := self.children.get(event.call_id)) and not child.in_background:
-                    del self.children[event.call_id]
+                self._finish_call(event)
+            case _:
+                self._fold_own_fields(event)
+                self.run.apply(event, self.history.request)
+                self.run.add_to_totals(event, self.batch)
+                self.history.apply(event, in_batch=bool(self.batch))
+                self.batch.apply(event)
+
+    def _finish_call(self, event: ev.ToolFinished) -> None:
+        self.files_seen.update(event.files_seen)
+        if started := self.batch.calls[event.call_id].started:
+            self.run.count_call(started, event)
+        if (child := self.children.get(event.call_id)) and not child.in_background:
+            del self.children[event.call_id]
+        self.run.add_to_totals(event, self.batch)
+        if finished := self.batch.apply(event):
+            self.history.add_results(finished)
+            self.run.end_batch(finished)
+
+    def _fold_own_fields(self, event: ev.Event) -> None:
+        match event:
+            case ev.ReplyReceived():
+                if self.children and event.purpose == "step":
+                    # Any that no call started, such as a reviewer, judged an earlier answer.
+                    self.children = {
+                        key: child for key, child in self.children.items() if child.in_background
+                    }
             case ev.RunStarted():
                 self.run, self.children = RunState(event), {}
             case ev.AttemptStarted():
@@ -124,9 +144,6 @@ class State:
                 self.worktree = event
             case ev.ProtectionChanged():
                 self.protection = event
-            case ev.ReplyReceived(purpose="step") if self.children:
-                # Any that no call started, such as a reviewer, judged an earlier answer.
-                self.children = {key: child for key, child in self.children.items() if child.in_background}
             case ev.SteeringQueued():
                 self.steering.append(event.text)
                 self.mail_id = max(self.mail_id, event.mail_id)
@@ -136,9 +153,3 @@ class State:
                 del self.children[self.reports()[0]]
             case ev.TodosUpdated():
                 self.todos = event.items
-        self.run.apply(event, self.history.request)
-        self.run.add_to_totals(event, self.batch)
-        self.history.apply(event, in_batch=bool(self.batch))
-        if finished := self.batch.apply(event):
-            self.history.add_results(finished)
-            self.run.end_batch(finished)

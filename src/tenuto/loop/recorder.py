@@ -27,6 +27,7 @@ class Recorder:
         self._outputs: list[tuple[str, Iterable[bytes]]] = []
         self._sync = False
         self._draining: asyncio.Task[None] | None = None
+        self._drained = asyncio.Event()
         self._fault: JournalError | None = None
 
     async def open(self, journal: Journal, conversation: str) -> None:
@@ -53,6 +54,7 @@ class Recorder:
         self._events.append(event)
         self._sync |= sync
         if not self._draining and not self._fault:
+            self._drained.clear()
             self._draining = asyncio.create_task(self._drain())
         return self._publish(event)
 
@@ -72,7 +74,7 @@ class Recorder:
     async def flush(self) -> None:
         """Raises if anything is unrecorded, so that nothing is sent or done which a resume wouldn't know."""
         if self._draining:
-            await asyncio.shield(self._draining)
+            await self._drained.wait()
         if self._fault or self.closed:
             raise self._fault or JournalError("The run has ended.")
 
@@ -89,8 +91,12 @@ class Recorder:
             self._fault = error
         except Exception as error:
             self._fault = JournalError(without_password(f"The journal can't be written: {error!r}"))
+        except asyncio.CancelledError:
+            self._fault = JournalError("The write to the journal was cancelled.")
+            raise
         finally:
             self._draining = None
+            self._drained.set()
 
     def _publish(self, event: Event, listeners: list[Listener] | None = None) -> None:
         for listener in self.listeners if listeners is None else listeners:

@@ -1,7 +1,8 @@
 """Telling the user once that a variable's value was hidden, and keeping its marker from being used as it."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from operator import attrgetter
 from typing import Any
 
 from tenuto.core import events as ev
@@ -16,6 +17,14 @@ REFUSAL = (
     "[redacted:{name}] stands for a secret that you can't see, and this tool would get the marker in its "
     "place. Leave it out. Only the file tools can put it back, in the file that holds it"
 )
+_TEXT_OF: dict[type[ev.Event], Callable[[Any], str]] = {
+    ev.ToolFinished: attrgetter("content"),
+    ev.RunStarted: attrgetter("prompt.content"),
+    ev.SetupChanged: attrgetter("system"),
+    ev.SteeringQueued: attrgetter("text"),
+    ev.NoticeAdded: attrgetter("text"),
+}
+"""The part of an event that the model reads."""
 
 
 class Redactions:
@@ -24,7 +33,7 @@ class Redactions:
         told: dict[str, bool] = {}
 
         def notice_markers(event: ev.Event) -> None:
-            if "[redacted:" in (text := _text_for_model(event)):
+            if (text_of := _TEXT_OF.get(type(event))) and "[redacted:" in (text := text_of(event)):
                 told.update({name: False for name in redacted_names(text) if name not in told})
 
         async def tell(_: Runtime) -> Mapping[str, str]:
@@ -51,16 +60,3 @@ def _may_store_it(wiring: Wiring, call: ToolCall) -> bool:
     if not tool or tool.delegates or tool.ends_run or (tool.workspace and tool.name in WRITERS):
         return False
     return not tool.effects(tool.validate(call.arguments)).read_only
-
-
-def _text_for_model(event: ev.Event) -> str:
-    match event:
-        case ev.ToolFinished():
-            return event.content
-        case ev.RunStarted():
-            return event.prompt.content
-        case ev.SetupChanged():
-            return event.system
-        case ev.SteeringQueued() | ev.NoticeAdded():
-            return event.text
-    return ""

@@ -12,7 +12,7 @@ from tenuto.core.events import ToolFinished, ToolStarted, WaitStarted
 from tenuto.core.limits import PARALLEL_CALLS, TOOL_TIMEOUT
 from tenuto.core.messages import ToolCall
 from tenuto.core.result import CallState, WaitKind
-from tenuto.core.tool import Arguments, Effects, Question, Tool, ToolOutput, Wait
+from tenuto.core.tool import Arguments, Effects, Question, Tool, ToolContext, ToolOutput, Wait
 from tenuto.loop.calls.execute import WITHHELD, after_hooks, after_hooks_in_grace, run_tool, withheld
 from tenuto.loop.calls.locks import CallLock
 from tenuto.loop.calls.output import OutputBudget
@@ -78,17 +78,18 @@ async def _run_call(batch: RunningBatch, prepared: PreparedCall) -> None:
     if not is_rejoining and (reason := await agent.approvals.refusal(ctx, call, permit)):
         return finish(batch, call, "declined", ToolOutput(reason), counts=not tool.stall_exempt)
     if tool.delegates:
-        return await _execute(batch, prepared, None)
+        return await _execute(batch, prepared, ctx, None)
     async with batch.slots:
         lock = await agent.shared.call_locks.acquire(prepared.effects, max(agent.tool_timeout, TOOL_TIMEOUT))
         if not lock:
             return finish(batch, call, "never_started", ToolOutput(_BLOCKED))
-        return await _execute(batch, prepared, lock)
+        return await _execute(batch, prepared, ctx, lock)
 
 
-async def _execute(batch: RunningBatch, prepared: PreparedCall, lock: CallLock | None) -> None:
-    agent, call, tool = batch.agent, prepared.call, prepared.tool
-    ctx, hooks = agent.tool_context(call.id), agent.wiring.after_call
+async def _execute(
+    batch: RunningBatch, prepared: PreparedCall, ctx: ToolContext[Any], lock: CallLock | None
+) -> None:
+    agent, call, tool, hooks = batch.agent, prepared.call, prepared.tool, batch.agent.wiring.after_call
     try:
         await _record_start(batch, prepared)
     except BaseException:
