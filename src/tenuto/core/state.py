@@ -57,7 +57,7 @@ class State:
     @property
     def has_unread(self) -> bool:
         """Steering or a sub-agent's report is waiting to be given to the model."""
-        return bool(self.steering or self.reports())
+        return bool(self.steering or (self.children and self.reports()))
 
     def child_path(self, call_id: str) -> str:
         return f"{self.path}/{call_id}" if self.path else call_id

@@ -30,8 +30,9 @@ async def deliver_messages(agent: AgentRuntime) -> None:
         if finish in ("length", "paused"):
             return  # Nothing else may come between the two parts of a reply.
     await _deliver_notices(agent)
-    deliver_reports(agent)
-    deliver_steering(agent)
+    if state.has_unread:
+        deliver_reports(agent)
+        deliver_steering(agent)
 
 
 def deliver_steering(agent: AgentRuntime) -> None:

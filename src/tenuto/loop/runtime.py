@@ -126,8 +126,10 @@ class AgentRuntime:
     @property
     def abandoned(self) -> bool:
         """An agent above this one has stopped, and is about to cancel it."""
+        if not self.path:
+            return False
         above = (each for each in self.root.walk() if not each.path or self.path.startswith(f"{each.path}/"))
-        return bool(self.path) and any(each.run.stop for each in above)
+        return any(each.run.stop for each in above)
 
     def record(self, event: Event, *, sync: bool = False) -> None:
         # Work that ignored its cancellation may outlive its agent.

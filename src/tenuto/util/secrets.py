@@ -111,7 +111,7 @@ def _add(value: str, name: str, *, rename: bool = True) -> None:
 
 def redact(text: str, marker: str = "[redacted:{}]") -> str:
     known = _known
-    if not any(value in text for value in known.names):
+    if not any(map(text.__contains__, known.names)):
         return text
     return known.pattern().sub(
         lambda found: found[0] if found[1] else marker.format(known.names[found[0]]), text
@@ -120,7 +120,7 @@ def redact(text: str, marker: str = "[redacted:{}]") -> str:
 
 def redact_json(data: bytes) -> bytes:
     """For a key that reached an event by way of a reply or a call's arguments. Only strings are changed."""
-    if not any(form in data for form in _known.in_json):
+    if not any(map(data.__contains__, _known.in_json)):
         return data
     return json.dumps(_redacted(json.loads(data)), separators=(",", ":")).encode()
 

@@ -31,7 +31,7 @@ async def run_batch(agent: AgentRuntime) -> None:
     elif calls:
         await _run_together(batch, calls)
     unfinished = [each.call.id for each in open_calls if not each.finished]
-    if missing := ", ".join(call_id for call_id in unfinished if call_id not in batch.waiting):
+    if unfinished and (missing := ", ".join(each for each in unfinished if each not in batch.waiting)):
         logging.getLogger("tenuto").error("missing results: %s", missing)
         raise TenutoError(f"These tool calls got no result, which is a bug in Tenuto: {missing}")
     for hook in agent.wiring.after_effects if batch.had_effects else ():

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -24,11 +24,7 @@ async def run_tool(
     tool: Tool, ctx: ToolContext[Any], arguments: Arguments, around: Sequence[AroundCall]
 ) -> ToolOutput | Wait:
     try:
-        with ExitStack() as stack:
-            for enter in around:
-                stack.enter_context(enter(ctx))
-            value: Any = tool.run(ctx, arguments)
-            value = await value if inspect.isawaitable(value) else value
+        value = await _inside(around, tool, ctx, arguments)
         return value if isinstance(value, Wait) else as_output(value)
     except Wait as wait:
         return wait
@@ -39,6 +35,16 @@ async def run_tool(
     except asyncio.CancelledError:
         stay_cancelled()
         return ToolOutput("The tool cancelled itself. Try again, or try another way.", is_error=True)
+
+
+async def _inside(
+    around: Sequence[AroundCall], tool: Tool, ctx: ToolContext[Any], arguments: Arguments
+) -> object:
+    if around:
+        with around[0](ctx):
+            return await _inside(around[1:], tool, ctx, arguments)
+    value: Any = tool.run(ctx, arguments)
+    return await value if inspect.isawaitable(value) else value
 
 
 async def after_hooks(

@@ -28,7 +28,8 @@ class OutputBudget:
 
     def __init__(self, sizer: RequestSizer, route: ModelRoute, calls: int, recorder: Recorder) -> None:
         self._calls, self._recorder, self._meter = calls, recorder, sizer.meter
-        self._most, of_window = (sizer.meter.guessed(route.window * s) for s in (RESULT_SHARE, BATCH_SHARE))
+        self._most = sizer.meter.guessed(route.window * RESULT_SHARE)
+        of_window = sizer.meter.guessed(route.window * BATCH_SHARE)
         self._tokens_left = int(min(of_window, sizer.tokens_for_results(route, calls)))
         self.result_chars = max(min(self._each() * CHARS_A_TOKEN, RESULT_CHARS), 200)
 
