@@ -34,3 +34,8 @@ def test_the_hints_of_a_waiting_run_name_each_call_and_are_quoted_for_a_shell():
         "tenuto answer 'my job' c2 TEXT",
         "tenuto resume --due",
     ]
+
+
+def test_a_hint_has_the_options_that_find_the_run_and_names_the_cap_that_fired():
+    (line,) = closing_lines(Result(stop_reason="cost_capped", conversation="c"), " --journal o.db", True)
+    assert line.endswith("tenuto resume c --journal o.db --max-daily-cost USD")

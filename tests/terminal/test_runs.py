@@ -175,3 +175,13 @@ def test_in_plan_mode_the_model_only_reads_until_its_plan_is_accepted(start, wor
     app.press(ENTER)
     app.wait("Carried out.", "edit access", IDLE)
     assert (workspace / "a").exists() and "Permissions now: edit" in server.said("user")[-1]
+
+
+@pytest.mark.slow
+def test_the_daily_cap_is_named_and_no_offer_is_made_to_raise_it(start):
+    app, _ = start([LOOK], "--max-daily-cost", 0.0001)
+    app.say("look")
+    app.wait("The spend limit of", "Stopped at the cost cap", IDLE)
+    app.say("/cost")
+    app.wait("Last run")
+    assert "Go on?" not in app.text

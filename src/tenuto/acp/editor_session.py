@@ -159,7 +159,7 @@ class EditorSession:
             await self.send(*self._updates.warning(text))
         match words.strip():
             case "/continue":
-                offer = self._last and continuation(self._last, session.settings.budget, session.meter.budget)
+                offer = self._last and continuation(self._last, session.settings.budget, session.meter)
                 return await session.resume(offer[1] if offer else None)
             case "/compact":
                 if not await session.compact():

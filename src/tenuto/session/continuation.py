@@ -5,13 +5,16 @@ from dataclasses import replace
 from tenuto.core.budget import Budget
 from tenuto.core.result import Result
 from tenuto.session.figures import amount, cents, clock
+from tenuto.session.meter import Meter
 
 _CAPS = {"iteration_limited": "iterations", "cost_capped": "cost_usd", "token_capped": "tokens"}
 
 
-def continuation(result: Result, first: Budget, budget: Budget) -> tuple[str, Budget | None] | None:
+def continuation(result: Result, first: Budget, meter: Meter) -> tuple[str, Budget | None] | None:
     """A label, and the budget to resume with. Each cap that was hit is raised by its amount in `first`."""
-    more = []
+    if meter.daily_cap:  # Only the user's settings can raise it.
+        return None
+    budget, more = meter.budget, []
     for field in (_CAPS[reason] for reason in result.limits_hit if reason in _CAPS):
         step = getattr(first, field) or getattr(budget, field)
         budget = replace(budget, **{field: getattr(budget, field) + step})

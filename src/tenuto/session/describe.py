@@ -122,7 +122,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def closing_line(result: Result) -> str:
+def is_daily_cap(event: ev.Event) -> bool:
+    """Whether the cap over many runs stopped this one. Its result says `cost_capped`, as for its own cap."""
+    return isinstance(event, ev.GuardStopped) and event.text.startswith("The spend limit")
+
+
+def closing_line(result: Result, options: str = "", daily_cap: bool = False) -> str:
     facts = [counted(result.iterations, "iteration"), counted(result.usage.total_tokens, "token")]
     if result.cost_usd is not None:
         facts.append(dollars(result.cost_usd) + ("" if result.cost_complete else " and unpriced spend"))
@@ -140,23 +145,27 @@ def closing_line(result: Result) -> str:
     if result.ok or result.pending:
         return f"{line} Conversation: {result.conversation}"
     if result.stop_reason == "blocked":
-        return f'{line} To go on: tenuto run --conversation {shlex.quote(result.conversation)} "PROMPT"'
-    flag = _CAP_FLAGS.get(result.stop_reason, "")
-    return f"{line} To go on: tenuto resume {shlex.quote(result.conversation)}{flag}"
+        return (
+            f'{line} To go on: tenuto run --conversation {shlex.quote(result.conversation)}{options} "PROMPT"'
+        )
+    flag = " --max-daily-cost USD" if daily_cap else _CAP_FLAGS.get(result.stop_reason, "")
+    return f"{line} To go on: tenuto resume {shlex.quote(result.conversation)}{options}{flag}"
 
 
-def closing_lines(result: Result) -> list[str]:
-    return [closing_line(result), *pending_lines(result.conversation or "", result.pending)]
+def closing_lines(result: Result, options: str = "", daily_cap: bool = False) -> list[str]:
+    """`options`, such as " --journal FILE", go into each command that is suggested."""
+    pending = pending_lines(result.conversation or "", result.pending, options)
+    return [closing_line(result, options, daily_cap), *pending]
 
 
-def pending_lines(conversation: str, pending: Sequence[Pending]) -> list[str]:
+def pending_lines(conversation: str, pending: Sequence[Pending], options: str = "") -> list[str]:
     """What a run waits for, each with the commands that answer it.
 
     They always name the call: without it, a command would also answer what the reader hasn't seen.
     """
     lines = []
     for each in pending:
-        target = shlex.join([conversation, each.id])
+        target = shlex.join([conversation, each.id]) + options
         if each.kind == "approval":
             lines.append(f"Waiting for approval: {each.name} {subject_of(each.arguments)}".rstrip())
             lines += [f"  tenuto approve {target}", f"  tenuto deny {target}"]
@@ -164,7 +173,7 @@ def pending_lines(conversation: str, pending: Sequence[Pending]) -> list[str]:
             when = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(each.until))
             lines += [
                 f"Waiting for the provider until {when}: {one_line(each.preview)}",
-                "  tenuto resume --due",
+                f"  tenuto resume --due{options}",
             ]
         else:
             asked = one_line(each.preview, 1000) or call_line(each.name, each.arguments)

@@ -25,12 +25,15 @@ class Meter:
     began: float | None = None
     """On the monotonic clock, while a run is live."""
     seconds: float = 0.0
+    daily_cap: bool = False
+    """The cap over many runs stopped the last run."""
 
     def elapsed(self) -> float:
         return self.seconds if self.began is None else time.monotonic() - self.began
 
     def apply(self, event: "Event") -> None:
         from tenuto.core import events as ev  # Slow to import, and the first prompt shows a meter.
+        from tenuto.session.describe import is_daily_cap
 
         if isinstance(event, ev.ReplyReceived | ev.RequestFailed):
             self.run.add(event.usage, event.cost_usd)
@@ -40,6 +43,7 @@ class Meter:
         match event:
             case ev.RunStarted() | ev.RunResumed():
                 self.model, self.budget, self.began = event.model, event.budget, time.monotonic()
+                self.daily_cap = False
                 if isinstance(event, ev.RunStarted):
                     self.run, self.iterations = Spend(), 0
             case ev.RequestStarted(purpose="step"):
@@ -49,6 +53,8 @@ class Meter:
                 self.context = event.usage.total_tokens
             case ev.ContextRewritten():
                 self.context = event.tokens_after
+            case ev.GuardStopped():
+                self.daily_cap |= is_daily_cap(event)
             case ev.ModelSwitched():
                 self.model = event.model
             case ev.RunFinished():

@@ -99,7 +99,7 @@ class Chat:
         began = result.run_id is not None
         while True:
             self.view.notify_if_away("Tenuto has finished" if result.ok else "Tenuto has stopped")
-            offer = continuation(result, session.settings.budget, session.meter.budget)
+            offer = continuation(result, session.settings.budget, session.meter)
             if offer and await self.agrees_to_go_on(offer[0]):
                 going_on = session.resume(offer[1])
             elif result.ok and session.mode == "plan" and await self._accepts_plan():

@@ -1,5 +1,6 @@
 """Going on with a run that another process left: one that waits for the user, or one that crashed."""
 
+import shlex
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
@@ -11,6 +12,7 @@ from tenuto.session.describe import call_line, pending_lines
 from tenuto.session.session import Session
 from tenuto.terminal.chat import Chat
 from tenuto.util.errors import SettingsError
+from tenuto.util.secrets import without_password
 from tenuto.workspace.environment import started_by
 
 _LEAVES = "leaves it waiting"
@@ -30,7 +32,9 @@ async def answer_waiting(chat: Chat, conversation: str) -> None:
         raise SettingsError("A run's own commands can't answer for it. Use another terminal.")
     # A program's run needs its own tools, and one on a shared journal may belong to a fleet's workers.
     if "settings" not in state.run.metadata or "://" in str(chat.session.settings.journal):
-        hints = "\n".join(pending_lines(conversation, pending))
+        journal = chat.session.settings.journal
+        options = f" --journal {shlex.quote(without_password(str(journal)))}" if journal else ""
+        hints = "\n".join(pending_lines(conversation, pending, options))
         chat.view.note(f"The app can't go on with this run. Use the program that started it, or:\n{hints}")
         return
     if not (asked := [each for each in pending if each.kind != "time"]):
