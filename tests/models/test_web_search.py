@@ -69,6 +69,13 @@ def test_the_fees_stop_a_run_at_its_cost_cap():
     assert result.stop_reason == "cost_capped" and 0.03 < result.cost_usd <= 0.4
 
 
+@pytest.mark.parametrize(("api", "field"), [("anthropic", "max_uses"), ("responses", "max_tool_calls")])
+def test_the_provider_is_told_how_many_searches_it_may_make(api, field):
+    with StandIn(api, [FOUND]) as server:
+        ask(model_for(server), [UserMessage("When?")], web_search=True, max_searches=2)
+    assert f"'{field}': 2" in str(server.requests[0])
+
+
 def test_a_typed_answer_stays_json_and_its_sources_are_told_beside_it():
     with StandIn("responses", [{"search": "tides", "text": "6"}]) as server:
         reply = ask(

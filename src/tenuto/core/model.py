@@ -18,6 +18,7 @@ from tenuto.util.validate import require_choice, require_type
 Finish = Literal["stop", "length", "refusal", "paused"]
 DeltaKind = Literal["text", "reasoning", "call", "ping"]
 OnDelta = Callable[[DeltaKind, str], None]
+MAX_SEARCHES = 5
 
 
 class ToolDefinition(Struct, frozen=True):
@@ -89,7 +90,7 @@ class ModelInfo:
     image_tokens: Callable[[int, int], int] | None = None
     """What an image of this width and height counts as."""
     search_fee_usd: float = 0.0
-    """What to set aside for the searches of one request, the tokens of their results included."""
+    """What to set aside for a request's `MAX_SEARCHES` searches, the tokens of their results included."""
     is_openai: bool = False
     """One of OpenAI's models that are trained to edit files with patches, on any provider."""
     binds_reasoning: bool = False
@@ -133,6 +134,8 @@ class Request:
     settings: ModelSettings | None = None
     web_search: bool = False
     """Offer the provider's own web search."""
+    max_searches: int = MAX_SEARCHES
+    """For one request. It is part of the tools' definition, so keep it the same through a run."""
     output_schema: Mapping[str, Any] | None = None
     """The JSON Schema of the final answer, for providers that can hold a reply to it."""
 

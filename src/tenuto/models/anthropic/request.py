@@ -22,7 +22,6 @@ from tenuto.models.base.body import (
 )
 from tenuto.models.base.dialect import known_effort
 from tenuto.models.base.faults import Refusal
-from tenuto.models.base.info import SEARCHES_A_REQUEST
 from tenuto.models.base.reply_builder import Json, count, is_unchanged
 from tenuto.models.base.schema import closed_schema
 from tenuto.models.catalog import Metadata
@@ -37,7 +36,7 @@ _CONTEXT_EDITS = "context-management-2025-06-27"
 _RESULTS_KEPT = 8
 _OLD_SAMPLING = frozenset({"temperature", "top_p"})
 """Only models before 4.7 take these, and only in the API's older version."""
-_WEB_SEARCH: Final = {"type": "web_search_20250305", "name": "web_search", "max_uses": SEARCHES_A_REQUEST}
+_WEB_SEARCH: Final = {"type": "web_search_20250305", "name": "web_search"}
 _NO_EXPIRING_NOTICES = re.compile(
     rf"role\W{{0,4}}system|system.{{0,20}}\broles?\b|messages\.\d+\.role|\bclear_at\b|{_EXPIRING_NOTICES}"
 )
@@ -134,7 +133,8 @@ class AnthropicModel(Adapter):
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters, **eager}
             for tool in request.tools
         ]
-        return [*tools, _WEB_SEARCH] if request.web_search and self.can_search else tools
+        search = {**_WEB_SEARCH, "max_uses": request.max_searches}
+        return [*tools, search] if request.web_search and self.can_search else tools
 
     def _began_by_thinking(self, messages: Sequence[Message]) -> bool:
         """Thinking by budget is refused in the middle of a tool loop whose first reply has none."""

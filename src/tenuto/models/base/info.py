@@ -3,14 +3,13 @@
 import hashlib
 
 from tenuto.core.limits import DEFAULT_WINDOW
-from tenuto.core.model import ModelInfo
+from tenuto.core.model import MAX_SEARCHES, ModelInfo
 from tenuto.models.catalog import Metadata, chosen_prices
 from tenuto.models.config import ModelConfig, shown_url
 from tenuto.models.families import family_of, is_trained_on_patches
 from tenuto.models.providers import Provider
 from tenuto.util.errors import SettingsError
 
-SEARCHES_A_REQUEST = 5
 _SEARCH_TOKENS = 100_000
 """Each of a request's searches adds some 7,000 tokens, and the model reads all that came before again."""
 _REASONING_CAP = 32_000
@@ -47,7 +46,7 @@ def model_info(
         output_limit=limit,
         prices=prices,
         image_tokens=family.image_tokens,
-        search_fee_usd=SEARCHES_A_REQUEST * search_price(provider, listed) + results,
+        search_fee_usd=MAX_SEARCHES * search_price(provider, listed) + results,
         is_openai=is_trained_on_patches(model),
         tool_choice_voids_cache=provider.api == "anthropic",
         endpoint=f"{shown_url(url)}#{account}",

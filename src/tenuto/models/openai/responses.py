@@ -19,7 +19,6 @@ from tenuto.models.base.body import (
     fitted_id,
 )
 from tenuto.models.base.faults import Refusal
-from tenuto.models.base.info import SEARCHES_A_REQUEST
 from tenuto.models.base.reply_builder import Json, is_unchanged
 from tenuto.models.config import ModelConfig
 from tenuto.models.openai.common import BREAKPOINT, NEEDS_BREAKPOINTS, OpenAIFamily, cache_key, output_format
@@ -63,7 +62,7 @@ class ResponsesModel(OpenAIFamily):
             if request.text_only:
                 fields["tool_choice"] = "none"
         if request.web_search:
-            fields["max_tool_calls"] = SEARCHES_A_REQUEST
+            fields["max_tool_calls"] = request.max_searches
             include.append("web_search_call.action.sources")
         if include:
             fields["include"] = include
