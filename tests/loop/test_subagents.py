@@ -1,8 +1,18 @@
 import pytest
 
-from tenuto import Budget, ModelError, Prices, RunFinished, RunStarted, ToolFinished, Usage, WarningRaised
+from tenuto import (
+    Agent,
+    Budget,
+    ModelError,
+    Prices,
+    RunFinished,
+    RunStarted,
+    ToolFinished,
+    Usage,
+    WarningRaised,
+)
 from tenuto.testing import ScriptedModel, call, reply
-from tests.support.runs import after, busy, play
+from tests.support.runs import after, busy, nap, play
 
 
 def spawn(task="part", **more):
@@ -80,3 +90,10 @@ def test_a_parent_and_its_user_hear_that_a_cap_cut_a_child_short():
     played = play([spawn(), "ok"], subagent_model=child, budget=Budget(duration=100))
     assert played.result.ok and played.result.limits_hit == ["duration_capped"]
     assert "duration_capped" in played.results[0].content and "cut" in played.of(WarningRaised)[0].text
+
+
+def test_an_agent_used_as_a_tool_keeps_its_own_duration():
+    model = ScriptedModel(lambda r: "partial" if r.text_only else call("nap", seconds=999))
+    expert = Agent(model, tools=[nap], budget=Budget(duration=100)).as_tool("expert", "Ask.")
+    played = play([call("expert", task="Go."), "ok"], tools=[expert])
+    assert played.seconds == pytest.approx(85) and "partial" in played.results[0].content

@@ -124,6 +124,34 @@ def test_a_bad_answer_changes_nothing(shop, answers, cause):
     assert len(shop.events) == stored and not shop.done
 
 
+def test_a_repeated_approval_does_not_become_the_result(shop):
+    tools = [tool(shop.tools[2].function, needs_approval=True)]
+    shop.start([call("browse")], tools=tools)
+    assert waits(shop.resume([], {"call00001": True}, tools=tools)) == [("call00001", "result")]
+    assert "already approved" in shop.resume([], {"call00001": True}, tools=tools).result.error
+    assert shop.resume(["ok"], {"call00001": "page"}, tools=tools).results[0].content == "page"
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [({"tools": [echo]}, "needs the tool pay"), ({"instructions": lambda ctx: ctx.context.name}, "name")],
+)
+@pytest.mark.parametrize("first", [[], [call("spawn_subagent", task="Pay.")]])
+def test_an_agent_that_cannot_go_on_does_not_use_the_answer_up(shop, wrong, cause, first):
+    answers = {shop.start([*first, call("pay", amount=5)], subagents=True).result.pending[0].id: True}
+    failed = shop.resume([], answers, subagents=True, **wrong)
+    assert cause in failed.result.error and not failed.requests and shop.events[-1].stop_reason == "waiting"
+    assert shop.resume(["ok", "ok"], answers, subagents=True).result.ok and shop.done == [5]
+
+
+@pytest.mark.parametrize("wait", [Wait, Wait()])
+def test_a_wait_may_be_returned_also_as_the_class(shop, wait):
+    settings = {"tools": [tool(lambda: wait, name="ask", needs_approval=True)], "approver": lambda _: wait}
+    first = shop.start([call("ask")], **settings)
+    assert waits(first) == [("call00001", "approval")] and "is waiting" in first.results[0].content
+    assert waits(shop.resume([], {"call00001": True}, **settings)) == [("call00001", "result")]
+
+
 def test_a_wait_with_no_journal_fails_and_says_why(shop):
     played = play([call("pay", amount=5)], tools=shop.tools, approver=lambda _: Wait())
     assert played.result.error_kind == "settings" and "conversation=" in played.result.error

@@ -15,6 +15,7 @@ UNFINISHED_RESULTS: dict[CallState, str] = {
         "It may have taken effect. Check before you repeat it."
     ),
 }
+WAITING = "This call has no result yet: the run is waiting for an answer from outside."
 
 
 @dataclass(slots=True)

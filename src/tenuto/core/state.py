@@ -1,7 +1,9 @@
 """A conversation's state: the fold of its events. A live run and a resume use the same `apply`."""
 
+from msgspec.structs import replace
+
 from tenuto.core import events as ev
-from tenuto.core.batch import Batch, result_message
+from tenuto.core.batch import WAITING, Batch, result_message
 from tenuto.core.budget import Budget
 from tenuto.core.history import History
 from tenuto.core.messages import Message
@@ -79,9 +81,14 @@ class State:
         return own + [each for child in self.children.values() for each in child.pending()]
 
     def transcript(self) -> list[Message]:
-        """The messages, valid for a request: calls that are still open are given the results of a stop."""
-        calls = self.batch.calls.values()
-        return self.messages + [result_message(each.call, each.finished or each.stopped()) for each in calls]
+        """The messages, valid for a request: a call that is still open gets a result that says why."""
+        messages, is_waiting = list(self.messages), bool(self.pending())
+        for each in self.batch.calls.values():
+            end = each.finished or (
+                replace(each.stopped(), content=WAITING) if is_waiting else each.stopped()
+            )
+            messages.append(result_message(each.call, end))
+        return messages
 
     def apply(self, event: ev.Event) -> None:
         self.seq = event.seq

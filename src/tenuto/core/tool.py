@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, MappingView
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeGuard, TypeVar
 
 from tenuto.core.events import Event
 from tenuto.core.messages import Image
@@ -57,6 +57,11 @@ class Wait(Exception):
     """An approver returns this, or a tool raises it, to be answered later by `resume(answers=...)`."""
 
 
+def is_wait(value: object) -> TypeGuard[Wait | type[Wait]]:
+    """The class counts too, as it does in `raise Wait`."""
+    return value is Wait or isinstance(value, Wait)
+
+
 class Question(Wait):
     """A wait for a person's answer to the question that it holds."""
 
@@ -96,9 +101,11 @@ class ToolOutput:
 
 
 def as_output(value: object) -> ToolOutput:
-    """Text stays text, images go beside it, and anything else becomes JSON."""
+    """Text stays text, images go beside it, and anything else becomes JSON. A Wait is raised."""
     if isinstance(value, ToolOutput):
         return value
+    if is_wait(value):
+        raise value
     if value is None or isinstance(value, str):
         return ToolOutput(value or "")
     if isinstance(value, bytes):

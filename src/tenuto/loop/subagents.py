@@ -132,7 +132,12 @@ def _is_providers_fault(error: Exception) -> bool:
 
 
 def _budget(parent: AgentRuntime, subagent: Subagent) -> Budget:
-    return replace(parent.clock.for_child(1), iterations=subagent.iterations)
+    """The work time that the parent has left, and the limits of the Agent that it works as."""
+    left = parent.clock.for_child(1)
+    own: Budget = (subagent.options and subagent.options.budget) or Budget()
+    duration = min(filter(None, (left.duration, own.duration)), default=None)
+    timeout = min(filter(None, (left.timeout, own.timeout)), default=None)
+    return replace(own, iterations=subagent.iterations, duration=duration, timeout=timeout)
 
 
 def _model(parent: AgentRuntime, subagent: Subagent) -> Model:

@@ -13,7 +13,7 @@ from tenuto.core.errors import JournalError, ToolError
 from tenuto.core.events import ApprovalAnswered, ApprovalRequested, WaitStarted
 from tenuto.core.messages import ToolCall
 from tenuto.core.plugin import BeforeCall
-from tenuto.core.tool import Approval, Approver, Permission, ToolContext, Wait, runtime_of
+from tenuto.core.tool import Approval, Approver, Permission, ToolContext, Wait, is_wait, runtime_of
 from tenuto.util.secrets import redact
 from tenuto.util.tasks import stay_cancelled
 from tenuto.util.text import encodable
@@ -99,7 +99,7 @@ class Approvals:
             runtime.record(ApprovalAnswered(call.id, False))
             raise
         stay_cancelled()
-        if isinstance(answer, Wait) and can_wait:
+        if is_wait(answer) and can_wait:
             preview, rule = redact(encodable(permission.preview)), encodable(permission.rule)
             runtime.record(WaitStarted(call.id, "approval", preview, rule, None, call.arguments), sync=True)
             raise Wait

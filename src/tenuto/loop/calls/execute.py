@@ -25,7 +25,7 @@ async def run_tool(
 ) -> ToolOutput | Wait:
     try:
         value = await _inside(around, tool, ctx, arguments)
-        return value if isinstance(value, Wait) else as_output(value)
+        return as_output(value)
     except Wait as wait:
         return wait
     except (Exception, SystemExit) as error:

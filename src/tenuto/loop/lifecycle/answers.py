@@ -1,30 +1,52 @@
 """The answers that a resume brings to a waiting run. All are checked before any is recorded."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tenuto.core.errors import ToolError
 from tenuto.core.events import ApprovalAnswered, Event, ResultSupplied
 from tenuto.core.limits import PROMPT_BYTES
 from tenuto.core.result import Pending
 from tenuto.core.state import State
-from tenuto.core.tool import NO_ANSWER, ToolOutput, Wait, as_output
+from tenuto.core.tool import NO_ANSWER, ToolOutput, as_output, is_wait
 from tenuto.util.errors import SettingsError
 from tenuto.util.secrets import redact
 from tenuto.util.text import MB, encodable
+
+APPROVED_TWICE = (
+    "{} is already approved, and now waits for its result, so no answer was recorded. "
+    "If the result really is True or False, pass it as text or in a dict."
+)
+NO_TOOL = "The waiting call {} needs the tool {}, which this agent lacks. Resume with the agent that has it."
 
 
 def answer_events(root: State, answers: Mapping[str, object]) -> list[tuple[Event, str]]:
     """Each event with the path of its agent. Raises SettingsError for an answer that doesn't fit."""
     pending = {each.id: each for each in root.pending()}
-    paths = {call_id: state.path for state in root.walk() for call_id in state.batch.calls}
+    calls = {key: (state.path, call) for state in root.walk() for key, call in state.batch.calls.items()}
     events = []
     for key, value in answers.items():
         if key not in pending:
             raise SettingsError(_not_pending(root, key))
         # Any resume tries a provider again, so a wait for a time needs no event.
-        if pending[key].kind != "time" and not isinstance(value, Wait):
-            events.append((_event(pending[key], value), paths[key]))
+        if pending[key].kind != "time" and not is_wait(value):
+            path, call = calls[key]
+            if pending[key].kind != "approval" and call.approved and isinstance(value, bool):
+                raise SettingsError(APPROVED_TWICE.format(key))
+            events.append((_event(pending[key], value), path))
     return events
+
+
+def require_waiting_tools(state: State, names: Collection[str]) -> None:
+    """An agent that lacks a waiting call's tool would use the answer up, and tell the model of an error."""
+    for each in state.batch.unfinished():
+        child = state.children.get(each.call.id)
+        if (each.wait or (child and child.pending())) and each.name not in names:
+            raise SettingsError(NO_TOOL.format(each.call.id, each.name))
+    for key, child in state.children.items():
+        # Only these sub-agents have their parent's tools.
+        call = state.batch.calls.get(key)
+        if child.in_background or (call and call.name == "spawn_subagent"):
+            require_waiting_tools(child, names)
 
 
 def _not_pending(root: State, key: object) -> str:

@@ -16,7 +16,6 @@ from tenuto.core.run_state import RunState
 from tenuto.core.state import State
 from tenuto.core.tool import Tool
 from tenuto.loop.compaction.window import require_fit
-from tenuto.loop.lifecycle.answers import answer_events
 from tenuto.loop.lifecycle.recovery import recover_crashed_run
 from tenuto.loop.messages import deliver_steering
 from tenuto.loop.options import AgentOptions, RunRequest
@@ -50,19 +49,17 @@ async def start_run(agent: AgentRuntime) -> None:
     agent.record(_start_event(request, shared.options, agent.clock.budget, shared.root))
 
 
-async def resume_run(agent: AgentRuntime, *, is_steered: bool) -> str | None:
+async def resume_run(agent: AgentRuntime, *, is_steered: bool, is_answered: bool) -> str | None:
     """Returns why there is nothing to do, if that is so."""
     shared, request, state = agent.shared, agent.shared.request, agent.state
     if not state.run.started:
         raise SettingsError(NO_CONVERSATION.format(request.conversation))
-    answers, last_end = answer_events(state, request.answers), state.run.finished
-    if why := _nothing_to_resume(state, agent.clock.budget, is_steered, bool(answers)):
+    last_end = state.run.finished
+    if why := _nothing_to_resume(state, agent.clock.budget, is_steered, is_answered):
         return why
     await recover_crashed_run(shared.recorder, shared.options, resuming=True)
     # Nothing is awaited from here on, so these events are stored together or not at all.
     agent.record(_start_event(request, shared.options, agent.clock.budget, state))
-    for event, path in answers:
-        shared.recorder.record(event, path, sync=True)
     if last_end and last_end.stop_reason == "blocked":
         agent.record(NoticeAdded("continue", UNBLOCKED))
     return None

@@ -9,6 +9,7 @@ from tenuto.core.result import Result
 from tenuto.core.state import State
 from tenuto.guards.duration import OUT_OF_TIME
 from tenuto.loop.guards import enforce
+from tenuto.loop.lifecycle.answers import answer_events, require_waiting_tools
 from tenuto.loop.lifecycle.result import Ending, failure, finished_event, natural_ending, result_of
 from tenuto.loop.lifecycle.start import (
     attach_plugins,
@@ -37,6 +38,7 @@ NO_JOURNAL = (
     "The run has to wait, but it isn't kept in a journal, so nothing could resume it. "
     "Name it with conversation=, or give the Agent a journal."
 )
+NOT_RECORDED = "The run ended during its set-up, so no answer was recorded. It is still waiting."
 NOT_KEPT = "The run never began, so the steering was not kept. Send it again."
 
 
@@ -51,6 +53,8 @@ class Supervisor:
         self._opened = asyncio.Event()
         """Set once the conversation is read, when a resume learns its budget."""
         self._steering: list[str] = []
+        self._answers: list[tuple[Event, str]] = []
+        """Recorded only once the agent is ready, so that a failed set-up doesn't use them up."""
         self._begun = False
         self._ending: Ending | None = None
         self._watchers: list[asyncio.Task[None]] = []
@@ -100,7 +104,7 @@ class Supervisor:
             self._opened.set()
             if request.prompt is not None:
                 await start_run(agent)
-            elif why := await resume_run(agent, is_steered=bool(self._steering)):
+            elif why := await self._resume():
                 return self._repeat_result(why)
             self._begun = True
             if warning := dropped_caps(shared.options.budget, request.budget):
@@ -116,6 +120,12 @@ class Supervisor:
         except Exception as error:
             self._ending = self._ending or failure(error)
         return None
+
+    async def _resume(self) -> str | None:
+        state = self._shared.root
+        if state.run.started:
+            self._answers = answer_events(state, self._shared.request.answers)
+        return await resume_run(self._agent, is_steered=bool(self._steering), is_answered=bool(self._answers))
 
     async def _prepare_in_time(self, plugins: AsyncExitStack) -> bool:
         try:
@@ -139,7 +149,13 @@ class Supervisor:
         finally:
             shared.recorder.listeners.remove(self._early.append)
             shared.recorder.add_listeners(agent.wiring.listeners, self._early)
+        require_waiting_tools(
+            shared.root, {*agent.wiring.undeclared, *(tool.name for tool in agent.wiring.tools)}
+        )
         declare(agent)
+        for event, path in self._answers:
+            shared.recorder.record(event, path, sync=True)
+        self._answers = []
 
     async def _interrupt(self) -> None:
         await self.interrupted.wait()
@@ -187,12 +203,17 @@ class Supervisor:
             close_open_calls(shared.recorder, shared.root)
             if self._ending.reason == "waiting":
                 self._ending = Ending("failed", NO_JOURNAL, "settings")
-        elif self._ending.reason != "waiting":
+        elif self._ending.reason != "waiting" and not self._answers:
             self._tell_of_open_calls()
         if shared.root.steering:
             agent.record(WarningRaised(UNDELIVERED))
         end = finished_event(shared.root, self._ending, agent.clock.now())
-        agent.record(end, sync=True)
+        if self._answers and shared.root.pending():
+            # The caller hears of the failure. For everyone else, the run is waiting as it was.
+            agent.record(WarningRaised(f"{NOT_RECORDED} {self._ending.error or ''}".strip()))
+            agent.record(finished_event(shared.root, Ending("waiting"), agent.clock.now()), sync=True)
+        else:
+            agent.record(end, sync=True)
         try:
             await agent.flush()
         except JournalError as error:

@@ -16,6 +16,7 @@ from tenuto.core.tool import (
     ToolContext,
     ToolOutput,
     Wait,
+    is_wait,
     runtime_of,
 )
 from tenuto.permissions.policy import Policy
@@ -31,7 +32,7 @@ def ask_user(policy: Policy, ask: Asker) -> Tool:
         with runtime_of(ctx).waiting_for_person(), suppress(Wait):
             reply: Any = ask(arguments["question"])
             answer = await reply if inspect.isawaitable(reply) else reply
-            if not isinstance(answer, Wait):
+            if not is_wait(answer):
                 return ToolOutput((answer or "").strip() or NO_ANSWER)
         raise Question(arguments["question"])
 
