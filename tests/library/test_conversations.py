@@ -182,6 +182,8 @@ def test_messages_come_back_from_json_and_a_run_starts_from_them():
     agent = Agent(model, tools=[echo])
     first = agent.run_sync("Go", images=[Image(b"\x89PNG\0")], files=[File(b"notes", "text/plain")])
     kept = messages_from_json(messages_to_json(first.messages))
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        assert messages_from_json(memoryview(messages_to_json(kept).encode(encoding))) == kept
     second = agent.run_sync("And?", history=kept)
     assert kept == first.messages == second.messages[:-2] == list(model.requests[-1].messages[:-1])
 

@@ -1,5 +1,6 @@
 """Messages that a program keeps itself, and the check that they make a valid history."""
 
+import json
 from collections.abc import Iterable
 from functools import cache
 
@@ -30,7 +31,9 @@ def messages_to_json(messages: Iterable[Message]) -> str:
 def messages_from_json(data: str | bytes) -> list[Message]:
     """The messages of `messages_to_json`. Raises SettingsError, with the place of the fault."""
     try:
-        return _decoder().decode(data)
+        # A database may hand back a memoryview, and an editor may have added a byte order mark.
+        text = data if isinstance(data, str) else str(data, json.detect_encoding(bytes(data[:4])))
+        return _decoder().decode(text.removeprefix("\ufeff"))
     except (TypeError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise SettingsError(f"These aren't stored messages: {one_line(str(error), 300)}.") from None
 
