@@ -45,8 +45,7 @@ from tenuto.util.tasks import run_to_end
 from tenuto.util.validate import require_method, require_positive, require_type
 
 if TYPE_CHECKING:
-    from types import UnionType
-    from typing import Final, TypeAlias, _SpecialForm
+    from typing import Final, Protocol, TypeAlias, _SpecialForm
 
     from pydantic import TypeAdapter
 
@@ -55,12 +54,19 @@ if TYPE_CHECKING:
     from tenuto.plugins.tracing.plugin import Tracing
 
     Tools = Iterable[Tool | McpServer | Callable[..., Any] | list[Tool]]
+
+    class _Union(Protocol[OutputT]):
+        """Matches `A | B` as Any. With plain `UnionType`, mypy would infer A."""
+
+        @property
+        def __args__(self) -> tuple[OutputT, ...]: ...
+
     # The output is inferred from the first two. If the rest were `object`, mypy would infer nothing.
     MYPY: Final = False
     if not MYPY:
         OutputType: TypeAlias = "type[T] | TypeAdapter[T] | object"
     else:
-        OutputType: TypeAlias = "type[T] | TypeAdapter[T] | Mapping[str, Any] | UnionType | _SpecialForm"
+        OutputType: TypeAlias = "type[T] | TypeAdapter[T] | Mapping[str, Any] | _Union[T] | _SpecialForm"
 
 _STALL_GUARD, _COMPACTION = StallGuard(), Compaction()
 

@@ -15,9 +15,10 @@ from tenuto.core import events as ev
 from tenuto.core.errors import JournalError
 from tenuto.core.journal import Journal
 from tenuto.core.messages import Message
+from tenuto.core.result import Result
 from tenuto.core.state import State
 from tenuto.journal.store import Conversation, Store, busy
-from tenuto.loop.lifecycle.result import Ending, finished_event
+from tenuto.loop.lifecycle.result import Ending, finished_event, result_of
 from tenuto.loop.lifecycle.unfinished import STOPPED, charge_open_requests, close_open_calls
 from tenuto.loop.recorder import Recorder
 from tenuto.util.errors import SettingsError
@@ -126,6 +127,21 @@ async def fork(
     finally:
         await writer.close()
     return name
+
+
+async def stop_waiting(journal: Journal, conversation: str) -> Result | None:
+    """End a waiting run as `interrupted`, so that nothing wakes it. `None` if it isn't waiting."""
+    recorder = Recorder(state := State(), [])
+    try:
+        await recorder.open(journal, conversation)
+        if not ((last := state.run.finished) and last.stop_reason == "waiting"):
+            return None
+        recorder.record(end := finished_event(state, Ending("interrupted"), last.seconds), sync=True)
+        await recorder.flush()
+        return result_of(state, end, conversation)
+    finally:
+        if recorder.writer:
+            await recorder.writer.close()
 
 
 async def delete(journal: Journal, conversation: str) -> None:

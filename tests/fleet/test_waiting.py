@@ -1,10 +1,14 @@
 """Jobs that wait for a person or a provider, and a spend limit in PostgreSQL."""
 
+import asyncio
+from contextlib import aclosing
 from pathlib import Path
 
 import pytest
 
 from tenuto import SpendLimit
+from tenuto.fleet import waiting
+from tenuto.journal.opening import open_journal
 from tests.library import test_spend_limit as limits
 from tests.support import fleet_agent
 from tests.support.chat_server import ChatServer, calls
@@ -93,3 +97,16 @@ def test_a_database_of_version_2_still_has_its_waiting_job(fleet):
     fleet.worker("--agent", "tests.support.fleet_agent:make_careful", "--queue", "fixture")
     result = tenuto("approve", "a", "--json", "--journal", fleet.url).json
     assert (result["error"], result["answer"]) == (None, "Deployed.")
+
+
+def test_a_waiting_job_that_is_stopped_is_no_longer_due(fleet):
+    async def stop():
+        async with aclosing(open_journal(fleet.url)) as store:
+            return await waiting.stop(store, "a")
+
+    with ChatServer([{"status": 429, "headers": {"retry-after": "900"}}]) as provider:
+        fleet.worker(*provider.flags, "--park", "--max-wait", "1s")
+        assert results_of(fleet.submit("--id", "a", "Go")).returncode == 4
+        assert asyncio.run(stop())
+        assert results_of(fleet.submit("--id", "a", "Go")).results["a"]["stop_reason"] == "interrupted"
+    assert sql(fleet.url, "SELECT due FROM tenuto.submissions") == [(None,)]

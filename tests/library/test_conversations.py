@@ -22,7 +22,7 @@ from tenuto import (
     tool,
     workspace_tools,
 )
-from tenuto.conversations import with_progress
+from tenuto.conversations import stop_waiting, with_progress
 from tenuto.core.messages import File, Image
 from tenuto.core.usage import Prices
 from tenuto.journal.memory import MemoryJournal
@@ -242,3 +242,22 @@ def test_a_fork_is_told_that_its_files_differ_and_never_shares_a_worktree(tmp_pa
     other = using(agent, work)
     assert (other.answer, other.branch) == ("Other", f"tenuto/{other.conversation}" if worktree else None)
     assert ("branch tenuto/c," if worktree else "may have changed") in str(other.messages)
+
+
+def test_a_waiting_run_can_be_stopped_and_asks_again_when_it_is_resumed(tmp_path):
+    careful = tool(needs_approval=True)(echo.function)
+    agent = Agent(ScriptedModel(STEPS[::2]), tools=[careful], approver=lambda _: Wait(), journal=tmp_path)
+
+    async def work():
+        store, first = open_journal(tmp_path), await agent.run("Go", conversation="c")
+        stopped = await stop_waiting(store, "c")
+        assert (stopped.stop_reason, stopped.pending, await stop_waiting(store, "c")) == (
+            "interrupted",
+            [],
+            None,
+        )
+        assert (await store.find("c")).status == "finished"
+        assert (await agent.resume("c")).pending == first.pending
+        await store.aclose()
+
+    using(agent, work)

@@ -106,8 +106,9 @@ def test_a_tool_made_from_a_schema_may_return_text():
     async def run(ctx, arguments):
         return f"Hello {arguments['name']}"
 
-    greet = Tool(definition=ToolDefinition("greet", "", {"type": "object"}), run=run)
-    assert play([call("greet", name="Ada"), "Done"], tools=[greet]).results[0].content == "Hello Ada"
+    greet = Tool(definition=ToolDefinition("greet", "", {"type": "object", "required": ["name"]}), run=run)
+    wrong, right = play([call("greet"), call("greet", name="Ada"), "Done"], tools=[greet]).results
+    assert ("'name' is a required property" in wrong.content, right.content) == (True, "Hello Ada")
 
 
 def test_an_agent_as_a_tool_has_its_own_model_tools_and_instructions_under_one_cap():

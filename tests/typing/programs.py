@@ -81,6 +81,7 @@ async def calls_of_the_first_release_still_check(
         Agent("a:b", output_type=None),
     ]
     either = Agent("a:b", output_type=Ticket | Note).run_sync("Go").output
+    assert_type(either, Any)
     typed = await Agent("a:b", output_type=Ticket).run("Go", context={"any": "thing"})
     print(either, typed.output.title, typed.output is None, JournalContract)
     return await agents[0].run("Go", context=5)

@@ -187,9 +187,12 @@ async def withdraw(journal: PostgresJournal, conversation: str) -> bool:
 
 async def finish(writer: PostgresWriter, result: Result) -> None:
     """Store the first result. A run that waits for a time is due again then."""
-    data = redact_json(json.encode(result.to_dict() | {"error_kind": result.error_kind}))
     due = min((each.until for each in result.pending if each.until is not None), default=None)
-    await writer.write(_FINISH, result=data, cost=result.cost_usd or 0.0, due=due)
+    await writer.write(_FINISH, result=encode_result(result), cost=result.cost_usd or 0.0, due=due)
+
+
+def encode_result(result: Result) -> bytes:
+    return redact_json(json.encode(result.to_dict() | {"error_kind": result.error_kind}))
 
 
 def decode_result(data: bytes) -> Result:

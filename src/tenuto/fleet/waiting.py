@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import json
 
+from tenuto.conversations import stop_waiting
 from tenuto.core.errors import ConversationBusy
 from tenuto.core.result import Result
 from tenuto.fleet import submissions
@@ -41,6 +42,11 @@ _DUE = """
     FROM ready JOIN tenuto.conversations ON id = conversation WHERE s.conversation = ready.conversation
     RETURNING name, heartbeat
 """
+# A job that is queued already gets its result from the worker that finds it stopped.
+_STOPPED = """
+    UPDATE tenuto.submissions SET result = %(result)b, due = NULL FROM tenuto.conversations
+    WHERE conversation = id AND name = %(name)s AND result IS NOT NULL
+"""
 _TAKEN_UP = f"UPDATE tenuto.submissions SET due = NULL WHERE conversation IN ({OWNED})"
 
 
@@ -64,6 +70,14 @@ async def requeue(store: Store, conversation: str, answers: Mapping[str, Any]) -
     if not await store.server.run(_REQUEUE, name=conversation, seq=state.seq, answers=stored):
         raise ConversationBusy(f"The job '{one_line(conversation)}' already has an answer, and is queued.")
     return True
+
+
+async def stop(store: Store, conversation: str) -> bool:
+    """As `conversations.stop_waiting`, and a job's stored result says so too."""
+    if (stopped := await stop_waiting(store, conversation)) and await is_job(store, conversation):
+        assert isinstance(store, PostgresJournal)
+        await store.server.run(_STOPPED, name=conversation, result=submissions.encode_result(stopped))
+    return stopped is not None
 
 
 async def result(store: Store, conversation: str) -> Result:

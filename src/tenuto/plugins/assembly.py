@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -113,7 +113,9 @@ class Assembly:
     def _unpack(self, given: Any) -> Toolbox:
         offered = flat(given)
         tools = [
-            each if isinstance(each, Tool) else self._as_tool(each) for each in offered if callable(each)
+            _with_validation(each) if isinstance(each, Tool) else self._as_tool(each)
+            for each in offered
+            if callable(each)
         ]
         servers = [each for each in offered if not callable(each)]
         return Toolbox(tools, [_mcp_tools(servers)] if servers else [])
@@ -124,6 +126,15 @@ def flat(items: Iterable[Any]) -> list[Any]:
     if not isinstance(items, Iterable):
         return [items]
     return [each for item in items for each in (item if isinstance(item, list | tuple) else [item])]
+
+
+def _with_validation(tool: Tool) -> Tool:
+    """A tool that was made from a JSON Schema has its arguments checked against it."""
+    if tool.validate is not dict or tool.plugin or tool.function:
+        return tool
+    from tenuto.plugins.output.json_schema import argument_validator
+
+    return replace(tool, validate=argument_validator(tool.definition.parameters))
 
 
 async def _close(plugins: Iterable[Plugin]) -> None:

@@ -143,12 +143,17 @@ def _permit(needed: object, signature: Signature, name: str) -> Callable[[Argume
         names = ", ".join(signature.names)
         raise SettingsError(f"needs_approval= takes a plain function of some of {name}'s arguments: {names}.")
     decide = _of_arguments(needed, signature)
+    hint = ""
+    if decide is needed and strangers:
+        hint = f". `{strangers[0]}` isn't an argument of {name}, so it was given all of them as a dict"
 
     def permit(arguments: Arguments) -> Permission:
         try:
             return ask if decide(arguments) else ALLOWED
         except Exception as error:
-            return Permission("ask", f"{ask.reason}, since its needs_approval function raised {error!r}")
+            return Permission(
+                "ask", f"{ask.reason}, since its needs_approval function raised {error!r}{hint}"
+            )
 
     return permit
 

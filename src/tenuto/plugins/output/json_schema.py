@@ -1,9 +1,12 @@
 """JSON Schemas from users and servers: checking one, and checking a value against it. Nothing is fetched."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import Any
 
+from tenuto.core.errors import ToolError
 from tenuto.util.text import one_line
 
 Keys = Sequence[str | int]
@@ -39,6 +42,23 @@ class Schema:
 
         errors = [best_match([error]) for error in islice(self._validator.iter_errors(value), SHOWN_FAULTS)]
         return listed((error.absolute_path, error.message) for error in errors)
+
+
+def argument_validator(parameters: Any) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """For a tool's calls. A schema that we can't use is left for the provider to judge."""
+
+    @cache
+    def schema() -> Schema | None:
+        with suppress(BadSchema):
+            return Schema(parameters)
+        return None
+
+    def validate(arguments: dict[str, Any]) -> dict[str, Any]:
+        if (usable := schema()) and (faults := usable.faults(arguments)):
+            raise ToolError(f"Invalid arguments:\n{faults}\nCall it again with them fixed.")
+        return dict(arguments)
+
+    return validate
 
 
 def place(keys: Iterable[str | int]) -> str:
