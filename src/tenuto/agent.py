@@ -56,7 +56,7 @@ if TYPE_CHECKING:
     Tools = Iterable[Tool | McpServer | Callable[..., Any] | list[Tool]]
 
     class _Union(Protocol[OutputT]):
-        """Matches `A | B` as Any. With plain `UnionType`, mypy would infer A."""
+        """Matches `A | B`. With plain `UnionType`, mypy would infer that the output is always an A."""
 
         @property
         def __args__(self) -> tuple[OutputT, ...]: ...
@@ -287,7 +287,10 @@ class Agent(Generic[ContextT, OutputT]):
         launcher = self._launcher
         iterations = (launcher.options.budget or Budget()).iterations
         other = OtherAgent(
-            Subagent(options=launcher.options, iterations=iterations), launcher.assembly, self.aclose
+            Subagent(options=launcher.options, iterations=iterations),
+            launcher.assembly,
+            launcher.accounts,
+            self.aclose,
         )
         return agent_tool(name, description, other, ends_run)
 

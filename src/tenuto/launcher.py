@@ -44,7 +44,7 @@ class Launcher:
         require_type("spend_limit", spend_limit, SpendLimit)
         if spend_limit and not hasattr(self.journal, "ledger"):
             raise SettingsError("spend_limit= needs a journal in SQLite or PostgreSQL, to keep its account.")
-        self._accounts = [account_of(spend_limit)] if spend_limit else []
+        self.accounts = [account_of(spend_limit)] if spend_limit else []
         self._live: set[Run[Any]] = set()
 
     def request(
@@ -95,7 +95,7 @@ class Launcher:
         return Run(self.options, request, self._live, readers)
 
     def funds(self, journal: Any, more: Sequence[Account] = ()) -> SharedFunds | None:
-        accounts = [*self._accounts, *more]
+        accounts = [*self.accounts, *more]
         return SharedFunds(journal.ledger, accounts) if accounts else None
 
     def is_running(self, conversation: str) -> bool:

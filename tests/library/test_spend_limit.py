@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from tenuto import Agent, Prices, SettingsError, SpendLimit, Usage
+from tenuto import Agent, Prices, SettingsError, SpendLimit, Usage, WarningRaised
 from tenuto.journal.memory import MemoryJournal
 from tenuto.testing import ScriptedModel, VirtualClock, call, reply
-from tests.support.runs import echo
+from tests.support.runs import echo, play
 
 PRICES = Prices(3, 15)
 SPENDER = """
@@ -167,3 +167,11 @@ def test_a_journal_of_format_2_remembers_what_was_spent(tmp_path):
     subprocess.run(["tar", "xzf", fixture], cwd=tmp_path, check=True)
     ada, grace = (together(agent_with(SpendLimit(0.2, name), tmp_path), 1)[0] for name in ("ada", "grace"))
     assert (ada.stop_reason, grace.ok) == ("cost_capped", True)
+
+
+@pytest.mark.parametrize("callers", [None, SpendLimit(5, "ada")])
+def test_the_limit_of_an_agent_as_a_tool_is_warned_of_unless_its_caller_has_it(tmp_path, callers):
+    tools = [agent_with(SpendLimit(5, "ada"), tmp_path).as_tool("ask", "")]
+    model = ScriptedModel(["Done"], prices=PRICES)
+    warnings = play(model, tools=tools, spend_limit=callers, journal=tmp_path).of(WarningRaised)
+    assert ["limit 'ada' of $5" in warning.text for warning in warnings] == ([] if callers else [True])

@@ -81,7 +81,8 @@ async def calls_of_the_first_release_still_check(
         Agent("a:b", output_type=None),
     ]
     either = Agent("a:b", output_type=Ticket | Note).run_sync("Go").output
-    assert_type(either, Any)
+    declared: Agent[Any, Ticket | Note] = Agent("a:b", output_type=Ticket | Note)
+    assert_type(declared.run_sync("Go").output, Ticket | Note)
     typed = await Agent("a:b", output_type=Ticket).run("Go", context={"any": "thing"})
     print(either, typed.output.title, typed.output is None, JournalContract)
     return await agents[0].run("Go", context=5)

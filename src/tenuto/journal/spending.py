@@ -121,6 +121,7 @@ class SharedFunds:
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
+        runtime.locals[Account] = [share.account for share in self._shares]
         try:
             yield
         finally:

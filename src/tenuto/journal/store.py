@@ -75,12 +75,15 @@ class Store(Journal, Protocol):
         """Delete these, except any that is live, and free their space. Returns the ids that went."""
 
 
+_SUMMARISED = {ev.RunStarted, ev.RunResumed, ev.WorktreeOpened, ev.RunFinished}
+
+
 def summary_after(summary: Summary, events: Sequence[ev.Event]) -> Summary:
     """The same object, unless the events change it."""
     for event in events:
         if event.seq == 1:
             summary = Summary(created=event.time)
-        if event.agent:
+        if event.agent or type(event) not in _SUMMARISED:
             continue
         if isinstance(event, ev.RunStarted | ev.RunResumed):
             prompt = summary.prompt

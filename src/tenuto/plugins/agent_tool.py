@@ -1,12 +1,13 @@
 """An Agent as another's tool. It works as a sub-agent, in its caller's journal and under the same caps."""
 
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
 from tenuto.core.errors import ToolError
+from tenuto.core.events import WarningRaised
 from tenuto.core.model import ToolDefinition
 from tenuto.core.plugin import Wiring
 from tenuto.core.subagent import Subagent, report_of
@@ -14,6 +15,9 @@ from tenuto.core.tool import Arguments, Effects, Runtime, Tool, ToolContext, Too
 from tenuto.plugins.assembly import Assembly
 from tenuto.util.validate import require_tool_name, require_type
 
+UNLIMITED = (
+    "An agent that is used as a tool has {}, which doesn't bind it there. Give its caller that spend_limit."
+)
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -26,8 +30,15 @@ _SCHEMA = {
 class OtherAgent:
     """It is its tool's plugin, so that the caller closes its connections and checkpoints its workspaces."""
 
-    def __init__(self, subagent: Subagent, assembly: Assembly, aclose: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self,
+        subagent: Subagent,
+        assembly: Assembly,
+        accounts: Sequence[Any],
+        aclose: Callable[[], Awaitable[None]],
+    ) -> None:
         self._subagent, self._assembly, self.aclose = subagent, assembly, aclose
+        self._accounts = accounts
         self.workspaces = assembly.workspaces
 
     def subagent(self) -> Subagent:
@@ -35,6 +46,9 @@ class OtherAgent:
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
+        for account in self._accounts:
+            if account not in runtime.locals.get(type(account), ()):
+                runtime.record(WarningRaised(UNLIMITED.format(account.description)))
         yield
 
 

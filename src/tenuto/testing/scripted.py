@@ -58,12 +58,11 @@ class ScriptedModel:
             raise ModelError(f"The script has no turn for request {len(self.requests)}.", "permanent")
         if isinstance(turn, BaseException):
             raise turn
-        if not isinstance(turn, Reply):
-            calls = [turn] if isinstance(turn, ToolCall) else turn
-            turn = reply(turn) if isinstance(turn, str) else reply("", *calls)
-        usage = turn.usage or _usage(request, turn)
-        answer: Reply = replace(turn, usage=usage)
-        return answer
+        if isinstance(turn, Reply):
+            return replace(turn, usage=turn.usage or _usage(request, turn.message))
+        calls = (turn,) if isinstance(turn, ToolCall) else turn
+        message = AssistantMessage(turn) if isinstance(turn, str) else AssistantMessage("", tuple(calls))
+        return Reply(message, _usage(request, message))
 
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         answer = await self.complete(request)
@@ -77,11 +76,11 @@ class ScriptedModel:
         """There is nothing to close."""
 
 
-def _usage(request: Request, turn: Reply) -> Usage:
+def _usage(request: Request, message: AssistantMessage) -> Usage:
     """Counted as the runtime guesses it, each message once."""
     seen, history = request.memo.get(ScriptedModel, (0, 0))
     history += sum(map(message_tokens, request.messages[seen:]))
     request.memo[ScriptedModel] = (len(request.messages), history)
     tools = sum(text_tokens(f"{t.name}{t.description}{t.parameters}") for t in request.tools)
     tokens = REQUEST_TOKENS + text_tokens(request.system) + tools + history + notice_tokens(request.notice)
-    return Usage(tokens, output_tokens=min(message_tokens(turn.message), request.max_output_tokens))
+    return Usage(tokens, output_tokens=min(message_tokens(message), request.max_output_tokens))
