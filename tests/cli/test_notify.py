@@ -45,7 +45,7 @@ def test_a_lasting_fault_is_a_warning_that_keeps_the_url_secret(hook, isolated_h
     with ChatServer([f"I saw {hook.url}"]) as server:
         done = tenuto("run", *server.flags, "--log-level", "debug", "--notify", hook.url, "Go.")
     stored = b"".join(path.read_bytes() for path in isolated_home.rglob("*") if path.is_file())
-    assert (done.returncode, "Nothing reached --notify URL 1" in done.stderr) == (0, True)
+    assert (done.returncode, "Nothing reached notify URL 1" in done.stderr) == (0, True)
     assert SECRET not in done.stderr + stored.decode(errors="replace")
 
 
@@ -78,4 +78,4 @@ def test_a_url_that_cannot_work_is_refused_before_the_run(url):
     with ChatServer(["Done."]) as server:
         done = tenuto("run", *server.flags, "--notify", url, "Go.")
     assert (done.returncode, server.requests, SECRET in done.stderr) == (2, [], False)
-    assert "--notify" in done.stderr
+    assert "notify" in done.stderr

@@ -70,6 +70,7 @@ def test_each_command_answers_its_own_kind_and_the_rest_goes_on_waiting(workspac
     with ChatServer([calls(ASK, WRITE), "Done."]) as server:
         assert [each["kind"] for each in parked(server).json["pending"]] == ["question", "approval"]
         assert "waiting: question, approval of write_file" in tenuto("list").stdout
+        assert tenuto("answer", "job", "c1_0").returncode == 2
         assert "+new" in tenuto("show", "job").stdout
         done = tenuto("deny", "job", "--reason", "Not that file", "--json")
         assert (done.returncode, [each["kind"] for each in done.json["pending"]]) == (4, ["question"])
@@ -84,7 +85,7 @@ def test_an_approval_is_asked_again_if_the_diff_has_changed(workspace):
     with ChatServer([calls(WRITE), "Done."]) as server:
         parked(server)
         (workspace / "a.txt").write_text("mine\n")
-        done = tenuto("approve", "job", "--json")
+        done = tenuto("approve", "job", "--json", "--detach")
     assert (done.returncode, (workspace / "a.txt").read_text()) == (4, "mine\n")
     assert "-mine" in done.json["pending"][0]["preview"]
 

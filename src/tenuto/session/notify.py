@@ -89,4 +89,5 @@ def _has_host(url: str) -> bool:
 
 
 def _name(number: int, url: str) -> str:
-    return f"--notify URL {number} ({url.partition(':')[0]})"
+    """The config's URLs are counted first, then those of --notify."""
+    return f"notify URL {number} ({url.partition(':')[0]}://...)"

@@ -15,6 +15,7 @@ from tenuto.conversations import with_progress
 from tenuto.journal.store import Conversation
 from tenuto.session.conversations import opened
 from tenuto.session.figures import dollars
+from tenuto.session.prompts import title
 from tenuto.util.text import one_line
 
 _HEADINGS = ("ID", "STATUS", "UPDATED", "ITERATIONS", "COST", "FILES", "WORKSPACE", "BRANCH", "PROMPT")
@@ -51,7 +52,7 @@ def _row(conversation: Conversation) -> tuple[str, ...]:
         str(conversation.files_changed or ""),
         _short_path(conversation.workspace or ""),
         one_line(conversation.branch or ""),
-        conversation.prompt,
+        title(conversation.prompt),
     )
 
 

@@ -163,7 +163,8 @@ class Headless:
         with self._delivering:
             if self._status is not None:
                 return
-            if result.conversation and result.stop_reason != "failed":
+            # A run that waits again before it got under way has a new question, which must be seen.
+            if result.conversation and result.stop_reason not in ("failed", "waiting"):
                 self._detach(result.conversation)
             self._status = exit_status(result)
             self._watchdog.interrupt = None
