@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import threading
 import time
@@ -194,3 +195,12 @@ def test_a_long_rate_limit_parks_the_run_until_it_is_due():
         done, again = tenuto("resume", "--due", "--json"), tenuto("resume", "--due")
     assert (done.returncode, done.json["conversation"], done.json["answer"]) == (0, "job", "Done.")
     assert (again.returncode, again.stdout + again.stderr, len(server.requests)) == (0, "", 3)
+
+
+@slow
+def test_a_hint_works_as_pasted_when_the_run_had_its_own_journal():
+    with ChatServer([calls(WRITE), "Done."]) as server:
+        hint = re.search(
+            r"tenuto (approve [^;,\n]*?other\.db)", parked(server, "--journal", "other.db").stderr
+        )
+        assert tenuto(*hint[1].split()).stdout == "Done.\n"

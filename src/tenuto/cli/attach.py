@@ -15,6 +15,7 @@ from tenuto.cli.failure import exit_status
 from tenuto.cli.headless.answer import rendered
 from tenuto.cli.headless.progress import JsonLines, Plain
 from tenuto.cli.headless.stderr import Outlet, write_all
+from tenuto.cli.options import journal_option
 from tenuto.config.settings import Settings
 from tenuto.core.result import Pending, Result
 from tenuto.core.state import State
@@ -31,6 +32,7 @@ _ANSWER = "Your answer. Enter alone leaves it waiting: "
 
 def attach(settings: Settings, name: str, *, as_json: bool, events: bool) -> int:
     progress = (JsonLines if events else Plain)(Outlet(2))
+    progress.hint_options = journal_option(settings)
     interactive = os.isatty(0) and os.isatty(2) and not (as_json or events)
     try:
         result = asyncio.run(_follow(settings, name, progress, interactive))

@@ -1,6 +1,7 @@
 """The options that commands share."""
 
 import functools
+import shlex
 from collections.abc import Callable
 from typing import Any
 
@@ -54,6 +55,20 @@ def given_flags() -> dict[str, Any]:
     """The flags on the command line, before and after the command's name, still as text."""
     flags: dict[str, Any] = click.get_current_context().meta.setdefault(_FLAGS, {})
     return flags
+
+
+def journal_option(settings: Settings) -> str:
+    """What a command in a hint needs, to find the journal that this command's flags chose."""
+    flags = given_flags()
+    if "journal" in flags:  # A URL may hold a password.
+        return " --journal " + (
+            "URL" if "://" in str(settings.journal) else shlex.quote(str(settings.journal))
+        )
+    return (
+        f" --workspace {shlex.quote(str(settings.workspace))}"
+        if "workspace" in flags and settings.journal
+        else ""
+    )
 
 
 def _option(name: str) -> Callable[[Command], Command]:

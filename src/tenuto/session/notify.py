@@ -27,9 +27,16 @@ def check_urls(urls: Sequence[str]) -> None:
             raise SettingsError(f"apprise can't use {_name(number, url)}. See its docs for that scheme.")
 
 
-def notify(urls: Sequence[str], result: Result) -> list[str]:
-    """Send to all the URLs at once. It blocks, and returns a warning for each that failed."""
-    senders = [partial(_post if _is_webhook(url) else _send_text, url, result) for url in urls]
+def notify(urls: Sequence[str], result: Result, lines: Sequence[str] = ()) -> list[str]:
+    """Send to all the URLs at once. It blocks, and returns a warning for each that failed.
+
+    `lines` stand in for the usual closing lines, in the short text.
+    """
+    lines = lines or closing_lines(result)
+    senders = [
+        partial(_post, url, result) if _is_webhook(url) else partial(_send_text, url, result, lines)
+        for url in urls
+    ]
     with ThreadPoolExecutor(max(len(urls), 1)) as pool:
         faults = list(pool.map(_with_retries, senders))
     return [
@@ -59,10 +66,10 @@ def _post(url: str, result: Result) -> str | None:
         return None if response.is_success else f"it answered with status {response.status_code}"
 
 
-def _send_text(url: str, result: Result) -> str | None:
+def _send_text(url: str, result: Result, lines: Sequence[str]) -> str | None:
     title = f"Tenuto: {result.stop_reason.replace('_', ' ')}"
     said = one_line(result.error or result.answer, 300)
-    body = without_password("\n".join(filter(None, [*closing_lines(result), said])))
+    body = without_password("\n".join(filter(None, [*lines, said])))
     return None if _apprise(url).notify(body, title, body_format="text") else "apprise could not send it"
 
 

@@ -11,7 +11,7 @@ from tenuto.cli import STARTED
 from tenuto.cli.headless.stderr import Outlet
 from tenuto.core import events as ev
 from tenuto.core.result import Result
-from tenuto.session.describe import call_line, closing_lines, event_line
+from tenuto.session.describe import call_line, closing_lines, event_line, is_daily_cap
 from tenuto.session.figures import dollars
 from tenuto.util.secrets import without_password
 from tenuto.util.text import one_line, printable
@@ -25,6 +25,8 @@ _PROGRESS_EVERY = 10.0
 class Plain:
     def __init__(self, outlet: Outlet) -> None:
         self.outlet = outlet
+        self.hint_options = ""
+        self._met_daily_cap = False
         self._dropped = 0
         self._held: list[ev.Event] | None = []
         """Quick retries before the first reply. With wrong settings they would bury the line that says so."""
@@ -47,6 +49,9 @@ class Plain:
     def warning(self, text: str) -> None:
         self.event(ev.WarningRaised(text=text, time=time.time()))
 
+    def closing_lines(self, result: Result) -> list[str]:
+        return closing_lines(result, self.hint_options, self._met_daily_cap)
+
     def note(self, text: str) -> None:
         """For a person. The stream of JSON Lines leaves it out."""
         self._say(one_line(text, 2000))
@@ -58,12 +63,14 @@ class Plain:
         if result.error:
             self._say(f"tenuto: {one_line(result.error, 2000)}")
         if not result.error or result.iterations:
-            for line in closing_lines(result):
+            for line in self.closing_lines(result):
                 self._say(one_line(line, 2000))
 
     def detached(self, conversation: str) -> None:
         self.clear()
-        self.note(f"The run goes on alone. To follow it: tenuto attach {shlex.quote(conversation)}")
+        self.note(
+            f"The run goes on alone. To follow it: tenuto attach {shlex.quote(conversation)}{self.hint_options}"
+        )
         self.outlet.drain(0.2)
 
     def tick(self) -> None:
@@ -73,6 +80,7 @@ class Plain:
         """The answer is about to be printed."""
 
     def _narrate(self, event: ev.Event) -> None:
+        self._met_daily_cap |= is_daily_cap(event)
         if line := event_line(event):
             self._say("  " * (event.agent.count("/") + 1 if event.agent else 0) + one_line(line, 2000))
 

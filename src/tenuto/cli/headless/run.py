@@ -20,6 +20,7 @@ from tenuto.cli.headless.progress import choose_progress, send_log
 from tenuto.cli.headless.prompt import STDIN_WAIT, read_attachments, read_prompt
 from tenuto.cli.headless.stderr import write_all
 from tenuto.cli.headless.watchdog import Watchdog
+from tenuto.cli.options import journal_option
 from tenuto.config.load import load_settings
 from tenuto.config.settings import Settings
 from tenuto.core.result import Result, StopReason
@@ -98,6 +99,7 @@ class Headless:
 
     def _adopt(self, settings: Settings) -> Settings:
         send_log(settings.log_level, self._progress)
+        self._progress.hint_options = journal_option(settings)
         if settings.timeout:
             self._watchdog.set_deadline(STARTED + settings.timeout)
         for warning in settings.warnings:
@@ -189,7 +191,7 @@ class Headless:
         if self._notify:
             from tenuto.session.notify import notify
 
-            for warning in notify(self._notify, result):
+            for warning in notify(self._notify, result, self._progress.closing_lines(result)):
                 self._progress.warning(warning)
 
     def _give_up(self, reason: StopReason) -> None:
