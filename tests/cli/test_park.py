@@ -187,14 +187,16 @@ def test_a_long_rate_limit_parks_the_run_until_it_is_due():
             "body": {"error": {"message": "Slow."}},
         }
 
-    with ChatServer([limited(7200), limited(2), "Done."]) as server:
+    with ChatServer([limited(7200), limited(2), limited(2), "Done."]) as server:
         late = tenuto("run", *server.flags, "--park", "--json", "Go.")
         soon = parked(server, "--max-wait", "1s").json["pending"][0]
         assert (late.returncode, soon["kind"]) == (4, "time")
-        wait_until(lambda: time.time() > soon["until"])
+        stopped = tenuto("run", *server.flags, "--park", "--max-wait", "1s", "--json", "Go.").json
+        assert tenuto("stop", stopped["conversation"]).returncode == 0
+        wait_until(lambda: time.time() > stopped["pending"][0]["until"])
         done, again = tenuto("resume", "--due", "--json"), tenuto("resume", "--due")
     assert (done.returncode, done.json["conversation"], done.json["answer"]) == (0, "job", "Done.")
-    assert (again.returncode, again.stdout + again.stderr, len(server.requests)) == (0, "", 3)
+    assert (again.returncode, again.stdout + again.stderr, len(server.requests)) == (0, "", 4)
 
 
 @slow

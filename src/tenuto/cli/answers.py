@@ -82,7 +82,7 @@ def _calls_answered(found: Conversation, state: State, answer: Answer) -> list[P
     if found.status == "live" or not (pending := state.pending()):
         how = {"live": "is live", "crashed": "crashed"}.get(found.status, f"ended as {found.stop_reason}")
         raise SettingsError(f"{shown} isn't waiting: its last run {how}. Nothing was changed.")
-    if not (answer.is_approval or answer.call) and answer.value in (each.id for each in pending):
+    if not (answer.is_approval or answer.call) and any(each.id == answer.value for each in pending):
         raise SettingsError(f"{answer.value} is a call's id. Give the answer after it. Nothing was changed.")
     command = "approve" if answer.is_approval else "answer"
     calls = [each for each in pending if _COMMANDS[each.kind] == command and answer.call in (None, each.id)]

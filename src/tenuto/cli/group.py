@@ -18,7 +18,7 @@ COMMANDS = {
     "deny": "Refuse a call that a run waits for.",
     "answer": "Answer a question that a run waits for.",
     "steer": "Queue a message for a live run.",
-    "stop": "Interrupt a live run.",
+    "stop": "Interrupt a live or waiting run.",
     "list": "List conversations, and which are live, waiting or crashed.",
     "show": "Show a conversation.",
     "fork": "Copy a conversation, to go on from it another way.",

@@ -23,8 +23,10 @@ async def send(settings: Settings, name: str, kind: Literal["steer", "stop"], te
             return one_line(name, 1000)
         found = await resolve(store, name)
         shown = one_line(found.id, 1000)
+        if kind == "stop" and found.status == "waiting" and await _stop_waiting(settings, store, found.id):
+            return shown
         if not await store.send(found.id, kind, text):
-            how = "crashed" if found.status == "crashed" else "has ended"
+            how = {"crashed": "crashed", "waiting": "is waiting"}.get(found.status, "has ended")
             raise SettingsError(f"The conversation '{shown}' isn't live: its last run {how}.")
         while kind == "stop" and (now := await store.find(found.id)) and now.status == "live":
             if time.monotonic() > deadline:
@@ -33,6 +35,16 @@ async def send(settings: Settings, name: str, kind: Literal["steer", "stop"], te
                 )
             await asyncio.sleep(0.05)
     return shown
+
+
+async def _stop_waiting(settings: Settings, store: Store, conversation: str) -> bool:
+    if "://" in str(settings.journal):
+        from tenuto.fleet.waiting import stop
+
+        return await stop(store, conversation)
+    from tenuto.conversations import stop_waiting
+
+    return await stop_waiting(store, conversation) is not None
 
 
 async def until_stored(settings: Settings, conversation: str, seq: int) -> None:

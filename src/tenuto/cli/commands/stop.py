@@ -8,7 +8,7 @@ from tenuto.config.settings import Settings
 @click.argument("name", metavar="ID")
 @pass_settings("journal", "workspace")
 def command(name: str, settings: Settings) -> None:
-    """Interrupt a live run, and wait for it to end. `tenuto resume` can go on with it later."""
+    """Interrupt a live or waiting run, and wait for it to end. `tenuto resume` can go on with it later."""
     import asyncio
 
     from tenuto.cli.mail import send

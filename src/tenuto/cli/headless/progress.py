@@ -68,9 +68,8 @@ class Plain:
 
     def detached(self, conversation: str) -> None:
         self.clear()
-        self.note(
-            f"The run goes on alone. To follow it: tenuto attach {shlex.quote(conversation)}{self.hint_options}"
-        )
+        command = f"tenuto attach {shlex.quote(conversation)}{self.hint_options}"
+        self.note(f"The run goes on alone. To follow it: {command}")
         self.outlet.drain(0.2)
 
     def tick(self) -> None:
