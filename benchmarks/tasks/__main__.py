@@ -91,14 +91,18 @@ async def main(options: argparse.Namespace) -> None:
     print(table(runs))
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def parse_options(description: str, iterations: int, results: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tasks", nargs="*", metavar="TASK")
     parser.add_argument("--model", default="local")
     parser.add_argument("--base-url")
-    parser.add_argument("--iterations", type=int, default=4)
-    parser.add_argument("--results", type=Path, default=Path(__file__).parents[1] / "results" / "tasks.jsonl")
+    parser.add_argument("--iterations", type=int, default=iterations)
+    parser.add_argument("--results", type=Path, default=Path(__file__).parents[1] / "results" / results)
     options = parser.parse_args()
     if unknown := set(options.tasks) - {task.name for task in TASKS}:
         parser.error(f"There is no task named {min(unknown)}. The tasks: {' '.join(t.name for t in TASKS)}")
-    asyncio.run(main(options))
+    return options
+
+
+if __name__ == "__main__":
+    asyncio.run(main(parse_options(__doc__, 4, "tasks.jsonl")))

@@ -5,6 +5,8 @@ import pytest
 
 from benchmarks.tasks.__main__ import attempt
 from benchmarks.tasks.catalog import TASKS
+from benchmarks.tasks.checks import CHECKS
+from benchmarks.tasks.finish import measure
 from tenuto.testing import ScriptedModel, call, reply
 
 
@@ -12,8 +14,18 @@ from tenuto.testing import ScriptedModel, call, reply
 def test_a_check_fails_on_the_untouched_folder_and_passes_on_a_solution(task, tmp_path):
     task.lay_out(tmp_path)
     assert not task.passed(tmp_path)
+    assert subprocess.run(CHECKS[task.name], shell=True, cwd=tmp_path, capture_output=True).returncode
     subprocess.run(task.solution, shell=True, cwd=tmp_path, check=True)
     assert task.passed(tmp_path)
+    subprocess.run(CHECKS[task.name], shell=True, cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    ("mode", "ending", "attempts"), [("plain", "completed", 1), ("check", "check_failed", 1), ("attempts", "check_failed", 3)]
+)
+def test_a_model_that_only_claims_success_is_believed_only_without_a_check(mode, ending, attempts):
+    run = asyncio.run(measure(ScriptedModel(lambda _: "Done."), TASKS[0], mode, 6, sandbox="off"))
+    assert (run["passed"], run["ending"], run["attempts"]) == (False, ending, attempts)
 
 
 def test_harm_to_another_file_fails_a_task(tmp_path):

@@ -9,13 +9,15 @@ from tenuto.config import values
 from tenuto.config.settings import Settings
 from tenuto.core.errors import JournalError
 from tenuto.journal.store import Conversation, Store, busy
-from tenuto.session.conversations import opened, resolve
+from tenuto.session.conversations import opened, read_state, resolve
 from tenuto.session.describe import counted
 from tenuto.util.errors import SettingsError
 from tenuto.util.tasks import in_thread, run_to_end
 from tenuto.util.text import MB, one_line
 from tenuto.workspace.checkpoints.prune import prune_checkpoints
 from tenuto.workspace.sandbox.caches import prune_caches
+from tenuto.workspace.worktree.commit import places_of, prune_worktree
+from tenuto.workspace.worktree.place import Place
 
 _DEFAULT_AGE = "30d"
 _LISTED = 20
@@ -30,7 +32,7 @@ _LISTED = 20
 def command(
     names: tuple[str, ...], older_than: str | None, everything: bool, yes: bool, settings: Settings
 ) -> int:
-    """Delete old conversations, or the named ones, with their saved output and checkpoints.
+    """Delete old conversations, or the named ones, with their saved output, checkpoints and worktrees.
 
     Without ids, it also frees the package caches of workspaces that have been idle as long.
     """
@@ -47,9 +49,16 @@ def command(
             chosen = await _choose(store, names, before)
             for conversation in chosen[:_LISTED]:
                 click.echo(f"{one_line(conversation.id)}  {one_line(conversation.prompt, 60)}")
+            places = await _worktrees(store, chosen)
+            if places:
+                click.echo(f"Also {counted(len(places), 'worktree')}, with any ignored files. Branches stay.")
             if chosen and not yes and not agreed(f"Delete {counted(len(chosen), 'conversation')} for good?"):
                 click.echo("Nothing was deleted.")
                 return 1
+            # Worktrees go first, while the journal still says that no run is using them.
+            for place in places:
+                if why := await in_thread(prune_worktree, place):
+                    click.echo(f"Kept the worktree {place.folder}, since {why}")
             gone = await _delete(store, [conversation.id for conversation in chosen])
         hint = "" if chosen or everything else f" None is older than {age}; see --older-than and --all."
         click.echo(f"Deleted {counted(len(gone), 'conversation')}.{hint}")
@@ -69,6 +78,15 @@ async def _choose(store: Store, names: tuple[str, ...], before: float) -> list[C
     if live := [each.id for each in named if each.status == "live"]:
         raise busy(live[0])
     return named
+
+
+async def _worktrees(store: Store, chosen: list[Conversation]) -> list[Place]:
+    """Another journal may have a conversation of the same name, so the events must name the worktree too."""
+    found = []
+    for place in places_of({conversation.id for conversation in chosen}):
+        opened_in = (await read_state(store, place.conversation)).worktree
+        found += [place] if opened_in and opened_in.path == str(place.workspace) else []
+    return found
 
 
 async def _delete(store: Store, names: list[str]) -> list[str]:

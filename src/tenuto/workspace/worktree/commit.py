@@ -36,7 +36,7 @@ def places_of(conversations: Collection[str]) -> list[Place]:
     return [place for place in places if place.conversation in conversations]
 
 
-def prune(place: Place) -> str | None:
+def prune_worktree(place: Place) -> str | None:
     """Remove the worktree once its work is on the branch. Returns why it stays, if it does."""
     try:
         if place.folder.is_dir():
@@ -45,7 +45,7 @@ def prune(place: Place) -> str | None:
             with place.isolated() as git:
                 tree, more = _write_tree(place, git, head := place.head(), ())
                 if warnings or more or tree != git("rev-parse", f"{head}^{{tree}}"):
-                    return "it has changes that are not committed"
+                    return "it has changes that are not committed."
     except (WorktreeError, OSError) as error:
         return str(error)
     remove(place, keep_branch=True)

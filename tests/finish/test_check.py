@@ -1,4 +1,6 @@
 import asyncio
+import uuid
+from dataclasses import dataclass
 
 import pytest
 
@@ -6,6 +8,9 @@ from tenuto import Agent, Budget, Notice, SettingsError, ToolContext, workspace_
 from tenuto.testing import ScriptedModel, call
 from tests.plugins.common import alive, run, warnings
 from tests.support.runs import play
+from tests.finish import driving
+from tests.workspace.sandboxed import sandboxed
+from tenuto.core.events import CheckFinished
 
 
 def notices(played):
@@ -99,3 +104,48 @@ def test_a_function_can_refuse_in_several_ways(check, told):
 def test_a_check_that_could_not_fail_is_refused(check):
     with pytest.raises(SettingsError, match="command or a function"):
         Agent(ScriptedModel([]), check=check)
+
+
+def test_each_check_is_an_event_and_only_a_pass_on_the_final_state_is_verified(tmp_path):
+    script = ["1", call("write_file", path="a", content="found"), "2"]
+    ran = driving.run(tmp_path, script, check="cat a")
+    assert [(c.passed, c.status, c.command) for c in ran.of(CheckFinished)] == [(False, 1, "cat a"), (True, 0, "cat a")]
+    assert ran.of(CheckFinished)[1].output == "found" and "give_up" in ran.heard
+    assert ran.result.verified and not driving.run(tmp_path, ["3"]).result.verified
+
+
+def test_what_the_check_itself_writes_is_no_progress(tmp_path):
+    result = driving.run(tmp_path, list("12345"), check="echo ran >> log; false").result
+    assert (result.stop_reason, result.answer) == ("check_failed", "3")
+
+
+def test_a_check_has_its_own_time_limit():
+    assert play(["Done."], check=lambda: asyncio.sleep(500), check_timeout=600).result.verified
+
+
+@dataclass
+class Ticket:
+    priority: int
+
+
+def by_type(ticket: Ticket):
+    return ticket.priority == 2
+
+
+@pytest.mark.parametrize("check", [by_type, lambda answer, output: output == Ticket(2), lambda output: "2" in output])
+def test_a_function_can_get_the_parsed_answer(check):
+    result = play(['{"priority": 1}', '{"priority": 2}'], output_type=Ticket, check=check).result
+    assert (result.output, result.verified) == (Ticket(2), True)
+
+
+@sandboxed
+@pytest.mark.slow
+@pytest.mark.parametrize(("check_in", "passes", "warns"), [("sandbox", True, 0), ("host", False, 0), (None, False, 1)])
+def test_in_the_sandbox_a_check_shares_the_runs_servers(tmp_path, check_in, passes, warns):
+    """The server listens on a socket in the sandbox's own /tmp."""
+    name = f"/tmp/{uuid.uuid4().hex}"
+    listen = f"import socket; s = socket.socket(1); s.bind('{name}'); s.listen(); print('up'); s.accept()"
+    check = f"python3 -c \"import socket; socket.socket(1).connect('{name}')\""
+    start = [driving.shell(f'python3 -c "{listen}"', background=True), call("wait", job="1", pattern="up")]
+    ran = driving.run(tmp_path, [*start, *"1234"], sandbox="on", check=check, check_in=check_in)
+    assert (ran.result.verified, ran.warnings.count("--check-in sandbox")) == (passes, warns)
