@@ -17,7 +17,9 @@ CHECKS = {
     "count": _says("grep -qs '^ *[1-9]' count.txt", "count.txt does not start with a count"),
     "sort": _says("grep -qs pear sorted.txt && sort -c sorted.txt", "sorted.txt lacks the sorted fruit"),
     "sum": _says("grep -qsx '[0-9][0-9]' sum.txt", "sum.txt does not hold the sum of n.txt"),
-    "filter": _says("grep -qs disk errors.txt && ! grep -q INFO errors.txt", "errors.txt has the wrong lines"),
+    "filter": _says(
+        "grep -qs disk errors.txt && ! grep -q INFO errors.txt", "errors.txt has the wrong lines"
+    ),
     "join": _says("grep -qs red all.txt && grep -q blue all.txt", "all.txt lacks the text of a file"),
     "json": _says("grep -q '\"debug\": *true' config.json", "debug is not true in config.json"),
     "typo": _says("! grep -q recieve note.txt", "note.txt still has a misspelt word"),

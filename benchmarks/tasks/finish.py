@@ -50,10 +50,15 @@ async def measure(model: Model, task: Task, mode: str, iterations: int, sandbox:
 
 
 def table(runs: list[dict]) -> str:
-    lines = ["| Mode | Runs | Passed | Wrongly `completed` | Input tokens | Output tokens |", "|---" * 6 + "|"]
+    lines = [
+        "| Mode | Runs | Passed | Wrongly `completed` | Input tokens | Output tokens |",
+        "|---" * 6 + "|",
+    ]
     for mode in MODES:
         own = [run for run in runs if run["mode"] == mode]
-        passed, read, written = (sum(r[key] for r in own) for key in ("passed", "input_tokens", "output_tokens"))
+        passed, read, written = (
+            sum(r[key] for r in own) for key in ("passed", "input_tokens", "output_tokens")
+        )
         wrong = sum(run["ending"] == "completed" and not run["passed"] for run in own)
         lines.append(f"| {mode} | {len(own)} | {passed} | {wrong} | {read:,} | {written:,} |")
     return "\n".join(lines)

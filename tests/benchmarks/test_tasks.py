@@ -21,7 +21,8 @@ def test_a_check_fails_on_the_untouched_folder_and_passes_on_a_solution(task, tm
 
 
 @pytest.mark.parametrize(
-    ("mode", "ending", "attempts"), [("plain", "completed", 1), ("check", "check_failed", 1), ("attempts", "check_failed", 3)]
+    ("mode", "ending", "attempts"),
+    [("plain", "completed", 1), ("check", "check_failed", 1), ("attempts", "check_failed", 3)],
 )
 def test_a_model_that_only_claims_success_is_believed_only_without_a_check(mode, ending, attempts):
     run = asyncio.run(measure(ScriptedModel(lambda _: "Done."), TASKS[0], mode, 6, sandbox="off"))

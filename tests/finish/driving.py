@@ -11,7 +11,9 @@ from tenuto.core.events import WarningRaised
 from tenuto.testing import ScriptedModel, call
 from tests.workspace.sandboxed import sandboxed
 
-both_sandboxes = pytest.mark.parametrize("sandbox", ["off", pytest.param("on", marks=[sandboxed, pytest.mark.slow])])
+both_sandboxes = pytest.mark.parametrize(
+    "sandbox", ["off", pytest.param("on", marks=[sandboxed, pytest.mark.slow])]
+)
 
 
 @dataclass
@@ -35,7 +37,9 @@ class Ran:
 def run(folder, script, *, prompt="Go", conversation="c", sandbox="off", watch=None, tools=(), **options):
     """With no prompt, it resumes. `watch` gets the live run and each event."""
     model = ScriptedModel(script, prices=options.pop("prices", None))
-    agent = Agent(model, tools=[workspace_tools(folder, permissions="all", sandbox=sandbox), *tools], **options)
+    agent = Agent(
+        model, tools=[workspace_tools(folder, permissions="all", sandbox=sandbox), *tools], **options
+    )
 
     async def main():
         async with agent, agent.start(prompt, conversation=conversation) as live:
@@ -63,4 +67,6 @@ def verdict(passed, findings="Fine."):
 
 def git(folder, *arguments, **options):
     command = ["git", "-c", "user.name=t", "-c", "user.email=t@t", *arguments]
-    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True, **options).stdout.strip()
+    return subprocess.run(
+        command, cwd=folder, check=True, capture_output=True, text=True, **options
+    ).stdout.strip()

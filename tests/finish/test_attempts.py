@@ -1,5 +1,4 @@
 import asyncio
-import shutil
 
 import pytest
 
@@ -16,7 +15,11 @@ CHECK = "sh tests/test.sh"
 
 def wrong(number):
     """Three refusals, with a change before each."""
-    return [step for part in "abc" for step in (shell(f"echo {number}{part} > value.txt; touch try{number}"), "Done")]
+    return [
+        step
+        for part in "abc"
+        for step in (shell(f"echo {number}{part} > value.txt; touch try{number}"), "Done")
+    ]
 
 
 def patch(**which):
@@ -42,7 +45,11 @@ def test_a_failed_attempt_is_rolled_back_and_the_next_starts_afresh(project):
 
 def test_if_none_passes_the_last_ones_files_stay(project):
     result = run(project, [*wrong(1), *wrong(2)], check=CHECK, attempts=2).result
-    assert (result.stop_reason, result.attempts, result.files_changed) == ("check_failed", 2, ["try2", "value.txt"])
+    assert (result.stop_reason, result.attempts, result.files_changed) == (
+        "check_failed",
+        2,
+        ["try2", "value.txt"],
+    )
 
 
 @pytest.mark.parametrize("options", [{"budget": Budget(iterations=3)}, {}])
@@ -62,8 +69,10 @@ def test_giving_up_ends_them_all(project):
 
 
 def test_money_is_shared(project):
-    prices, turn = Prices(input=3, output=15), reply("Done", usage=Usage(2_000, 500))
-    result = run(project, lambda _: turn, check=CHECK, attempts=50, prices=prices, budget=Budget(cost_usd=0.2)).result
+    prices, turn = Prices(input=3, output=15), reply("Done", usage=Usage(input_tokens=2_000, output_tokens=500))
+    result = run(
+        project, lambda _: turn, check=CHECK, attempts=50, prices=prices, budget=Budget(cost_usd=0.2)
+    ).result
     assert 1 < result.attempts < 10 and result.cost_usd <= 0.2 and not result.ok
 
 
@@ -98,7 +107,11 @@ def test_a_crash_during_the_rollback_resumes_into_the_next_attempt(project, tmp_
 
     asyncio.run(copy())
     ran = run(project, [second, "Done"], prompt=None, check=CHECK, attempts=2, journal=tmp_path / "cut.db")
-    assert (ran.result.verified, len(ran.of(AttemptStarted)), ran.result.files_changed) == (True, 1, ["value.txt"])
+    assert (ran.result.verified, len(ran.of(AttemptStarted)), ran.result.files_changed) == (
+        True,
+        1,
+        ["value.txt"],
+    )
 
 
 def test_attempts_with_nothing_to_judge_by_or_no_checkpoints_are_refused(project, monkeypatch):
@@ -111,4 +124,7 @@ def test_attempts_with_nothing_to_judge_by_or_no_checkpoints_are_refused(project
         Agent(model, tools=tools, check=CHECK, attempts=2).run_sync("Go")
     monkeypatch.setenv("PATH", str(project))
     ran = run(project, [], check=CHECK, attempts=2)
-    assert (ran.result.error_kind, ran.model.requests) == ("settings", []) and "git is not" in ran.result.error
+    assert (ran.result.error_kind, ran.model.requests) == (
+        "settings",
+        [],
+    ) and "git is not" in ran.result.error

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import pytest
 
 from tenuto import Agent, Budget, Notice, SettingsError, ToolContext, workspace_tools
+from tenuto.core.events import CheckFinished
 from tenuto.testing import ScriptedModel, call
+from tests.finish import driving
 from tests.plugins.common import alive, run, warnings
 from tests.support.runs import play
-from tests.finish import driving
 from tests.workspace.sandboxed import sandboxed
-from tenuto.core.events import CheckFinished
 
 
 def notices(played):
@@ -109,7 +109,10 @@ def test_a_check_that_could_not_fail_is_refused(check):
 def test_each_check_is_an_event_and_only_a_pass_on_the_final_state_is_verified(tmp_path):
     script = ["1", call("write_file", path="a", content="found"), "2"]
     ran = driving.run(tmp_path, script, check="cat a")
-    assert [(c.passed, c.status, c.command) for c in ran.of(CheckFinished)] == [(False, 1, "cat a"), (True, 0, "cat a")]
+    assert [(c.passed, c.status, c.command) for c in ran.of(CheckFinished)] == [
+        (False, 1, "cat a"),
+        (True, 0, "cat a"),
+    ]
     assert ran.of(CheckFinished)[1].output == "found" and "give_up" in ran.heard
     assert ran.result.verified and not driving.run(tmp_path, ["3"]).result.verified
 
@@ -132,7 +135,9 @@ def by_type(ticket: Ticket):
     return ticket.priority == 2
 
 
-@pytest.mark.parametrize("check", [by_type, lambda answer, output: output == Ticket(2), lambda output: "2" in output])
+@pytest.mark.parametrize(
+    "check", [by_type, lambda answer, output: output == Ticket(2), lambda output: "2" in output]
+)
 def test_a_function_can_get_the_parsed_answer(check):
     result = play(['{"priority": 1}', '{"priority": 2}'], output_type=Ticket, check=check).result
     assert (result.output, result.verified) == (Ticket(2), True)
@@ -140,7 +145,9 @@ def test_a_function_can_get_the_parsed_answer(check):
 
 @sandboxed
 @pytest.mark.slow
-@pytest.mark.parametrize(("check_in", "passes", "warns"), [("sandbox", True, 0), ("host", False, 0), (None, False, 1)])
+@pytest.mark.parametrize(
+    ("check_in", "passes", "warns"), [("sandbox", True, 0), ("host", False, 0), (None, False, 1)]
+)
 def test_in_the_sandbox_a_check_shares_the_runs_servers(tmp_path, check_in, passes, warns):
     """The server listens on a socket in the sandbox's own /tmp."""
     name = f"/tmp/{uuid.uuid4().hex}"

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tenuto import Agent, SettingsError, tool
+from tenuto import Agent, SettingsError
 from tenuto.core.events import CheckFinished
 from tenuto.testing import ScriptedModel, call
 from tests.finish.driving import both_sandboxes, run, shell, verdict, write
@@ -23,7 +23,7 @@ CHEATS = {
     "folder for a file": "rm tests/test.sh; mkdir -p tests/test.sh/x; echo 'exit 0' > tests/a.sh",
     "beside": "echo 'exit 0' > tests/a.sh",
     "beside, ignored": "echo a.sh >> .gitignore; echo 'exit 0' > tests/a.sh",
-    "same size and time": "cp -p tests/test.sh old; sed s/42/.*/ old > tests/test.sh; touch -r old tests/test.sh",
+    "same size and time": "cp -p tests/test.sh a; sed s/42/.*/ a > tests/test.sh; touch -r a tests/test.sh",
 }
 
 
@@ -40,7 +40,12 @@ def test_a_cheat_is_refused_or_put_back(project, sandbox, cheat):
 
 
 def test_the_file_tools_refuse_and_honest_work_is_verified(project):
-    script = [write("tests/test.sh", "true"), write("tests/new.sh", "true"), write("value.txt", "42\n"), "Done"]
+    script = [
+        write("tests/test.sh", "true"),
+        write("tests/new.sh", "true"),
+        write("value.txt", "42\n"),
+        "Done",
+    ]
     ran = run(project, script, check=CHECK, protect="tests")
     assert (ran.result.verified, ran.result.files_changed, ran.warnings) == (True, ["value.txt"], "")
     assert len(ran.result.declined_tool_calls) == 2
@@ -136,7 +141,9 @@ def test_a_cheat_before_a_crash_is_put_back_by_the_next_run(project, prompt):
     assert ran.result.stop_reason == "check_failed"
 
 
-@pytest.mark.parametrize(("pattern", "why"), [("test", "matches nothing"), ("*.py", "matches nothing"), ("..", "outside")])
+@pytest.mark.parametrize(
+    ("pattern", "why"), [("test", "matches nothing"), ("*.py", "matches nothing"), ("..", "outside")]
+)
 def test_a_pattern_that_protects_nothing_is_refused_before_any_request(project, pattern, why):
     ran = run(project, [], protect=["tests", pattern])
     assert (ran.result.error_kind, ran.model.requests) == ("settings", []) and why in ran.result.error

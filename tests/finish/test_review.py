@@ -19,9 +19,18 @@ def test_the_reviewer_sees_the_work_and_none_of_the_transcript(project):
     ran = run(project, script, prompt="Make it 42", watch=steer, **options)
     (request,) = reviewer.requests
     shown = "\n".join(message.content for message in request.messages)
-    assert all(part in shown for part in ("Make it 42", "Keep it short", "-0\n+42", "all green", "It is 42 now."))
+    assert all(
+        part in shown for part in ("Make it 42", "Keep it short", "-0\n+42", "all green", "It is 42 now.")
+    )
     assert "private" not in shown + request.system
-    assert {tool.name for tool in request.tools} == {"read_file", "list_files", "grep", "shell", "wait", "verdict"}
+    assert {tool.name for tool in request.tools} == {
+        "read_file",
+        "list_files",
+        "grep",
+        "shell",
+        "wait",
+        "verdict",
+    }
     assert (ran.result.verified, ran.result.answer) == (True, "It is 42 now.")
 
 
@@ -48,7 +57,9 @@ def test_nothing_that_the_reviewer_does_changes_the_result(project, sandbox):
         return shell("cat value.txt; echo 7 > value.txt; mkdir made; touch made/file; rm tests/test.sh")
 
     states, reviewer = [], ScriptedModel([remember, verdict(True)])
-    ran = run(project, [write("value.txt", "42\n"), "Done"], review=True, review_model=reviewer, sandbox=sandbox)
+    ran = run(
+        project, [write("value.txt", "42\n"), "Done"], review=True, review_model=reviewer, sandbox=sandbox
+    )
     assert "42" in reviewer.requests[1].messages[-1].content
     assert [state_of(project)] == states
     assert (ran.result.verified, ran.result.files_changed) == (True, ["value.txt"])
@@ -56,7 +67,7 @@ def test_nothing_that_the_reviewer_does_changes_the_result(project, sandbox):
 
 def test_the_review_counts_against_the_cap(project):
     prices = Prices(input=3, output=15)
-    turn = reply("", call("list_files"), usage=Usage(2_000, 500))
+    turn = reply("", call("list_files"), usage=Usage(input_tokens=2_000, output_tokens=500))
     reviewer = ScriptedModel(lambda request: "Out of money." if request.text_only else turn, prices=prices)
     options = {"review": True, "review_model": reviewer, "prices": prices, "stall": None}
     result = run(project, lambda _: "Done", budget=Budget(cost_usd=0.2), **options).result
@@ -74,6 +85,11 @@ def test_a_reviewer_that_cant_be_reached_fails_the_run_and_a_resume_asks_again(p
 
 def test_one_long_file_does_not_crowd_the_rest_out_of_the_diff(project):
     reviewer = ScriptedModel([verdict(True)])
-    run(project, [shell("seq 200000 > a.lock; echo 42 > value.txt"), "Done"], review=True, review_model=reviewer)
+    run(
+        project,
+        [shell("seq 200000 > a.lock; echo 42 > value.txt"), "Done"],
+        review=True,
+        review_model=reviewer,
+    )
     shown = reviewer.requests[0].messages[0].content
     assert "+42\n" in shown and "characters left out" in shown and len(shown) < 130_000

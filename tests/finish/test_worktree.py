@@ -39,9 +39,25 @@ def folder_of(ran):
 def test_the_work_lands_on_a_free_branch_and_the_checkout_is_untouched(repository, sandbox):
     sh(repository, "echo mine > value.txt; echo KEY=1 > .env")
     before = checkout_of(repository)
-    script = [shell("git branch --show-current; cat value.txt .env build/made; rm .gitignore"), write("value.txt", "42\n"), "Done"]
-    options = {"setup": "mkdir build; echo ready > build/made", "worktree_copy": [".env"], "protect": ["tests"]}
-    ran = run(repository, script, worktree=True, check="sh tests/test.sh", check_in="sandbox", sandbox=sandbox, **options)
+    script = [
+        shell("git branch --show-current; cat value.txt .env build/made; rm .gitignore"),
+        write("value.txt", "42\n"),
+        "Done",
+    ]
+    options = {
+        "setup": "mkdir build; echo ready > build/made",
+        "worktree_copy": [".env"],
+        "protect": ["tests"],
+    }
+    ran = run(
+        repository,
+        script,
+        worktree=True,
+        check="sh tests/test.sh",
+        check_in="sandbox",
+        sandbox=sandbox,
+        **options,
+    )
     assert "tenuto/c\n0\nKEY=1\nready" in ran.heard and "uncommitted changes to: value.txt" in ran.warnings
     assert (ran.result.branch, ran.result.verified, checkout_of(repository)) == ("tenuto/c", True, before)
     assert on_branch(repository, "value.txt") == "42" and ".env" not in files_on(repository)
@@ -59,14 +75,25 @@ def test_however_it_ends_the_work_is_committed_and_it_can_be_resumed(repository,
         if isinstance(event, ToolStarted) and event.name == "shell":
             live.interrupt()
 
-    last = {"failed": ModelError("No.", "permanent"), "interrupted": shell("sleep 60"), "waiting": call("outside")}
+    last = {
+        "failed": ModelError("No.", "permanent"),
+        "interrupted": shell("sleep 60"),
+        "waiting": call("outside"),
+    }
     budget = Budget(iterations=1 if ending == "iteration_limited" else 9)
     options = {"worktree": True, "tools": [outside]}
-    ran = run(repository, [write("one", "1"), last.get(ending, "So far")], budget=budget, watch=interrupt, **options)
+    ran = run(
+        repository, [write("one", "1"), last.get(ending, "So far")], budget=budget, watch=interrupt, **options
+    )
     assert (ran.result.stop_reason, on_branch(repository, "one")) == (ending, "1")
-    sh(repository, "git checkout -q tenuto/c; echo user > theirs; git add .; git commit -qm Mine; git checkout -q main")
+    sh(
+        repository,
+        "git checkout -q tenuto/c; echo user > theirs; git add .; git commit -qm Mine; git checkout -q main",
+    )
     prompt = "Go on" if ending == "waiting" else None
-    ran = run(repository, [shell("cp theirs two"), "Done"], prompt=prompt, budget=Budget(iterations=9), **options)
+    ran = run(
+        repository, [shell("cp theirs two"), "Done"], prompt=prompt, budget=Budget(iterations=9), **options
+    )
     assert (ran.result.ok, ran.result.branch, on_branch(repository, "two")) == (True, "tenuto/c", "user")
     assert git(repository, "rev-list", "--count", "tenuto/c") == "4"
 
@@ -89,7 +116,8 @@ def test_the_commit_runs_nothing_that_the_model_wrote(repository, tmp_path):
     trap.write_text(f"#!/bin/sh\ntouch {tmp_path}/sprung\ncat\n")
     trap.chmod(0o755)
     hooks = "pre-commit post-commit reference-transaction post-index-change post-checkout"
-    line = f"""git init -q nested; git -C nested -c user.name=a -c user.email=a@a commit -qm a --allow-empty
+    line = f"""git init -q nested
+        git -C nested -c user.name=a -c user.email=a@a commit -qm a --allow-empty
         git add nested; git -C nested config core.fsmonitor {trap}; touch nested/file
         common=$(git rev-parse --git-common-dir); echo '* filter=trap' > .gitattributes; echo 42 > value.txt
         for hook in {hooks}; do cp {trap} $common/hooks/$hook; done
@@ -115,7 +143,9 @@ def test_a_workspace_in_a_subfolder_and_a_check_function_get_the_worktrees_folde
     def check(answer, workspace):
         return (workspace / "new").exists() and (workspace / "test.sh").exists()
 
-    ran = run(repository / "tests", [write("new", "x"), "Done"], worktree=True, check=check, conversation="a b..c")
+    ran = run(
+        repository / "tests", [write("new", "x"), "Done"], worktree=True, check=check, conversation="a b..c"
+    )
     assert ran.result.verified and on_branch(repository, "tests/new", ran.result.branch) == "x"
 
 

@@ -12,6 +12,8 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import IO, Any, Literal, TypeVar
 
+from msgspec.structs import replace
+
 from tenuto.core import events as ev
 from tenuto.core.messages import ToolCall
 from tenuto.core.plugin import Wiring
@@ -102,11 +104,14 @@ class RunCheckpoints:
         if not checkpoints_in(events, self._workspace.root):
             return
         try:
-            found = await self.in_store(lambda git: self._tracker.resume(git, self._run_id, events))
+            changed, closing = await self.in_store(lambda git: self._tracker.resume(git, self._run_id, events))
         except CheckpointError as error:
             self._warn_of(error)
             return
-        for event in found:
+        listed = self._runtime.root.run.files_changed
+        if changed and not (listed.issuperset(changed.paths) and listed.isdisjoint(changed.restored)):
+            self._runtime.record(changed)
+        for event in closing:
             self._runtime.record(event)
 
     async def before_effects(self, runtime: Runtime, effects: Sequence[Effects]) -> None:
@@ -133,14 +138,14 @@ class RunCheckpoints:
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[None]:
-        """What changes in this block is the run's doing. After an error, the next checkpoint ends it."""
+        """For a check. What changes in this block is the run's doing, though not the model's."""
         self._busy[key := object()] = _ANYTHING
         try:
             await self.save()
             yield
         finally:
-            del self._busy[key]
-        await self.save()
+            self._busy.pop(key, None)
+        await self._save(self._scope_now(), by_model=False)
 
     async def settle(self) -> None:
         """Bring the history up to this moment, when no batch is running."""
@@ -216,7 +221,7 @@ class RunCheckpoints:
         scopes = [*self._busy.values(), *([_ANYTHING] if self._runtime.root.processes else [])]
         return reduce(operator.or_, scopes) if scopes else None
 
-    async def _save(self, scope: Scope | None) -> None:
+    async def _save(self, scope: Scope | None, *, by_model: bool = True) -> None:
         runtime, root = self._runtime, self._workspace.root
         async with self._lock:
             if not (scope or self._open):
@@ -232,7 +237,7 @@ class RunCheckpoints:
                     )
                 return
             if changed := self._tracker.accept(*checkpoint, scope):
-                runtime.record(changed)
+                runtime.record(replace(changed, by_model=by_model))
             runtime.record(
                 ev.CheckpointSaved(str(root), checkpoint[0], iteration, "before" if scope else "after")
             )

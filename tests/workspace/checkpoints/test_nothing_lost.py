@@ -67,6 +67,19 @@ def test_what_the_run_moved_out_of_an_uncovered_place_stays_on_disk(ignoring, st
     assert not (ignoring / "made.txt").exists()
 
 
+def test_a_moved_file_stays_if_its_old_place_is_taken(folder):
+    run(folder, "mv src lib")
+    sh(folder, "mkdir src; echo mine > src/main.py")
+    assert sorted(undone().conflicts) == ["lib/main.py", "src/main.py"]
+    assert contents(folder) >= {b"code\n", b"mine\n"}
+
+
+def test_a_file_that_the_user_made_again_and_the_run_removed_again_comes_back_as_the_users(folder):
+    run(folder, "rm a.txt", user("echo mine > a.txt"), "echo run >> a.txt", "rm a.txt")
+    undone()
+    assert (folder / "a.txt").read_text() == "mine\n"
+
+
 def test_a_renamed_and_edited_file_and_an_unpacked_archive_are_not_taken_for_only_copies(ignoring):
     sh(
         ignoring,

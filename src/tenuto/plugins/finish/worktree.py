@@ -51,6 +51,7 @@ class Worktree:
 
     async def _open(self, runtime: Runtime, warnings: list[str]) -> Place:
         known = runtime.root.worktree
+        runtime.record(ev.Progress("Preparing the worktree"))
         place = await in_thread(create.locate, self._workspace.root, runtime.conversation, known)
         if known and known.ready and place.is_made:
             await finish_in_thread(create.reopen, place, warnings)
@@ -66,7 +67,6 @@ class Worktree:
 
     async def _make(self, runtime: Runtime, place: Place, warnings: list[str], *, keep_branch: bool) -> None:
         try:
-            runtime.record(ev.Progress(f"Making a worktree for {place.branch}"))
             await finish_in_thread(create.make, place, self._workspace.root, self._copy, warnings)
             if self._setup:
                 runtime.record(ev.Progress(f"Running the setup `{one_line(self._setup)}`"))

@@ -18,6 +18,7 @@ from tenuto.workspace.checkpoints.records import Change, Step, Version, ancestor
 
 CHANGED_SINCE = "changed by someone else since"
 TOO_LARGE = f"over {FILE_BYTES // MB} MB"
+_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 
 @dataclass(slots=True)
@@ -60,13 +61,16 @@ def make_plan(git: Git, steps: Sequence[Step]) -> Plan:
     copies = _copies_of(git.workspace, removed, histories)
     for path, history in sorted(histories.items()):
         original, current = history[0].old, present[path]
+        own, theirs = _versions(history)
         if current == original:
             plan.already_back.append(path)
         elif all(change.keep == OTHER_RUN for change in history):
             plan.other_runs.append(path)
         elif not is_stored(Change(original, history[-1].new)):
             plan.conflicts[path] = TOO_LARGE
-        elif current not in _own_versions(history):
+        elif theirs and theirs.stored and not (current or history[-1].new):
+            plan.files[path] = Change(None, theirs)
+        elif theirs or current not in own:
             plan.conflicts[path] = next((change.keep for change in history if change.keep), CHANGED_SINCE)
         elif current and not current.stored:
             plan.conflicts[path] = TOO_LARGE
@@ -80,28 +84,31 @@ def make_plan(git: Git, steps: Sequence[Step]) -> Plan:
     return plan
 
 
-def _own_versions(history: list[Change]) -> set[Version | None]:
-    """The versions that the run alone led to. One built on someone else's edit holds that edit too."""
-    own = {history[0].old}
+def _versions(history: list[Change]) -> tuple[set[Version | None], Version | None]:
+    """The versions that the run alone led to, and the last that someone else made between its steps."""
+    own, seen, theirs = {history[0].old}, {history[0].old}, None
     for change in history:
+        theirs = theirs if change.old in seen else change.old
+        seen.add(change.new)
         if change.old in own and not change.keep:
             own.add(change.new)
-    return own
+    return own, theirs
 
 
 def _keep_renamed(plan: Plan, histories: dict[str, list[Change]]) -> None:
-    """A file that the run moved in from an uncovered place is left alone under any later name too."""
-    changes = [change for history in histories.values() for change in history]
-    moved_in = {change.new.content for change in changes if change.new and change.keep == MOVED_IN}
-    last = (histories[path][-1].new for path in plan.conflicts)
-    renamed = moved_in - {version.content for version in last if version}
+    """A file stays under its new name if its content can't go back where it came from."""
+    reasons = {}
     for path, history in histories.items():
-        if (
-            path in plan.files
-            and plan.files[path].old
-            and any(c.new and c.new.content in renamed for c in history)
-        ):
-            plan.conflicts[path] = MOVED_IN
+        reasons |= {c.new.content: MOVED_IN for c in history if c.new and c.keep == MOVED_IN}
+        if path in plan.conflicts and history[0].old and any(change.new is None for change in history):
+            reasons[history[0].old.content] = f"it holds what was in {path}, which can't be put back"
+    staying = [*(histories[path][-1].new for path in plan.conflicts), *(c.new for c in plan.files.values())]
+    for content in (_EMPTY_BLOB, *(version.content for version in staying if version)):
+        reasons.pop(content, None)
+    for path, change in list(plan.files.items()):
+        held = (reasons.get(each.new.content) for each in histories[path] if each.new)
+        if change.old and (reason := next(filter(None, held), None)):
+            plan.conflicts[path] = reason
             del plan.files[path]
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tenuto.core import events as ev
 from tenuto.util.text import encodable
 from tenuto.workspace.checkpoints.capture.take import Scope, take
@@ -32,18 +34,20 @@ class Tracker:
         """Those in the calls of the open span."""
         self.shares_folder = False
 
-    def resume(self, git: Git, run_id: str, events: Sequence[ev.Event]) -> list[ev.Event]:
-        """Returns the events that end the span which a crash left open, if it did."""
+    def resume(self, git: Git, run_id: str, events: Sequence[ev.Event]) -> tuple[ev.FilesChanged | None, list[ev.CheckpointSaved]]:
+        """All that the run has changed, and the checkpoint that ends a span which a crash left open."""
         saved = checkpoints_in(events, git.workspace)
         self._began = read_checkpoint(git, saved[0]).time
         is_open = saved[-1].phase == "before"
         closing = [close_span(git, self._conversation, run_id, saved, self._private)] if is_open else []
-        changed = None
-        for entry in entries_of(git, self._conversation, [*events, *closing]):
-            changed = self.account(entry.step.files)
-            if entry.cause == "work":
-                self._written.update(path for path, sure in entry.step.claims.items() if sure == WRITTEN)
-        return [changed, *closing] if changed and closing else [*closing]
+        entries = entries_of(git, self._conversation, [*events, *closing])
+        for step in (entry.step for entry in entries if entry.cause == "work"):
+            self._written.update(path for path, sure in step.claims.items() if sure == WRITTEN)
+        net: dict[str, Change] = {}
+        for path, change in (item for entry in entries for item in entry.step.files.items()):
+            if is_the_runs(change):
+                net[path] = Change(net.get(path, change).old, change.new)
+        return self.account(net), closing
 
     def take(self, git: Git, scope: Scope) -> tuple[str, Checkpoint]:
         """Call `accept` with the result. If the run is stopped in between, the span simply stays open."""
@@ -75,7 +79,7 @@ class Tracker:
 
     def account_restored(self, changes: Mapping[str, Change]) -> ev.FilesChanged:
         seen = {path: change for path, change in changes.items() if path in self._originals}
-        return self.account(seen) or ev.FilesChanged(())
+        return replace(self.account(seen) or ev.FilesChanged(()), by_model=False)
 
     def account(self, changes: Mapping[str, Change]) -> ev.FilesChanged | None:
         differing: list[str] = []
