@@ -63,13 +63,23 @@ def test_an_attempt_that_stalls_or_uses_its_iterations_is_followed_by_another(pr
     assert (result.verified, result.attempts, (project / "stuck").exists()) == (True, 2, False)
 
 
+def test_ignored_files_that_stay_changed_are_named_to_both(project):
+    (project / ".env").write_text("KEY=1")
+    script = [shell("rm .env; mkdir build"), write(".env", "new"), *"123", call("give_up", reason="No.")]
+    ran = run(project, script, check=CHECK, attempts=2)
+    assert ".env, build (ignored)" in ran.warnings and ".env, build (ignored)" in ran.heard
+
+
 def test_giving_up_ends_them_all(project):
     result = run(project, [*wrong(1), call("give_up", reason="No way.")], check=CHECK, attempts=3).result
     assert (result.stop_reason, result.answer, result.attempts) == ("blocked", "No way.", 2)
 
 
 def test_money_is_shared(project):
-    prices, turn = Prices(input=3, output=15), reply("Done", usage=Usage(input_tokens=2_000, output_tokens=500))
+    prices, turn = (
+        Prices(input=3, output=15),
+        reply("Done", usage=Usage(input_tokens=2_000, output_tokens=500)),
+    )
     result = run(
         project, lambda _: turn, check=CHECK, attempts=50, prices=prices, budget=Budget(cost_usd=0.2)
     ).result

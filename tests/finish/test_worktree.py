@@ -118,10 +118,12 @@ def test_the_commit_runs_nothing_that_the_model_wrote(repository, tmp_path):
     hooks = "pre-commit post-commit reference-transaction post-index-change post-checkout"
     line = f"""git init -q nested
         git -C nested -c user.name=a -c user.email=a@a commit -qm a --allow-empty
-        git add nested; git -C nested config core.fsmonitor {trap}; touch nested/file
+        git add nested
+        git -C nested config core.fsmonitor {trap}; touch nested/file
         common=$(git rev-parse --git-common-dir); echo '* filter=trap' > .gitattributes; echo 42 > value.txt
         for hook in {hooks}; do cp {trap} $common/hooks/$hook; done
-        for key in filter.trap.clean filter.trap.smudge core.fsmonitor gpg.program; do git config $key {trap}; done
+        for key in filter.trap.clean filter.trap.smudge core.fsmonitor gpg.program
+        do git config $key {trap}; done
         git config commit.gpgsign true; echo 'gitdir: nested/.git' > .git"""
     for script in ([shell(line), "Done"], [write("more", "x"), "Done"]):
         assert run(repository, script, worktree=True).result.ok

@@ -104,7 +104,9 @@ class RunCheckpoints:
         if not checkpoints_in(events, self._workspace.root):
             return
         try:
-            changed, closing = await self.in_store(lambda git: self._tracker.resume(git, self._run_id, events))
+            changed, closing = await self.in_store(
+                lambda git: self._tracker.resume(git, self._run_id, events)
+            )
         except CheckpointError as error:
             self._warn_of(error)
             return

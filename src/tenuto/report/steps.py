@@ -54,7 +54,7 @@ class AgentLog:
     """What one agent did, in order."""
 
     path: str = ""
-    entries: list[Turn | FailedRequest | ev.Event] = field(default_factory=list)
+    entries: "list[Turn | FailedRequest | AgentLog | ev.Event]" = field(default_factory=list)
     spend: Spend = field(default_factory=Spend)
     """With that of its sub-agents."""
     start: ev.RunStarted | ev.RunResumed | None = None
@@ -76,12 +76,17 @@ class AgentLog:
     def calls(self) -> list[Call]:
         return [call for turn in self.turns for call in turn.calls]
 
+    @property
+    def children(self) -> list["AgentLog"]:
+        """Those that its calls started, then its reviewers."""
+        reviewers = [entry for entry in self.entries if isinstance(entry, AgentLog)]
+        return [call.child for call in self.calls if call.child] + reviewers
+
     def agents(self) -> Iterator["AgentLog"]:
         """Itself, and its sub-agents at every depth."""
         yield self
-        for call in self.calls:
-            if call.child:
-                yield from call.child.agents()
+        for child in self.children:
+            yield from child.agents()
 
 
 def agent_log(events: Iterable[ev.Event]) -> AgentLog:
@@ -103,6 +108,8 @@ class _LogBuilder:
             parent, _, call_id = event.agent.rpartition("/")
             if call := self._calls.get((parent, call_id)):
                 call.child = log
+            elif parent in self.logs:
+                self.logs[parent].entries.append(log)
         if isinstance(event, ev.ReplyReceived | ev.RequestFailed):
             paths = ["", *accumulate(event.agent.split("/"), "{}/{}".format)] if event.agent else [""]
             for log in filter(None, map(self.logs.get, paths)):

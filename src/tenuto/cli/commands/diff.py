@@ -55,8 +55,8 @@ async def _read(settings: Settings, name: str) -> tuple[str, list[Event]]:
 def _stat(files: Sequence[FileDiff]) -> Iterator[str]:
     names = [one_line(file.path, 1_000) for file in files]
     width, counts = min(max(map(len, names), default=0), 70), [file.counts for file in files]
-    for name, count in zip(names, counts, strict=True):
-        yield f" {name:{width}} | {'+{} -{}'.format(*count) if count else 'binary'}"
+    for name, file in zip(names, files, strict=True):
+        yield f" {name:{width}} | {file.size}"
     if files:
         added, removed = (sum(count[side] for count in counts if count) for side in (0, 1))
         totals = f"{counted(added, 'insertion')}(+), {counted(removed, 'deletion')}(-)"

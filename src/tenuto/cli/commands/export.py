@@ -17,9 +17,9 @@ from tenuto.session.conversations import opened, read_events, resolve
 @click.option(
     "--format",
     "kind",
-    type=click.Choice(["html", "jsonl", "atif"], case_sensitive=False),
+    type=click.Choice(["html", "markdown", "jsonl", "atif"], case_sensitive=False),
     required=True,
-    help="A page to look at, the stored events, or an ATIF trajectory.",
+    help="A page to look at, a summary for a pull request, the stored events, or an ATIF trajectory.",
 )
 @pass_settings("journal", "workspace")
 def command(name: str, kind: str, settings: Settings) -> None:
@@ -40,6 +40,10 @@ def _lines(kind: str, conversation: Conversation, events: list[Event]) -> Iterab
         from tenuto.report.html.page import to_html
 
         return [to_html(conversation.id, events, live=conversation.status == "live")]
+    if kind == "markdown":
+        from tenuto.report.markdown import to_markdown
+
+        return [to_markdown(conversation.id, events, live=conversation.status == "live")]
     if kind == "atif":
         from tenuto.report.atif.write import to_atif
 

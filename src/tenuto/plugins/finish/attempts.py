@@ -1,5 +1,6 @@
 """Attempts: one that fails is rolled back, and the next starts from the same files with a fresh context."""
 
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -75,7 +76,9 @@ class Attempts:
         why = run.stop.text if run.stop else "It didn't pass."
         lines = [f"This is attempt {run.attempt + 1} of {self._count}. The last one failed. {why}"]
         if changed:
-            lines.append(f"It had changed {some(changed)}. Those files are back as they were at the start.")
+            lines.append(
+                f"It had changed {some(changed)}. Those are back as at the start. Ignored files aren't."
+            )
         if left:
             lines.append(f"These could not be put back: {some(left)}.")
         for event in reversed(_this_attempt(run)):
@@ -106,7 +109,13 @@ async def _roll_back(checkpoints: RunCheckpoints, attempt: int) -> tuple[list[st
     plan = await checkpoints.in_store(lambda git: make_plan(git, steps))
     left = [*await checkpoints.put_back(plan, "attempt"), *plan.lost]
     commits = ["its git commits and branches"] if any(step.refs for step in steps) else []
+    ignored = {path for step in steps for path in step.ignored if os.path.lexists(plan.workspace / path)}
+    left += [f"{path} (ignored)" for path in sorted(ignored.difference(left)) if not _is_cache(path)]
     return [path for path in net_changes(steps) if path not in left], left + commits
+
+
+def _is_cache(path: str) -> bool:
+    return "cache" in path.lower() or path.endswith(".pyc")
 
 
 def _this_attempt(run: RunState) -> list[ev.Event]:

@@ -60,9 +60,12 @@ _VERDICT = Tool(
 )
 
 
-class _VerdictReminder:
+class _ReviewerSetup:
+    """The worker's brief, notices and reminders would contradict the reviewer's role."""
+
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
+        wiring.brief, wiring.notices = None, []
         wiring.reminders = {"verdict": lambda _: _ASK_FOR_VERDICT}
         yield
 
@@ -111,7 +114,7 @@ class Review:
                     model=self._model,
                     tools=[*tools, _VERDICT],
                     instructions=INSTRUCTIONS,
-                    plugins=[_VerdictReminder()],
+                    plugins=[_ReviewerSetup()],
                     iterations=_ITERATIONS,
                 )
                 return await runtime.run_subagent(key, task, reviewer)

@@ -24,7 +24,6 @@ def _document(conversation: str, log: AgentLog, release: str) -> Json:
     steps = [{"step_id": number, **step} for number, step in enumerate(found, 1)]
     setups = [entry for entry in log.entries if isinstance(entry, ev.SetupChanged)]
     tools = {tool.name: _definition(tool) for setup in setups for tool in setup.tools}
-    children = [call.child for call in log.calls if call.child]
     usage, end = log.spend.usage, log.end
     return _without_none(
         schema_version=SCHEMA_VERSION,
@@ -44,7 +43,7 @@ def _document(conversation: str, log: AgentLog, release: str) -> Json:
             total_cost_usd=log.spend.cost_usd,
             total_steps=len(steps),
         ),
-        subagent_trajectories=[_document(conversation, child, release) for child in children] or None,
+        subagent_trajectories=[_document(conversation, child, release) for child in log.children] or None,
         extra=end and _without_none(stop_reason=end.stop_reason, answer=end.answer, error=end.error),
     )
 
@@ -54,7 +53,7 @@ def _definition(tool: ToolDefinition) -> Json:
     return {"type": "function", "function": function}
 
 
-def _step(entry: Turn | FailedRequest | ev.Event) -> Json | None:
+def _step(entry: Turn | FailedRequest | AgentLog | ev.Event) -> Json | None:
     match entry:
         case Turn(reply=reply) if reply.purpose == "summary":
             usage = asdict(reply.usage)
@@ -72,6 +71,13 @@ def _step(entry: Turn | FailedRequest | ev.Event) -> Json | None:
             return _message("system", entry, entry.text, event=entry.type, guard=entry.guard)
         case ev.NoticeAdded():
             return _message("system", entry, entry.text, event=entry.type, cause=entry.cause)
+        case ev.AttemptStarted():
+            # To a replay, as to the guards, an attempt is a fresh start.
+            return _message("user", entry, entry.note, event=entry.type, attempt=entry.number)
+        case ev.CheckFinished():
+            return _message("system", entry, entry.output, event=entry.type, passed=entry.passed)
+        case ev.ReviewFinished():
+            return _message("system", entry, entry.findings, event=entry.type, passed=entry.passed)
         case FailedRequest(failed=failed) if failed.kept_text:
             return _message("agent", failed, failed.kept_text, purpose="interrupted")
         case ev.ContextRewritten():

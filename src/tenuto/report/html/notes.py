@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from tenuto.core import events as ev
 from tenuto.report.steps import FailedRequest
+from tenuto.report.verification import judgement_of
 from tenuto.session.figures import duration
 
 _REWRITES = {
@@ -19,6 +20,13 @@ _NOTICES = {
     "undo": "Changes undone",
     "info": "Told",
     "reminder": "Reminded",
+}
+_RESTORED = {
+    "undo": "Undo",
+    "redo": "Redo",
+    "attempt": "Attempt rolled back",
+    "protect": "Protected files put back",
+    "review": "Reviewer's changes put back",
 }
 CHARTED = {
     "nudge": ("▲", "nudge"),
@@ -69,6 +77,23 @@ def note_of(entry: object) -> Note | None:
         case ev.SetupChanged():
             names = ", ".join(tool.name for tool in entry.tools) or "none"
             return Note("note", "Instructions", f"{entry.system}\n\nTools: {names}".strip())
+        case ev.CheckFinished() | ev.ReviewFinished():
+            judged = judgement_of(entry)
+            return Note(
+                "note", f"{judged.kind} {judged.outcome}", f"{judged.subject}\n\n{judged.text}".strip()
+            )
+        case ev.AttemptStarted():
+            return Note("rewrite", f"Attempt {entry.number}", entry.note)
+        case ev.FilesRestored():
+            return Note("note", _RESTORED[entry.cause], "\n".join(entry.paths))
+        case ev.WorktreeOpened(ready=True):
+            return Note("note", "Worktree", f"{entry.branch}, in {entry.path}")
+        case ev.WaitStarted():
+            return Note("note", f"Waiting: {entry.kind}", entry.preview)
+        case ev.ResultSupplied():
+            return Note("person", "Result supplied", entry.call_id)
+        case ev.PromptRefused():
+            return Note("stop", "Prompt refused", entry.text)
         case ev.RunFinished():
             return Note("note", f"Ended: {entry.stop_reason}", entry.error or "")
     return None

@@ -9,10 +9,12 @@ from importlib.resources import files
 from tenuto.core import events as ev
 from tenuto.core.state import State
 from tenuto.report.html.charts import charts
+from tenuto.report.html.finish import changes, verification
 from tenuto.report.html.markup import Child, Markup, prose, tag
 from tenuto.report.html.timeline import spans_of, timeline, working_time
 from tenuto.report.html.transcript import in_and_out, transcript
 from tenuto.report.steps import AgentLog, agent_log
+from tenuto.report.verification import diff_if_stored
 from tenuto.session.describe import counted
 from tenuto.session.figures import duration, money, percent, short
 from tenuto.util.text import one_line
@@ -34,9 +36,11 @@ def to_html(conversation: str, events: Sequence[ev.Event], live: bool = False) -
     title = one_line(state.run.started.prompt.content, 240) if state.run.started else conversation
     body = tag(
         "main",
-        _header(conversation, title, ending, log),
+        _header(conversation, title, ending, log, state),
         tag("div.tiles", _tiles(log, working_time(spans))),
         _section("Answer", _answer(state, ending)),
+        _section("Verification", verification(state.run)),
+        _section("Changes", changes(diff_if_stored(conversation, events))),
         _section("Step by step", charts(log)),
         _section("Timeline", timeline(spans)),
         _section("Transcript", transcript(log)),
@@ -68,15 +72,17 @@ def _hash(source: str) -> str:
     return f"'sha256-{b64encode(sha256(source.encode()).digest()).decode()}'"
 
 
-def _section(heading: str, content: Child) -> Markup:
-    return tag("section", tag("h2", heading), content)
+def _section(heading: str, content: Child) -> Child:
+    return content and tag("section", tag("h2", heading), content)
 
 
-def _header(conversation: str, title: str, ending: str, log: AgentLog) -> Markup:
+def _header(conversation: str, title: str, ending: str, log: AgentLog, state: State) -> Markup:
     facts = [tag("span", "Conversation ", tag("code", conversation))]
     if start := log.start:
         when = datetime.fromtimestamp(start.time, UTC)
         facts += [tag("span", tag("code", start.model)), tag("span", f"{when:%Y-%m-%d %H:%M} UTC")]
+    if state.worktree and state.worktree.ready:
+        facts.append(tag("span", "Branch ", tag("code", state.worktree.branch)))
     if (runs := sum(isinstance(entry, ev.RunStarted) for entry in log.entries)) > 1:
         text = f"{runs:,} runs, of which this is the last. The figures cover them all; a limit is for one."
         facts.append(tag("span", text))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from tenuto.core.events import RetryScheduled
+from tenuto.core.events import CheckFinished, RetryScheduled
 from tenuto.report.html.charts import share, ticks
 from tenuto.report.html.markup import Markup, tag
 from tenuto.report.steps import AgentLog, FailedRequest, Turn
@@ -54,6 +54,11 @@ def _spans(log: AgentLog, step: int = 0) -> Iterator[Span]:
             yield Span("waits to retry", "retry", entry.time, entry.seconds, entry.error, max(step, 1))
         if isinstance(entry, FailedRequest):
             yield Span(lane, "failed", entry.request.time, entry.seconds, entry.failed.error, max(step, 1))
+        if isinstance(entry, AgentLog):
+            yield from _spans(entry, step)
+        if isinstance(entry, CheckFinished):
+            kind, label = "tool" if entry.passed else "failed", entry.command or "check"
+            yield Span("the check", kind, entry.time - entry.seconds, entry.seconds, label, step)
         if not isinstance(entry, Turn):
             continue
         step += entry.is_step and not log.path

@@ -40,6 +40,9 @@ def _rows(log: AgentLog) -> Iterator[Markup]:
         if isinstance(entry, Turn):
             number += entry.is_step
             yield _turn(entry, number, None if log.path or not entry.is_step else f"step-{number}")
+        elif isinstance(entry, AgentLog):
+            summary = tag("summary", tag("span.number"), tag("span.gist", tag("b", "The reviewer's steps")))
+            yield tag("details.row", summary, tag("div.body", tag("div.rows", _rows(entry))))
         elif note := note_of(entry):
             yield _note_row(note, entry.prompt.images if isinstance(entry, RunStarted) else ())
 
@@ -108,13 +111,13 @@ def _call(made: Call) -> Markup:
         heading,
         tag("dl", arguments) if arguments else None,
         tag("div.rows", _rows(made.child)) if made.child else None,
-        (tag("pre", end.content), end.diff and _diff(end.diff), map(_attachment, end.images))
+        (tag("pre", end.content), end.diff and coloured_diff(end.diff), map(_attachment, end.images))
         if end
         else None,
     )
 
 
-def _diff(diff: str) -> Markup:
+def coloured_diff(diff: str) -> Markup:
     lines = diff.splitlines(keepends=True)
     return tag("pre", (tag(name, line) if (name := _DIFF_LINES.get(line[0])) else line for line in lines))
 

@@ -47,6 +47,10 @@ class FileDiff:
             return None
         return hunks.count(b"\n+"), hunks.count(b"\n-")
 
+    @property
+    def size(self) -> str:
+        return "+{} -{}".format(*counts) if (counts := self.counts) else "binary"
+
 
 @dataclass(slots=True)
 class Diff:

@@ -97,7 +97,7 @@ def _versions(history: list[Change]) -> tuple[set[Version | None], Version | Non
 
 def _keep_renamed(plan: Plan, histories: dict[str, list[Change]]) -> None:
     """A file stays under its new name if its content can't go back where it came from."""
-    reasons = {}
+    reasons: dict[str, str] = {}
     for path, history in histories.items():
         reasons |= {c.new.content: MOVED_IN for c in history if c.new and c.keep == MOVED_IN}
         if path in plan.conflicts and history[0].old and any(change.new is None for change in history):
@@ -120,11 +120,16 @@ def _note_losses(plan: Plan, steps: Iterable[Step]) -> dict[str, str]:
         plan.lost |= dict.fromkeys(step.outside, "outside the workspace")
     removed = {}
     for path, (was, now) in sorted(net.items()):
-        if was and not now and not os.path.lexists(plan.workspace / path):
+        if was and not now and not _is_back(plan.workspace / path, was):
             plan.lost[path], removed[path] = "ignored, and removed or moved", was
         elif was and now and was != now and was.startswith(f"{IGNORED}file"):
             plan.lost[path], removed[path] = "ignored, and changed", was
     return removed
+
+
+def _is_back(place: Path, entry: str) -> bool:
+    """The user may have restored it."""
+    return os.path.lexists(place) and IGNORED + fingerprint(str(place), place.lstat()) == entry
 
 
 def _copies_of(workspace: Path, removed: dict[str, str], files: Collection[str]) -> dict[str, str]:

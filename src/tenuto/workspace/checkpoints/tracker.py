@@ -34,7 +34,9 @@ class Tracker:
         """Those in the calls of the open span."""
         self.shares_folder = False
 
-    def resume(self, git: Git, run_id: str, events: Sequence[ev.Event]) -> tuple[ev.FilesChanged | None, list[ev.CheckpointSaved]]:
+    def resume(
+        self, git: Git, run_id: str, events: Sequence[ev.Event]
+    ) -> tuple[ev.FilesChanged | None, list[ev.CheckpointSaved]]:
         """All that the run has changed, and the checkpoint that ends a span which a crash left open."""
         saved = checkpoints_in(events, git.workspace)
         self._began = read_checkpoint(git, saved[0]).time
