@@ -1,5 +1,7 @@
 """git in the sandbox, and git's readers at level `read`."""
 
+import re
+
 import pytest
 
 from tenuto import tool
@@ -79,8 +81,8 @@ def test_gits_readers_run_unasked_and_see_only_the_repository(work):
         "git status -s",
         "git log --oneline | head -1",
         "git --no-pager diff",
-        "git show",
-        "git blame a",
+        "git -C .. show",
+        "cd .. && git blame sub/a",
     ]
     *read, outside = run(
         work / "sub", *readers, "git diff --no-index a ../../other/secret", permissions="read"
@@ -104,6 +106,8 @@ def test_gits_readers_run_unasked_and_see_only_the_repository(work):
         ("git status; cat sub/a", {}),
         ("git -c core.pager=x log", {}),
         ("git log > x", {}),
+        ("git -C log push", {}),
+        ("cd sub", {}),
     ],
 )
 def test_they_are_still_asked_without_a_sandbox_or_where_a_rule_could_be_dodged(work, command, settings):
@@ -113,7 +117,9 @@ def test_they_are_still_asked_without_a_sandbox_or_where_a_rule_could_be_dodged(
 def test_a_refused_setting_is_explained_and_gits_harmless_complaint_is_not(work):
     setting, deleted = run(repository(work), "git config a.b c; touch /x", "git branch x && git branch -d x")
     assert "`git -c NAME=VALUE" in setting.content and "`sandbox_writable`" in setting.content
-    assert deleted.state == "ok" and "sandbox" not in deleted.content
+    assert deleted.state == "ok" and re.fullmatch(r"Deleted branch x \(was \w+\).\n", deleted.content)
+    [missing] = run(work, "git branch -D x")
+    assert missing.state == "error" and "not found" in missing.content
 
 
 def test_hooks_that_appear_while_a_server_runs_cannot_be_swapped_for_a_link(work):

@@ -34,18 +34,20 @@ def is_read_only(line: str) -> bool:
 
 
 def is_git_reader(line: str) -> bool:
-    """Whether it runs only git's own readers, perhaps with `head` or `tail` to shorten their output."""
-    if line.split()[:1] != ["git"] or not is_read_only(line):
+    """Whether it runs only git's own readers, perhaps with `cd`, or `head` or `tail` to shorten them."""
+    if line.split()[:1] not in (["git"], ["cd"]) or not is_read_only(line):
         return False
-    texts = ([word.text for word in command.words] for command in parse(line).commands)
-    return all(
-        _subcommand(words[1:]) in _GIT_READERS if words[0] == "git" else _SHORTENS.fullmatch(" ".join(words))
-        for words in texts
-    )
+    commands = [[word.text for word in command.words] for command in parse(line).commands]
+    main = [words for words in commands if words[0] != "cd" and not _SHORTENS.fullmatch(" ".join(words))]
+    return bool(main) and all(words[0] == "git" and _subcommand(words[1:]) in _GIT_READERS for words in main)
 
 
 def _subcommand(arguments: list[str]) -> str:
-    return next((argument for argument in arguments if argument != "--no-pager"), "")
+    """Past the options that are harmless."""
+    at = 0
+    while arguments[at : at + 1] in (["--no-pager"], ["-P"], ["-C"]):
+        at += 2 if arguments[at] == "-C" else 1
+    return "".join(arguments[at : at + 1])
 
 
 def _reads(program: Word, *words: Word) -> bool:

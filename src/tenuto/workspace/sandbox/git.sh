@@ -26,8 +26,10 @@ read_arguments() {
                 advice="Use 'git switch -c NEW', then 'git branch -d OLD'." ;;
             push:--set-upstream | push:-u* | push:-[fqv]u*)
                 advice="Push without -u, naming the remote and the branch." ;;
-            branch:-[tu] | branch:--set-upstream-to* | branch:--track*) advice="Use no upstream." ;;
-            checkout:-t | checkout:--track* | switch:-t | switch:--track*) advice="Leave out --track." ;;
+            branch:-[tu] | branch:--set-upstream-to* | branch:--track*)
+                advice="Make branches with --no-track, and name the remote when you pull or push." ;;
+            branch:-[dD] | branch:-[fr][dD] | branch:-[dD][fr] | branch:--delete) deletes=yes ;;
+            checkout:-t | checkout:--track* | switch:-t | switch:--track*) advice="Use --no-track." ;;
             "worktree add":* | "worktree move":* | "worktree remove":* | "worktree repair":*)
                 advice="For another checkout, use 'git clone --shared . /tmp/NAME'." ;;
             "submodule init":* | "submodule update:--init")
@@ -43,12 +45,18 @@ config_is_read_only() {
         [ -e "$config" ] && [ ! -w "$config" ]
 }
 
-advice=
+advice= deletes=
 read_arguments "$@"
 if [ -n "$advice" ] && config_is_read_only; then
     echo "Nothing was changed: this 'git $command' writes git's config, which the sandbox keeps read-only." >&2
     echo "$advice" >&2
     exit 1
+fi
+if [ -n "$deletes" ] && config_is_read_only; then
+    # Git deletes the branch, then complains that it can't tidy the config. That reads like a failure.
+    { said=$("$git" "$@" 2>&1 >&3); status=$?; } 3>&1
+    printf %s "$said" | grep -v -e 'could not write config file' -e 'pdate of config-file failed' >&2
+    exit $status
 fi
 case $command in branch | checkout | switch)
     # A branch made from a remote one would have that noted in the config.
