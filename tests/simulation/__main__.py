@@ -55,6 +55,8 @@ def tally(world):
         + counts["event result wait_started"]
         + counts["event time wait_started"],
         "a crash while answering": any(life.answers and life.death for life in world.lives),
+        "a review": counts["event review_finished"],
+        "a second attempt": counts["event attempt_started"],
         "SQLite": world.scenario.sqlite,
         "odd bills": any(attempt.service.bills_oddly for attempt in world.attempts),
     }

@@ -20,6 +20,8 @@ def next_message(life, request, agent):
         return move, AssistantMessage(rng.choice(("<think>Hm.</think>", "<function=look></function>")))
     if move in ("ramble", "long", "refuse"):
         return move, AssistantMessage(RAMBLE if move == "ramble" else prose(rng, 2_500))
+    if any(each.name == "verdict" for each in request.tools) and not request.text_only:
+        return move, _review(life, move)
     last = next((m for m in reversed(request.messages) if isinstance(m, AssistantMessage)), None)
     in_a_rut = scenario.moves["rut"] > 0.1 and last and last.tool_calls
     is_done = len(life.world.attempts) > MOST_ATTEMPTS or (
@@ -38,9 +40,17 @@ def next_message(life, request, agent):
     return move, AssistantMessage(text, tuple(_with_id(life, name, given) for name, given in calls))
 
 
+def _review(life, move):
+    if move == "misuse" or life.rng.random() < 0.15:
+        return AssistantMessage("It looks fine.")
+    passed = life.rng.random() < 0.5
+    life.world.verdicts.append(("review", passed, life.world.moment))
+    return AssistantMessage("", (_with_id(life, "verdict", {"passed": passed, "findings": "As found."}),))
+
+
 def _has_just_begun(life, request, agent):
     scenario = life.world.scenario
-    return not agent and len(request.messages) < (19 if scenario.long_results else 6 * scenario.workspace)
+    return not agent and len(request.messages) < (19 if scenario.long_results else 4 * scenario.workspace)
 
 
 def _calls(life, request, move):

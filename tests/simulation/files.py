@@ -14,9 +14,10 @@ from tests.simulation.disk import CONVERSATION
 
 KEY_NAME, KEY = "SIMULATED_API_KEY", "sk-simulated-4f9a1c77e02b58d3"
 IGNORED = ".env\ndata/\n*.log\n"
-FIRST_FILES = ("a.txt", "src/b.txt", ".env", "data/c.txt")
+PROTECTED = "spec/check.txt"
+FIRST_FILES = ("a.txt", "src/b.txt", ".env", "data/c.txt", PROTECTED)
 PATHS = (*FIRST_FILES, "new.txt", "out.log")
-MOVES = (("data", "dataset"), ("a.txt", "a.log"), (".env", "env.txt"), ("src", "lib"))
+MOVES = (("data", "dataset"), ("a.txt", "a.log"), (".env", "env.txt"), ("src", "lib"), ("spec", "old"))
 
 
 @dataclass
@@ -38,8 +39,13 @@ class Files:
         """Each path at which a line has been."""
         self.owed = set()
         """The lines that an undo of this run must leave on disk, or name."""
+        self.at_start, self.protected_at_start = {}, {}
+        self.judged = {}
+        """The protected files, as the last check saw them."""
         self.changed = False
         """This run has changed a file."""
+        self.last_change = 0
+        """The moment of the last change by a tool."""
         self.wiped = []
         """Files that a file tool overwrote, although they had changed since the model read them."""
         self._known = {}
@@ -62,12 +68,23 @@ class Files:
                     self.homes[line].add(path)
         return found
 
+    def protected(self):
+        return {file.name: file.read_text() for file in (self.root / PROTECTED).parent.glob("*")}
+
     def begin_run(self):
-        self.owed, self.changed = set(self.on_disk()), False
+        self.at_start, self.protected_at_start = self.on_disk(), self.protected()
+        self.owed, self.changed = set(self.at_start), False
+
+    def lose_power(self):
+        """The journal may no longer show that a step had ended when the second writer came."""
+        self.owed &= self.at_start.keys()
 
     def second_writer(self, rng, between_steps):
         """During a step, nobody can tell its line from the run's."""
-        self._append(rng.choice((*PATHS, "notes.txt")), line := self.line("user"))
+        self._append(
+            rng.choice([path for path in (*PATHS, "notes.txt") if path != PROTECTED]),
+            line := self.line("user"),
+        )
         self.on_disk()
         self.owed |= {line.strip()} if between_steps else set()
 
@@ -114,8 +131,7 @@ class Files:
         record.said = "\n".join([record.warned, *(line for each in outcomes for line in each.lines())])
         record.after = self.on_disk()
         if rng.random() < 0.7:
-            if "redo" in undo.__kwdefaults__:
-                await undo(journal, CONVERSATION, confirm=confirm, redo=True)
+            await undo(journal, CONVERSATION, confirm=confirm, redo=True)
             record.redone = self.on_disk()
         self.changed = False
         return record
@@ -130,8 +146,9 @@ class Files:
             finally:
                 after = self.on_disk()
                 self.changed |= before != after
+                self.last_change = life.world.moment if before != after else self.last_change
             call_id, known = self._known.get(key, ("", ()))
-            was_told = any(getattr(e, "digest", 0) and e.call_id == call_id for e in life.world.disk.events)
+            was_told = _has_result(life.world.disk.events, call_id)
             unseen = [line for line in before.keys() - after.keys() if line not in known]
             if real.name == "write_file" and was_told and any(line.startswith("user") for line in unseen):
                 self.wiped.append(path)
@@ -146,6 +163,16 @@ class Files:
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
         with (self.root / path).open("a") as file:
             file.write(text)
+
+
+def _has_result(events, call_id):
+    """The model was given this call's result, and no new attempt has cleared its context since."""
+    for event in reversed(events):
+        if event.type == "attempt_started":
+            break
+        if event.type == "tool_finished" and event.call_id == call_id:
+            return event.state == "ok"
+    return False
 
 
 def _last_read(messages):

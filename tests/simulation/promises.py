@@ -129,7 +129,9 @@ def caps_hold(record):
             yield f"a request could have passed the token cap: {tokens} > {budget.tokens}"
         if budget.cost_usd and attempt.service.info.prices and (cost := _cost(claims)) > budget.cost_usd:
             yield f"a request could have passed the cost cap: {cost} > {budget.cost_usd}"
+    starts = [event.seq for event in record.disk.by_agent[""] if event.type == "attempt_started"]
     steps = [a for a, _ in charged if not a.agent and not a.request.text_only]
+    steps = [a for a in steps if a.announced.seq > max(starts, default=0)]
     if sum(getattr(record.outcome(a), "type", "") == "reply_received" for a in steps) > budget.iterations:
         yield "it took too many iterations"
     limit = min(budget.duration or 1e9, (budget.timeout or 1e9) + life.waited_for_person)
@@ -335,7 +337,7 @@ def a_wait_loses_and_repeats_nothing(record):
     if result.stop_reason == "waiting":
         if not result.pending or result.pending != record.disk.state.pending():
             yield "the journal doesn't give what a waiting run waits for"
-        if record.disk.synced < len(record.disk.events):
+        if record.events and record.disk.synced < len(record.disk.events):
             yield "a power cut could still lose a wait"
         if any(e.type == "request_started" and e.purpose == "closing" and not e.agent for e in record.events):
             yield "a waiting run was asked for a closing answer"
@@ -361,7 +363,7 @@ def the_cached_prefix_survives(record):
         shared = min(len(old.messages), len(new.messages) if announced.purpose == "summary" else 10**9)
         if attempt.service is before.service and old.messages[:shared] != new.messages[:shared]:
             between = [event for event in record.after(before) if event.seq < announced.seq]
-            if not any(event.type == "context_rewritten" for event in between):
+            if not any(event.type in ("context_rewritten", "attempt_started") for event in between):
                 yield "the history changed with no recorded rewrite"
 
 
@@ -468,20 +470,69 @@ def the_only_copy_is_never_destroyed(record):
     if not isinstance(undo, Undo):
         return
 
-    def is_named(line, text):
-        return any(path in text or f"{path.split('/')[0]}/" in text for path in files.homes[line])
-
     gone = (
         undo.before.keys() - undo.after.keys() - (undo.before if undo.redone is None else undo.redone).keys()
     )
-    gone = [line for line in gone if not is_named(line, undo.warned)]
+    gone = [line for line in gone if not _is_named(files, line, undo.warned)]
     if any(not line.startswith("model") for line in gone):
         yield "undo destroyed a line of the user's"
     for line in files.owed - undo.after.keys():
-        if not is_named(line, undo.said):
+        if not _is_named(files, line, undo.said):
             yield f"undo neither {'kept' if line in undo.before else 'put back'} nor named a line"
     if gone:
         yield "redo didn't bring back what undo took"
+
+
+def verified_means_judged(record):
+    world, result, files = record.world, record.result, record.world.files
+    scenario = world.scenario
+    if not result or not record.is_whole or not record.events:
+        return
+    judges = ["check"] * scenario.checked + ["review"] * scenario.reviewed
+    if result.verified != (result.ok and bool(judges)):
+        yield f"a run that ended {result.stop_reason} has verified={result.verified}"
+    if files and scenario.protects and files.protected() != files.protected_at_start:
+        yield "a protected file isn't as the user left it"
+    if not result.verified:
+        return
+    effects = [each.began for each in world.executions if each.name != "look"]
+    last_change = max([*effects, files.last_change if files else 0])
+    for judge in judges:
+        if not any(by == judge and passed and moment >= last_change for by, passed, moment in world.verdicts):
+            yield f"no {judge} passed the final state"
+    if files and scenario.protects and scenario.checked and files.judged != files.protected_at_start:
+        yield "the check saw a protected file that had been changed"
+
+
+def each_attempt_starts_afresh(record):
+    run = record.disk.events[record.disk.state.run.started.seq :] if record.disk.state.run.started else []
+    numbers = [event.number for event in run if event.type == "attempt_started"]
+    if numbers != list(range(2, len(numbers) + 2)) or len(numbers) >= record.world.scenario.attempts:
+        yield "an attempt was repeated, skipped or one too many"
+    if record.ran and record.result.attempts != len(numbers) + 1:
+        yield "the result miscounts the attempts"
+    told = " ".join(event.text for event in run if event.type == "warning")
+    for start in (event for event in record.events if event.type == "attempt_started"):
+        first = next((a for a in record.attempts if not a.agent and a.announced.seq > start.seq), None)
+        if not first:
+            continue
+        earlier = {e.call_id for e in run if e.type == "tool_finished" and e.seq < start.seq}
+        if any(getattr(message, "call_id", None) in earlier for message in first.request.messages):
+            yield "an attempt saw the last one's steps"
+        files = record.world.files
+        for line in (first.files.keys() - files.at_start.keys()) | (
+            files.at_start.keys() - first.files.keys()
+        ):
+            by_run = line.startswith("model") or line in files.at_start
+            # Checkpoints don't hold what a command does to ignored files.
+            is_covered = not any(re.search(r"^\.env$|^data/|\.log$", path) for path in files.homes[line])
+            if by_run and is_covered and not _is_named(files, line, told):
+                yield f"an attempt didn't start from the same files, and nobody was told: {line}"
+
+
+def _is_named(files, line, text):
+    words = set(re.findall(r"[\w./]*\w", text))
+    return any({path, path.partition("/")[0]} & words for path in files.homes[line])
 
 
 def nothing_is_left(record):
@@ -498,5 +549,7 @@ PROMISES = (
     the_cached_prefix_survives,
     nothing_is_silently_dropped,
     the_only_copy_is_never_destroyed,
+    verified_means_judged,
+    each_attempt_starts_afresh,
     nothing_is_left,
 )

@@ -34,6 +34,8 @@ class Attempt:
     lingered: bool = False
     streamed_tokens: int = 0
     reply: Reply | None = None
+    files: dict = field(default_factory=dict)
+    """The workspace's lines at that moment."""
     usage: Usage = field(default_factory=Usage)
 
 
@@ -60,6 +62,7 @@ class SimulatedModel:
         history = list(world.disk.history(agent)) if announced else []
         tokens = self._input_tokens(request)
         attempt = Attempt(life, self._service, agent, request, tokens, world.moment, announced, history)
+        attempt.files = world.files.on_disk() if world.files else {}
         world.attempts.append(attempt)
         try:
             return await self._serve(attempt, on_delta)

@@ -41,7 +41,7 @@ FATES = ("huge", "raise", "hang", "stubborn", "image")
 PRICES = (Prices(3, 15, 0.3, 3.75), Prices(1, 2), Prices(2, 8, tiers=((3_000, Prices(4, 12)),)))
 HONEST_DENSITY = 3.4
 """Characters a token. A provider that counts fewer is further off than the usual margin allows for."""
-WORKSPACE_SHARE = 0.015
+WORKSPACE_SHARE = 0.01
 """Real files and git make a seed twenty times slower."""
 
 
@@ -83,6 +83,9 @@ class Scenario:
     workspace: bool
     parks: bool
     """Approvals, results and long outages are waited for with no process."""
+    reviewed: bool
+    protects: bool
+    attempts: int
     sloppy_ids: bool
     services: dict[str, Service]
     """By role: main, and any of fallback, child and summary."""
@@ -99,7 +102,7 @@ class Scenario:
 
 def scenario_of(seed):
     rng = Random(f"scenario {seed}")
-    kind = draw(rng, {"long": 0.02, "long results": 0.33, "workspace": WORKSPACE_SHARE})
+    kind = draw(rng, {"long": 0.02, "long results": 0.37, "workspace": WORKSPACE_SHARE})
     parks = not kind and rng.random() < 0.2
     is_long = kind == "long"  # Summaries take a long history, which few seeds can afford.
     budget = Budget(iterations=25, tokens=rng.choice((None, 90_000))) if is_long else _budget(rng)
@@ -112,19 +115,23 @@ def scenario_of(seed):
     faults = _odds(rng, FAULTS, trouble * 0.8)
     for rare in ("permanent", "credit", "lower cap", "bad call", "unknown"):
         faults[rare] /= 3
+    is_judged = kind == "workspace" and rng.random() < 0.6
+    if is_judged:
+        budget = replace(budget, iterations=rng.choice((3, 6)), cost_usd=rng.choice((None, None, 0.05, 0.15)))
+    reviewed = rng.random() < (0.5 if is_judged else 0 if kind else 0.12)
     return Scenario(
         moves=moves,
         faults=faults,
         fates=_odds(rng, FATES, trouble * 1.2),
-        steps=30
-        if is_long
-        else 6
-        if kind == "workspace"
-        else rng.choice((1, 2, 3) if kind else (1, 2, 3, 6)),
+        steps={"long": 30, "workspace": 2 if is_judged else 5, "long results": 2}.get(kind)
+        or rng.choice((1, 2, 3, 6)),
         result_chars=rng.choice((600, 3_000) if is_long else (40,) if kind else (40, 40, 600, 3_000)),
         long_results=kind == "long results",
         workspace=kind == "workspace",
         parks=parks,
+        reviewed=reviewed,
+        protects=is_judged and rng.random() < 0.6,
+        attempts=rng.choice((1, 2, 3)) if is_judged else 1,
         sloppy_ids=rng.random() < 0.3,
         services={role: _service(rng, role, roomy=bool(kind) and not is_long) for role in roles},
         budget=budget,
@@ -132,13 +139,13 @@ def scenario_of(seed):
             mask=rng.random() < (0.95 if kind else 0.7), summarise_at=rng.choice((0.8, 0.8, 0.5, None))
         ),
         stream=rng.random() < 0.8,
-        checked=rng.random() < 0.1,
+        checked=(is_judged and not reviewed) or rng.random() < (0.5 if is_judged else 0.1),
         tool_timeout=rng.choice((2, 180)),
         disk_seconds=rng.choice((0, 0, 0.001, 0.02)),
         sqlite=rng.random() < 0.01,
         start_hangs=bool(budget.timeout) and not budget.duration and rng.random() < 0.05,
         lives=rng.choice(
-            {"workspace": (2, 3, 4), "long results": (1, 1, 2)}.get(
+            {"workspace": (2, 3, 4), "long results": (1, 1, 1, 1, 2)}.get(
                 kind, (3, 4, 5) if parks else (1, 1, 2, 2, 2, 3)
             )
         ),

@@ -18,7 +18,7 @@ from tenuto.testing.clock import _VirtualLoop
 from tenuto.util.tasks import run_to_end
 from tests.simulation import promises
 from tests.simulation.disk import CONVERSATION, Disk, SimulatedJournal
-from tests.simulation.files import KEY, KEY_NAME, Files
+from tests.simulation.files import KEY, KEY_NAME, PROTECTED, Files
 from tests.simulation.provider import SimulatedModel
 from tests.simulation.scenario import raised, scenario_of
 from tests.simulation.tools import TOOLS, approver, browse
@@ -83,6 +83,8 @@ def _live_once(world, number):
     world.clock.now = life.ended + 10
     if life.death == "power cut":
         world.disk.lose_power(power_rng)
+        if world.files:
+            world.files.lose_power()
     promises.check(life)
 
 
@@ -147,7 +149,12 @@ def _agent(life, journal):
 
     async def check(answer):
         await life.pause(1)
-        return life.rng.choice((None, "It fails.", "It fails."))
+        await life.reach()
+        problem = life.rng.choice((None, "It fails.", "It fails."))
+        life.world.verdicts.append(("check", not problem, life.world.moment))
+        if life.world.files:
+            life.world.files.judged = life.world.files.protected()
+        return problem
 
     agent = Agent(
         models["main"],
@@ -160,6 +167,9 @@ def _agent(life, journal):
         max_subagents=6,
         approver=approver,
         check=check if scenario.checked else None,
+        review=scenario.reviewed,
+        protect=[PROTECTED.partition("/")[0]] if scenario.protects else [],
+        attempts=scenario.attempts,
         stream=scenario.stream,
         tool_timeout=scenario.tool_timeout,
         journal=journal,

@@ -10,6 +10,9 @@ from tenuto.loop.calls import approval, call
 from tenuto.loop.lifecycle import recovery, supervisor
 from tenuto.loop.runtime import AgentRuntime, SharedRuntime
 from tenuto.loop.step import request
+from tenuto.plugins.finish import attempts, protect
+from tenuto.workspace.checkpoints import undo
+from tests.simulation import files
 from tests.simulation.promises import Broken
 from tests.simulation.scenario import scenario_of
 from tests.simulation.simulator import simulate
@@ -102,7 +105,35 @@ def approve_what_was_denied(patch):
     patch.setattr(approval, "_persons_refusal", lambda open_call: None)
 
 
-WANTED = {approve_what_was_denied: {"parks": True}}
+def undo_without_a_word(patch):
+    patch.setattr(files, "caveats", lambda plan: [])
+    patch.setattr(undo.Outcome, "lines", lambda self: [])
+
+
+def never_put_protected_files_back(patch):
+    async def do_nothing(self):
+        return [], None
+
+    patch.setattr(protect.Protection, "_put_back", do_nothing)
+
+
+def keep_a_failed_attempts_files(patch):
+    async def do_nothing(*_):
+        return [], []
+
+    patch.setattr(attempts, "_roll_back", do_nothing)
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+WANTED = {
+    approve_what_was_denied: {"parks": True},
+    undo_without_a_word: {"workspace": True, "attempts": 1},
+    never_put_protected_files_back: {"workspace": True, "protects": True},
+    keep_a_failed_attempts_files: {"workspace": True, "attempts": 3},
+}
 
 
 @pytest.mark.parametrize(
@@ -112,7 +143,10 @@ WANTED = {approve_what_was_denied: {"parks": True}}
         (forget_what_is_spent, "caps_hold"),
         (leave_calls_open, "every_request_is_valid"),
         (never_wait_for_the_disk, "a_crash_loses_and_repeats_nothing"),
-        pytest.param(run_unknown_outcomes_again, "a_crash_loses_and_repeats_nothing", marks=pytest.mark.slow),
+        slow(run_unknown_outcomes_again, "a_crash_loses_and_repeats_nothing"),
+        slow(undo_without_a_word, "the_only_copy_is_never_destroyed"),
+        slow(never_put_protected_files_back, "verified_means_judged"),
+        slow(keep_a_failed_attempts_files, "each_attempt_starts_afresh"),
         (approve_what_was_denied, "a_wait_loses_and_repeats_nothing"),
         (put_the_iteration_in_the_system_prompt, "the_cached_prefix_survives"),
         (retry_in_silence, "nothing_is_silently_dropped"),

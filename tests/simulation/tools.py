@@ -45,6 +45,7 @@ class Execution:
     output: str | None = None
     """Set if it got to its end without being cancelled."""
     ended: float = 0.0
+    began: int = 0
 
 
 def _make(name, effects):
@@ -52,7 +53,7 @@ def _make(name, effects):
         life, world = ctx.context, ctx.context.world
         await life.reach()
         beside = [other.name for other in world.executions if other.running and other.life is life]
-        world.executions.append(execution := Execution(life, ctx.call_id, name, beside))
+        world.executions.append(execution := Execution(life, ctx.call_id, name, beside, began=world.moment))
         try:
             await life.pause(1e9 if how in ("hang", "stubborn") else seconds)
             await life.reach()

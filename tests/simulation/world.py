@@ -37,6 +37,8 @@ class World:
         """The tools' own record."""
         self.answers = {}
         """By call: each answer that a person or another program gave, whether or not it arrived."""
+        self.verdicts = []
+        """What each check and each reviewer said, with the moment."""
         self.lives = []
         self.disk = None
         self.files = None

@@ -195,6 +195,8 @@ class TokenMeter:
         known: dict[int, tuple[Message, int]] = {}
         if self._key() != self._epoch:
             known, self._measured = self._measured, {}
+            if self.model() != self._epoch[1]:  # What one model billed says nothing of another.
+                self._ratio, self._overhead = 1.0, 0
             self._restart()
         if (setup := history.setup) and setup is not self._setup:
             self._setup, self._bill, self._smallest = setup, None, None
