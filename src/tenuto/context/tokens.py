@@ -33,6 +33,8 @@ _KIND_OF = bytes(
 
 def text_tokens(text: str | bytes) -> int:
     """Prose takes a token for four bytes. Digits, marks, other scripts and mixed case take more."""
+    if not text:
+        return 0
     kinds = (text if isinstance(text, bytes) else text.encode(errors="replace")).translate(_KIND_OF)
     count = kinds.count
     digits = count(b"0")

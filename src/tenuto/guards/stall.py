@@ -7,6 +7,7 @@ the costly error, so a stop also needs a lack of new results. Weaker signs only 
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import islice
 
 from tenuto.core.call_history import PastCall
 from tenuto.core.guard import Decision
@@ -39,10 +40,14 @@ class StallGuard:
     def check(self, state: State, now: float) -> Decision | None:
         history = state.run.call_history
         exempt = [self.exempt] if isinstance(self.exempt, str) else self.exempt
-        calls = [c for c in history.since_strike if c.name != "wait" and c.name not in exempt]
-        recent = calls[-WINDOW:]
+        newest_first = (
+            c for c in reversed(history.since_strike) if c.name != "wait" and c.name not in exempt
+        )
+        recent = list(islice(newest_first, WINDOW))[::-1]
         few_calls = len(recent) == WINDOW and len({call.key for call in recent}) < WINDOW * DISTINCT_SHARE
-        no_progress = (few_calls and not _has_new_result(recent)) or _cycles(calls)
+        # A cycle ends in a result that was seen before, so older calls seldom need a look.
+        cycles = bool(recent) and recent[-1].seen and _cycles([*reversed(list(newest_first)), *recent])
+        no_progress = (few_calls and not _has_new_result(recent)) or cycles
         if few_calls if self.strict else no_progress:
             return _STOP if history.strike else _REPEATING
         if self.strict or history.warned or history.strike:
@@ -61,8 +66,6 @@ def _has_new_result(recent: list[PastCall]) -> bool:
 
 
 def _cycles(calls: list[PastCall]) -> bool:
-    if not calls or not calls[-1].seen:
-        return False
     outcomes = [(call.key, call.digest) for call in calls]
     for period in range(1, LONGEST_CYCLE + 1):
         times = IN_A_ROW if period == 1 else CYCLES
