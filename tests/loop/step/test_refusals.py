@@ -226,8 +226,15 @@ def test_a_paused_turn_goes_on_and_its_searches_are_paid_for():
 
 @pytest.mark.usefixtures("any_model_may_search")
 def test_no_step_starts_unless_its_searches_fit_the_cap():
-    played = play(searching([reply("best")]), web_search=True, budget=Budget(cost_usd=0.15))
+    played = play(searching([reply("best")]), web_search=True, budget=Budget(cost_usd=0.03))
     assert played.result.stop_reason == "cost_capped" and played.requests[0].text_only
+
+
+@pytest.mark.usefixtures("any_model_may_search")
+@pytest.mark.parametrize(("cap", "searches"), [(None, 5), (0.5, 3), (0.1, 1)])
+def test_a_low_cap_allows_fewer_searches(cap, searches):
+    played = play(searching([reply("ok")]), web_search=True, budget=Budget(cost_usd=cap))
+    assert played.result.ok and played.requests[0].max_searches == searches
 
 
 @pytest.mark.parametrize("obeys", [True, False])

@@ -7,6 +7,7 @@ from tenuto.context.boundaries import tail_start
 from tenuto.context.tokens import MARGIN, MESSAGE_TOKENS, TokenMeter, notice_tokens
 from tenuto.core.events import Purpose
 from tenuto.core.guard import Decision
+from tenuto.core.model import MAX_SEARCHES
 from tenuto.core.state import State
 from tenuto.core.usage import Usage
 from tenuto.guards.spend import STEP_OUTPUT, Cap, Size
@@ -15,6 +16,8 @@ from tenuto.loop.route import ModelRoute
 
 CLOSING_NOTICE_TOKENS = 80
 LEAST_OUTPUT = 16
+SEARCH_SHARE = 0.25
+"""The most of a cost cap that is set aside for one request's web searches."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +60,11 @@ class RequestSizer:
     ) -> Plan | list[Decision]:
         """The next step, its output cap shrunk to fit. If none fits, a stop for each cap in the way."""
         reservations, path, end = self.reservations, self.path, len(self.state.messages)
-        fees = {"cost_capped": route.info.search_fee_usd * web_search, "token_capped": 0.0}
+        fee = route.info.search_fee_usd * self.max_searches(route) / MAX_SEARCHES if web_search else 0.0
+        fees = {"cost_capped": fee, "token_capped": 0.0}
         tokens, margin, overhead = self.meter.tokens(notice), self.meter.margin(notice), self.meter.overhead()
         while reservations.caps(route.info.prices):
-            await self._ask_for_funds(route, notice, fees["cost_capped"])
+            await self._ask_for_funds(route, notice, fee)
             caps = [
                 (cap, reservations.left(path, cap) - fees[cap.reason])
                 for cap in reservations.caps(route.info.prices)
@@ -124,6 +128,13 @@ class RequestSizer:
         return Plan(
             purpose, route, notice, tokens, margin, output, end, worst, left_out, overhead=meter.overhead()
         )
+
+    def max_searches(self, route: ModelRoute) -> int:
+        """For one request. It depends only on the limits, so that the tools stay the same in a run."""
+        funds, each = self.reservations.funds, route.info.search_fee_usd / MAX_SEARCHES
+        limits = (self.reservations.root.budget.cost_usd, self.state.budget.cost_usd, funds and funds.limit)
+        room = min(filter(None, limits), default=math.inf) * SEARCH_SHARE
+        return max(int(min(room / each, MAX_SEARCHES)), 1) if each else MAX_SEARCHES
 
     def tokens_for_results(self, route: ModelRoute, calls: int) -> float:
         """The most that a batch's results may add, if the closing answer is still to fit the caps."""

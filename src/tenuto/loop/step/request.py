@@ -105,6 +105,7 @@ def _build(agent: AgentRuntime, plan: Plan) -> Request:
         reasoning=agent.options.reasoning if plan.route is agent.route else None,
         settings=agent.options.settings if plan.route.model is agent.options.model else None,
         web_search=agent.options.web_search,
+        max_searches=agent.sizer.max_searches(plan.route),
         output_schema=agent.wiring.output_schema if plan.purpose != "summary" else None,
         keep_cache=plan.keep_cache,
         clear_results=binds and agent.options.compaction.mask,
