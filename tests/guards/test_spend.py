@@ -3,9 +3,19 @@ from dataclasses import replace
 
 import pytest
 
-from tenuto import Budget, GuardStopped, ModelError, Prices, RequestStarted, Usage, WarningRaised
+from tenuto import (
+    Agent,
+    Budget,
+    GuardStopped,
+    ModelError,
+    Prices,
+    ReplyReceived,
+    RequestStarted,
+    Usage,
+    WarningRaised,
+)
 from tenuto.testing import ScriptedModel, call, reply
-from tests.support.runs import busy, play
+from tests.support.runs import busy, echo, play
 
 PRICES = Prices(3, 15, 0.3, 3.75)
 
@@ -171,3 +181,13 @@ def test_no_script_passes_a_cap_or_ends_without_an_answer(seed):
     result = play(model, subagents=True, budget=Budget(40, cost, tokens)).result
     assert result.stop_reason != "failed" and result.answer
     assert result.usage.total_tokens <= tokens if tokens else (result.cost_usd or 0) <= cost
+
+
+@pytest.mark.parametrize("outer", [None, 5])
+def test_an_agent_that_is_used_as_a_tool_keeps_its_own_cap_and_its_caller_goes_on(outer):
+    inner = ScriptedModel(busy(times=20), name="expert", prices=PRICES)
+    expert = Agent(inner, tools=[echo], budget=Budget(cost_usd=0.1)).as_tool("expert", "Knows things.")
+    model = ScriptedModel([call("expert", task="Look."), "done"], prices=PRICES)
+    played = play(model, tools=[expert], budget=Budget(cost_usd=outer))
+    spent = sum(event.cost_usd for event in played.of(ReplyReceived) if event.agent)
+    assert played.result.ok and 0.07 <= spent <= 0.1 and "best so far" in played.results[0].content

@@ -44,6 +44,12 @@ class Cap:
     limit: float
     spent: float
     prices: Prices
+    owner: str = ""
+    """The agent whose budget it is. It binds that agent and all below it."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.owner, self.reason
 
     def worst(self, tokens: int, output: int) -> float:
         """The most that a request can cost: no cache hit, and a cache write where that is dearer."""
@@ -103,14 +109,14 @@ class Cap:
         return max(prices.input, prices.cache_write or 0, 1e-12) / 1e6, max(prices.output, 1e-12) / 1e6
 
 
-def caps(root: State, prices: Prices | None, shared_limit: float | None = None) -> list[Cap]:
-    """The caps that bind a model at these prices. They count the whole tree of sub-agents."""
-    found, limit = [], root.budget.cost_usd or shared_limit
-    if limit and prices and (prices.input or prices.output):
-        found.append(Cap("cost_capped", limit, root.cost_usd or 0.0, prices))
-    if root.budget.tokens is not None:
-        found.append(Cap("token_capped", root.budget.tokens, root.usage.total_tokens, _ONE_A_TOKEN))
-    return [_with_cut_attempts(cap, root.run.spend) for cap in found]
+def caps(state: State, prices: Prices | None, shared_limit: float | None = None) -> list[Cap]:
+    """An agent's own caps that bind a model at these prices. They count its sub-agents too."""
+    found, budget = [], state.budget
+    if (limit := budget.cost_usd or shared_limit) and prices and (prices.input or prices.output):
+        found.append(Cap("cost_capped", limit, state.cost_usd or 0.0, prices, state.path))
+    if budget.tokens is not None:
+        found.append(Cap("token_capped", budget.tokens, state.usage.total_tokens, _ONE_A_TOKEN, state.path))
+    return [_with_cut_attempts(cap, state.run.spend) for cap in found]
 
 
 def _with_cut_attempts(cap: Cap, spend: Spend) -> Cap:

@@ -52,7 +52,7 @@ def _budget_guards(agent: AgentRuntime) -> list[tuple[str, Guard]]:
     if (work_time := agent.clock.work_time()) < math.inf:
         guards.append(("duration", DurationGuard(work_time)))
     reservations = agent.shared.reservations
-    for cap in filter(reservations.is_own, reservations.caps(agent.info.prices)):
+    for cap in filter(reservations.is_own, reservations.caps(agent.path, agent.info.prices)):
         guards.append(("spend", SpendGuard(cap, reservations.reserve(agent.path, cap))))
     return guards
 

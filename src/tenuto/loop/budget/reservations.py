@@ -11,8 +11,10 @@ from tenuto.core.state import State
 from tenuto.core.usage import Prices
 from tenuto.guards.spend import Cap, caps
 
-Amounts = dict[str, float]
-"""By cap."""
+CapKey = tuple[str, str]
+Amounts = dict[CapKey, float]
+RUN_COST: CapKey = ("", "cost_capped")
+"""The whole run's cost cap, which is the one that shared funds bind."""
 
 
 class Funds(Protocol):
@@ -49,7 +51,7 @@ class Reserve(NamedTuple):
 class Reservations:
     def __init__(self, root: State, funds: Funds | None = None) -> None:
         self.root, self.funds = root, funds
-        self.reserves: dict[str, dict[str, Reserve]] = {}
+        self.reserves: dict[str, dict[CapKey, Reserve]] = {}
         """By agent, then by cap."""
         self._holds: dict[str, Hold] = {}
         """By agent. The hold of a closing answer stands in for that agent's reserve."""
@@ -57,9 +59,17 @@ class Reservations:
         """By agent: what it is waiting to get from the funds."""
         self._released = asyncio.Event()
 
-    def caps(self, prices: Prices | None) -> list[Cap]:
+    def caps(self, agent: str, prices: Prices | None) -> list[Cap]:
+        """The run's caps, and those of each sub-agent on the way down to this one."""
         # A shared cap starts afresh with each period, so only the allowance binds a run's total.
-        return caps(self.root, prices, (self.root.cost_usd or 0.0) + self.funds.limit if self.funds else None)
+        found = caps(
+            self.root, prices, (self.root.cost_usd or 0.0) + self.funds.limit if self.funds else None
+        )
+        state: State | None = self.root
+        for key in agent.split("/") if agent else ():
+            if state := state and state.children.get(key):
+                found += caps(state, prices)
+        return found
 
     def left(self, agent: str, cap: Cap) -> float:
         """What an agent may use, its own reserve included."""
@@ -72,6 +82,10 @@ class Reservations:
 
     def reserve(self, agent: str, cap: Cap) -> float:
         return self._reserves(cap).get(agent, Reserve(0.0, 0.0)).wanted
+
+    def sharing(self, agent: str, cap: Cap) -> int:
+        """How many agents are at work under this cap, this one included."""
+        return len({other for other, reserves in self.reserves.items() if cap.key in reserves} | {agent})
 
     def closing_share(self, agent: str, cap: Cap) -> float:
         """Reserves may add up to more than is left, so each agent gets its least and a share of the rest."""
@@ -89,7 +103,7 @@ class Reservations:
 
     def is_own(self, cap: Cap) -> bool:
         """It comes from the run's budget, and not only from funds that runs share."""
-        return cap.reason == "token_capped" or self.root.budget.cost_usd is not None
+        return cap.key != RUN_COST or self.root.budget.cost_usd is not None
 
     async def ask_funds(self, agent: str, need: Hold) -> None:
         """Under a cap that runs share, get what this agent needs on top of what the others have claimed."""
@@ -104,8 +118,8 @@ class Reservations:
         if not self.funds:
             return
         spent, holds = self.root.cost_usd or 0.0, [*self._holds.values(), *self._asking.values()]
-        total = spent + sum(hold.worst.get("cost_capped", 0.0) for hold in holds)
-        total += sum(r["cost_capped"].wanted for r in self.reserves.values() if "cost_capped" in r)
+        total = spent + sum(hold.worst.get(RUN_COST, 0.0) for hold in holds)
+        total += sum(r[RUN_COST].wanted for r in self.reserves.values() if RUN_COST in r)
         most = max(self.root.budget.cost_usd or math.inf, spent)
         await self.funds.ask(spent, min(total, most), sum(hold.input_cost for hold in holds))
 
@@ -125,17 +139,13 @@ class Reservations:
         return bool(self._holds) and await self._released.wait()
 
     def _limit(self, cap: Cap) -> float:
-        return (
-            min(cap.limit, self.funds.allowance) if self.funds and cap.reason == "cost_capped" else cap.limit
-        )
+        return min(cap.limit, self.funds.allowance) if self.funds and cap.key == RUN_COST else cap.limit
 
     def _held(self, cap: Cap) -> float:
-        return sum(hold.worst.get(cap.reason, 0.0) for hold in self._holds.values())
+        return sum(hold.worst.get(cap.key, 0.0) for hold in self._holds.values())
 
     def _reserves(self, cap: Cap) -> dict[str, Reserve]:
         idle = (
             agent for agent in self.reserves if not (agent in self._holds and self._holds[agent].is_closing)
         )
-        return {
-            agent: self.reserves[agent][cap.reason] for agent in idle if cap.reason in self.reserves[agent]
-        }
+        return {agent: self.reserves[agent][cap.key] for agent in idle if cap.key in self.reserves[agent]}

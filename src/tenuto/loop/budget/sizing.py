@@ -11,7 +11,7 @@ from tenuto.core.model import MAX_SEARCHES
 from tenuto.core.state import State
 from tenuto.core.usage import Usage
 from tenuto.guards.spend import STEP_OUTPUT, Cap, Size
-from tenuto.loop.budget.reservations import Amounts, Hold, Reservations, Reserve
+from tenuto.loop.budget.reservations import RUN_COST, Amounts, Hold, Reservations, Reserve
 from tenuto.loop.route import ModelRoute
 
 CLOSING_NOTICE_TOKENS = 80
@@ -63,22 +63,21 @@ class RequestSizer:
         fee = route.info.search_fee_usd * self.max_searches(route) / MAX_SEARCHES if web_search else 0.0
         fees = {"cost_capped": fee, "token_capped": 0.0}
         tokens, margin, overhead = self.meter.tokens(notice), self.meter.margin(notice), self.meter.overhead()
-        while reservations.caps(route.info.prices):
+        while reservations.caps(self.path, route.info.prices):
             await self._ask_for_funds(route, notice, fee)
             caps = [
                 (cap, reservations.left(path, cap) - fees[cap.reason])
-                for cap in reservations.caps(route.info.prices)
+                for cap in reservations.caps(self.path, route.info.prices)
             ]
             size = self._next_size(route, notice)
             size = replace(size, usual_output=max(size.usual_output, least_output))
-            agents = len(reservations.reserves.keys() | {path})
-            outputs = [cap.step_output(left, size, agents) for cap, left in caps]
+            outputs = [cap.step_output(left, size, reservations.sharing(path, cap)) for cap, left in caps]
             if output := min(outputs):
                 cautious = min(cap.output_within(left, self.meter.highest(notice)) for cap, left in caps)
                 output = min(output, max(cautious, STEP_OUTPUT, size.usual_output))
-                reservations.reserves[path] = {cap.reason: self._reserve(cap, size) for cap, _ in caps}
+                reservations.reserves[path] = {cap.key: self._reserve(cap, size) for cap, _ in caps}
                 worst: Amounts = {
-                    cap.reason: cap.worst(size.tokens, output) + fees[cap.reason] for cap, _ in caps
+                    cap.key: cap.worst(size.tokens, output) + fees[cap.reason] for cap, _ in caps
                 }
                 return Plan("step", route, notice, tokens, margin, output, end, worst, overhead=overhead)
             if not await reservations.wait_for_release():
@@ -102,7 +101,10 @@ class RequestSizer:
     ) -> Plan | None:
         meter, reservations, messages = self.meter, self.reservations, self.state.messages
         size = replace(self._next_size(route, notice), output=output)
-        caps = [(cap, self._left_for(purpose, cap, size)) for cap in reservations.caps(route.info.prices)]
+        caps = [
+            (cap, self._left_for(purpose, cap, size))
+            for cap in reservations.caps(self.path, route.info.prices)
+        ]
         tokens, margin, left_out = meter.tokens(notice), meter.margin(notice), 0
         if end < len(messages):
             tokens = meter.fixed() + meter.span(0, end) + meter.scaled(notice_tokens(notice))
@@ -124,7 +126,7 @@ class RequestSizer:
         unbounded = size.usual_output if self.state.run.overran or reservations.root.run.overran else 0
         if output < LEAST_OUTPUT or any(cap.worst(tokens + margin, unbounded) > left for cap, left in caps):
             return None
-        worst: Amounts = {cap.reason: cap.worst(tokens + margin, output) for cap, _ in caps}
+        worst: Amounts = {cap.key: cap.worst(tokens + margin, output) for cap, _ in caps}
         return Plan(
             purpose, route, notice, tokens, margin, output, end, worst, left_out, overhead=meter.overhead()
         )
@@ -132,14 +134,18 @@ class RequestSizer:
     def max_searches(self, route: ModelRoute) -> int:
         """For one request. It depends only on the limits, so that the tools stay the same in a run."""
         funds, each = self.reservations.funds, route.info.search_fee_usd / MAX_SEARCHES
-        limits = (self.reservations.root.budget.cost_usd, self.state.budget.cost_usd, funds and funds.limit)
+        limits = (
+            self.reservations.root.budget.cost_usd,
+            self.state.budget.cost_usd,
+            funds.limit if funds else 0,
+        )
         room = min(filter(None, limits), default=math.inf) * SEARCH_SHARE
         return max(int(min(room / each, MAX_SEARCHES)), 1) if each else MAX_SEARCHES
 
     def tokens_for_results(self, route: ModelRoute, calls: int) -> float:
         """The most that a batch's results may add, if the closing answer is still to fit the caps."""
         most = math.inf
-        for cap in self.reservations.caps(route.info.prices):
+        for cap in self.reservations.caps(self.path, route.info.prices):
             size, left = self._next_size(route), self.reservations.left(self.path, cap)
             fits = cap.input_within(left, cap.closing_output(size), size.tokens)
             most = min(most, self.meter.guessed((fits - size.tokens) / (1 + MARGIN)))
@@ -153,18 +159,18 @@ class RequestSizer:
 
     def _reserve(self, cap: Cap, size: Size) -> Reserve:
         # A sub-agent's closing answer is paid for again, as its parent's input.
-        report = cap.worst(cap.closing_output(size), 0) if self.path else 0.0
+        report = cap.worst(cap.closing_output(size), 0) if self.path != cap.owner else 0.0
         return Reserve(cap.reserve(size) + report, cap.least_reserve(size))
 
     async def _ask_for_funds(self, route: ModelRoute, notice: str | None, fee: float = 0.0) -> None:
         """Under a cap that runs share, get enough for a step, and a summary or closing answer after it."""
-        for cap in self.reservations.caps(route.info.prices) if self.reservations.funds else ():
-            if cap.reason == "cost_capped":
+        for cap in self.reservations.caps(self.path, route.info.prices) if self.reservations.funds else ():
+            if cap.key == RUN_COST:
                 size = self._next_size(route, notice)
                 step = cap.worst(size.tokens + size.output, size.output) + fee
                 more = 2 * cap.reserve(size) - self.reservations.reserve(self.path, cap)
                 await self.reservations.ask_funds(
-                    self.path, Hold({cap.reason: step + more}, cap.worst(size.tokens, 0))
+                    self.path, Hold({cap.key: step + more}, cap.worst(size.tokens, 0))
                 )
 
     def _next_size(self, route: ModelRoute, notice: str | None = None) -> Size:

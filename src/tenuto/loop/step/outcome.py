@@ -112,7 +112,7 @@ def _fault(agent: AgentRuntime, plan: Plan, reply: Reply, message: AssistantMess
 
 
 def _about_the_bill(agent: AgentRuntime, plan: Plan, usage: Usage | None, cost: float | None) -> list[str]:
-    name, caps = plan.route.model.name, agent.shared.reservations.caps(plan.route.info.prices)
+    name, caps = plan.route.model.name, agent.shared.reservations.caps(agent.path, plan.route.info.prices)
     if not usage:
         return [NO_USAGE.format(name)] if caps or cost else []
     sizes = usage.input_tokens, usage.output_tokens, plan.tokens, plan.output
