@@ -202,7 +202,8 @@ def refusal(name: str, error: ValueError, value: object) -> str:
 
     if isinstance(value, dict) or name.lower().endswith(("headers", "notify")) or name.endswith(".env"):
         return f"{name} must be {error}."
-    return f"{name} must be {error}, not {one_line(without_password(repr(value)), 60)}."
+    shown = value[0] if isinstance(value, tuple) and len(value) == 1 else value  # A flag that was given once.
+    return f"{name} must be {error}, not {one_line(without_password(repr(shown)), 60)}."
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
