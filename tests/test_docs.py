@@ -22,7 +22,7 @@ from tenuto.testing import ScriptedModel
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^([ \t]*)```(python|py)\b[^\n]*\n(.*?)^\1```[ \t]*$", re.DOTALL | re.MULTILINE)
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def run_page(page, namespace):
@@ -68,3 +68,18 @@ def test_a_wrong_sample_fails_at_its_line(namespace, tmp_path):
     with pytest.raises(AssertionError) as failure:
         run_page(page, namespace)
     assert (failure.traceback[-1].path, failure.traceback[-1].lineno + 1) == (page, 6)
+
+
+def test_every_link_between_the_pages_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in PAGES:
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
