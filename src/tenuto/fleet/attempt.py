@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import json
@@ -106,7 +105,7 @@ class Attempt:
         )
         infos = await described_models(options) if needs_prices else {}
         if previous.is_over:
-            return _with_output(previous.result(), options.parse_output)
+            return previous.result(parse=options.parse_output)
         if previous.without_reply >= MOST_WITHOUT_REPLY:
             error = f"{previous.without_reply} workers in a row got no reply for this run. See their logs."
             return previous.result(Ending("failed", error, "internal"))
@@ -142,9 +141,3 @@ class Attempt:
         if not result.run_id:  # It failed before it had read its history, so the result lacks its spend.
             return previous.result(Ending(result.stop_reason, result.error, result.error_kind))
         return result
-
-
-def _with_output(result: Result, parse: Callable[[str], object] | None) -> Result:
-    with suppress(ValueError):
-        return replace(result, output=parse(result.answer)) if parse and result.answer else result
-    return result

@@ -1,5 +1,7 @@
 """What earlier attempts at a run left in the journal."""
 
+from collections.abc import Callable
+
 from tenuto.core import events as ev
 from tenuto.core.journal import Journal
 from tenuto.core.result import Result
@@ -34,11 +36,11 @@ class PreviousAttempts:
         end = self.state.run.finished
         return end is not None and end.error_kind not in TRANSIENT and end.stop_reason != "waiting"
 
-    def result(self, ending: Ending | None = None) -> Result:
+    def result(self, ending: Ending | None = None, parse: Callable[[str], object] | None = None) -> Result:
         """The result that the journal has, or that of ending the run here."""
         end = finished_event(self.state, ending, self.seconds) if ending else self.state.run.finished
         assert end
-        return result_of(self.state, end, self.conversation)
+        return result_of(self.state, end, self.conversation, parse)
 
     def _apply(self, event: ev.Event) -> None:
         had_ended = self.state.run.finished is not None
