@@ -168,3 +168,19 @@ def test_every_subagent_that_a_cap_stops_reports(background, cap, verbose):
     assert len(set(closed)) == 6 and closed[-1] == "" and server.billed <= cap
     reports = [message.content for message in played.result.messages if "my report" in message.content]
     assert sum("cost" in text for text in reports) == 5 and "cost_capped" in played.result.limits_hit
+
+
+def test_a_subagent_that_cannot_afford_a_step_is_said_not_to_have_started():
+    working = busy(closing="my report")
+    tasks = [call("spawn_subagent", task=f"part {n}") for n in range(5)]
+    server = Server(
+        lambda r: working(r) if len(r.messages) > 1 or "You are a sub-agent" in r.system else tasks,
+        lambda r, usage: replace(usage, output_tokens=min(1_000, r.max_output_tokens)),
+    )
+    reports = [
+        result.content for result in play(server, subagents=True, budget=Budget(cost_usd=0.1)).results[:5]
+    ]
+    assert {("my report" in text, "not started" in text) for text in reports} == {
+        (True, False),
+        (False, True),
+    }

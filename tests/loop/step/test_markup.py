@@ -21,6 +21,7 @@ class Trickling(ScriptedModel):
     [
         "<think>Hm.</think>Blue.",
         "\n<think>\nHm.\n</think>\n\nBlue.",
+        "<thinking>Hm.</thinking>Blue.",
         "<think></think><think>Hm.</think>Blue.",
     ],
 )

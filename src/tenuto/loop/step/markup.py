@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import DeltaKind
 
-THINK, THINK_END = "<think>", "</think>"
-_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
+_THINK_TAGS = {"<think>": "</think>", "<thinking>": "</thinking>"}
+_THINKING = re.compile(r"\s*<(think|thinking)>(.*?)(?:</\1>\s*|\Z)", re.DOTALL)
 _UNOPENED_END = re.compile(r"(?<![ `'\"(])</think>\s*")
 """Some chat templates open the block in the prompt. After a space or a quote, the tag is only mentioned."""
 _CALL_TAGS = r"(?:\w+:)?(?:tool_calls?|function_calls?|tool_use|invoke|function)"
@@ -26,9 +26,9 @@ def split_thinking(message: AssistantMessage) -> AssistantMessage:
     """Move the think blocks that open the text to the reasoning."""
     text, thoughts = message.content, []
     while block := _THINKING.match(text):
-        thoughts.append(block[1])
+        thoughts.append(block[2])
         text = text[block.end() :]
-    end = _UNOPENED_END.search(text) if THINK_END in text and THINK not in message.content else None
+    end = _UNOPENED_END.search(text) if "</think>" in text and "<think>" not in message.content else None
     if end and not _is_quoted(text, end.start()):
         thoughts, text = [text[: end.start()]], text[end.end() :]
     if not thoughts:
@@ -41,24 +41,26 @@ class ThinkingFilter:
     """Does for a stream what `split_thinking` does for a reply, so that thinking never shows as text."""
 
     def __init__(self) -> None:
-        self._held, self._thinking, self._has_thought = "", False, False
+        self._held, self._has_thought = "", False
+        self._end = ""
+        """The tag that will close the block that is open."""
         self.is_done = False
         """The text proper has begun."""
 
     def feed(self, piece: str) -> list[tuple[DeltaKind, str]]:
         text, self._held = self._held + piece, ""
-        if self._thinking:
-            thought, ended, rest = text.partition(THINK_END)
+        if end := self._end:
+            thought, ended, rest = text.partition(end)
             if ended:
-                self._thinking = False
+                self._end = ""
                 return [("reasoning", thought), *self.feed(rest)]
-            self._held = text[-len(THINK_END) :]  # The tag may be split between two pieces.
-            return [("reasoning", text[: -len(THINK_END)])]
+            self._held = text[-len(end) :]  # The tag may be split between two pieces.
+            return [("reasoning", text[: -len(end)])]
         start = text.lstrip()
-        if start.startswith(THINK):
-            self._thinking = self._has_thought = True
-            return self.feed(start.removeprefix(THINK))
-        if THINK.startswith(start) and len(text) < 100:
+        if tag := next(filter(start.startswith, _THINK_TAGS), None):
+            self._end, self._has_thought = _THINK_TAGS[tag], True
+            return self.feed(start.removeprefix(tag))
+        if any(tag.startswith(start) for tag in _THINK_TAGS) and len(text) < 100:
             self._held = text
             return []
         self.is_done = True

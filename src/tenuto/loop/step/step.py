@@ -1,5 +1,6 @@
 """One model step: compact, ask, and recover from whatever can be recovered from."""
 
+from dataclasses import replace
 from functools import partial
 
 from tenuto.context.summary import CONTINUE
@@ -21,6 +22,7 @@ from tenuto.loop.step.retries import Retries
 from tenuto.util.secrets import without_password
 from tenuto.util.text import as_notice, one_line
 
+NOT_STARTED = "It was not started, so none of its task is done."
 EMPTY = "The model sent three empty replies."
 RAISE_THE_CAP = "Lower the reasoning effort, or raise max_output_tokens if the model allows more."
 WAITED_ENOUGH = (
@@ -74,7 +76,8 @@ async def _stop_for(agent: AgentRuntime, stops: list[Decision]) -> None:
         await agent.children.changed.wait()
         return
     for stop in stops:
-        enforce(agent, "spend", stop)
+        is_unstarted = agent.path and not agent.state.iterations
+        enforce(agent, "spend", replace(stop, text=f"{NOT_STARTED} {stop.text}") if is_unstarted else stop)
 
 
 def _may_switch(error: ModelError) -> bool:
