@@ -32,7 +32,7 @@ TASK = [UserMessage("Hi.")]
         ("azure:x", {}, "AZURE_OPENAI_ENDPOINT"),
         ("vllm:x", {"base_url": "localhost:8000"}, "Write it like"),
         ("vllm:x", {"base_url": "http://localhost:99999"}, "Write it like"),
-        ("vllm:x", {"api_key": "clé\nsecrète"}, "Copy it again"),
+        ("vllm:x", {"api_key": "clé\nsecrète"}, "in api_key= holds .* Copy it again"),
         ("vllm:x", {"context_window": 0}, "context_window"),
         ("vllm:x", {"input_price": float("nan")}, "input_price"),
         ("vllm:x", {"client": object(), "api_key": "k"}, "its own address"),

@@ -35,7 +35,10 @@ class ModelConfig:
         if self.client is not None and (self.base_url or self.api_key):
             raise SettingsError("A client brings its own address and key. Leave out base_url and api_key.")
         if self.api_key and not (self.api_key.isascii() and self.api_key.isprintable()):
-            raise SettingsError("The API key holds a line break or a character outside ASCII. Copy it again.")
+            raise SettingsError(
+                f"The key in {self.key_variable or 'api_key='} holds a line break or a character "
+                "outside ASCII. Copy it again."
+            )
         if self.base_url is not None:
             _check_url(self.base_url)
         for name in ("context_window", "max_output_tokens"):

@@ -46,6 +46,7 @@ CASES = [
     (429, "Rate limit exceeded: free-models-per-day", NO_CREDIT),
     (402, "Payment required", NO_CREDIT),
     (200, "rate_limit_exceeded", PASSING),
+    (200, "invalid_request_error: rate_limit_exceeded", PASSING),
     (200, "Too many tokens, please wait before trying again.", PASSING),
     (400, "prompt is too long: 213462 tokens > 200000 maximum", overflow(200_000)),
     (400, "Input tokens exceed the configured limit of 272000 tokens.", overflow(272_000)),

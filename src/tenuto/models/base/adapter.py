@@ -259,8 +259,8 @@ class Adapter(ABC):
             return changed
         if not (
             self.learn(request, fault)
-            or self._attachments.learn(request, fault)
             or self._adapt(request, sent, fault)
+            or self._attachments.learn(request, fault)
         ):
             return fault
         self.format = replace(self.format)  # Under a new format, the history is encoded afresh.

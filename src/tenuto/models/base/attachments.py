@@ -21,7 +21,7 @@ _NO_VISION = (
     r"|content must be a string|missing data required for image"
 )
 _ABOUT_PDFS = (
-    r"(?i)pdf|document|\bfiles?\b|file_|content\W{1,3}(?:\d\W+)?(?:type|part|block|must)|multi.?modal"
+    r"(?i)pdf|\b(?:document|file)s?\b|file_|content\W{1,3}(?:\d\W+)?(?:type|part|block|must)|multi.?modal"
 )
 _SINGLE_TRIES = 6
 _TEXTS_KEPT = 64

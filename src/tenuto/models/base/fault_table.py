@@ -58,6 +58,7 @@ TABLE = (
     ),
     Row("no credit", "permanent", (), _NO_CREDIT, (402,)),
     Row("rate limit", "passing", (), statuses=(429,)),
+    Row("rate limit", "passing", (r"rate_limit_exceeded",), statuses=(400,)),
     Row("rate limit", "passing", (r"rate.?limit|throttl|too many tokens, please wait",), statuses=(500,)),
     Row(
         "overflow",
