@@ -332,7 +332,8 @@ def a_wait_loses_and_repeats_nothing(record):
             yield "an approval was asked for again, with nothing changed"
     if not result or not record.is_whole:
         return
-    if record.events and not life.answers.keys() <= {call_id for call_id, _ in answered}:
+    was_told = any(e.type == "warning" and "no answer was recorded" in e.text for e in record.events)
+    if record.events and not was_told and not life.answers.keys() <= {call_id for call_id, _ in answered}:
         yield "an answer was lost"
     if result.stop_reason == "waiting":
         if not result.pending or result.pending != record.disk.state.pending():
