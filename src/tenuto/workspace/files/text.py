@@ -21,6 +21,11 @@ ENCODING_ADVICE = "pass its real `encoding`, such as cp1252, cp1251, shift_jis, 
 _TO_BYTES = {ord(char): code for code, char in WINDOWS_1252.items() if char != "\ufffd"}
 UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")
+_DOUBLE_BYTE = re.compile("[\udc81-\udcfe][@-~\udc80-\udcfe]")
+"""The shape of a character in GBK, Big5, Shift-JIS and EUC."""
+_NO_ACCENT = re.compile("[\udc80-\udcbf]|[\udcc0-\udcff]{2}")
+"""Anything but an accented letter on its own, as in "naïve"."""
+_FOREIGN_WORD = re.compile("[\udc80-\udcff]{3}")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LINE_END = re.compile(r"\r\n?|\n")
 
@@ -97,8 +102,13 @@ class TextFile:
 
     @cached_property
     def legacy(self) -> bool:
-        """It is taken for Windows-1252, and not for UTF-8 with some damage."""
-        return self.guessed and not self.bom and not _DECODED.search(self.raw)
+        """New text may be written as Windows-1252: it is neither damaged UTF-8 nor maybe another script."""
+        if not self.guessed or self.bom or _DECODED.search(self.raw):
+            return False
+        may_be_double_byte = not UNDECODED.search(_DOUBLE_BYTE.sub("", self.raw)) and _NO_ACCENT.search(
+            self.raw
+        )
+        return not (may_be_double_byte or _FOREIGN_WORD.search(self.raw))
 
     @cached_property
     def line_end(self) -> str | None:

@@ -93,7 +93,7 @@ def _planned(plan: Plan, draft: Draft, arguments: Arguments) -> str:
     except UnicodeEncodeError as error:
         character = repr(error.object[error.start])
         raise ToolError(
-            f"The file is not UTF-8, and the encoding that it was read in can't hold {character}, so nothing "
+            f"The file is not UTF-8, and its encoding is unknown or can't hold {character}, so nothing "
             f"changed. Use another character, or read it again and {ENCODING_ADVICE}. To convert it, call "
             "write_file with encoding=utf-8."
         ) from error
