@@ -45,7 +45,7 @@ from tenuto.util.tasks import run_to_end
 from tenuto.util.validate import require_method, require_positive, require_type
 
 if TYPE_CHECKING:
-    from typing import Final, Protocol, TypeAlias, _SpecialForm
+    from typing import Final, Protocol, TypeAlias
 
     from pydantic import TypeAdapter
 
@@ -61,17 +61,20 @@ if TYPE_CHECKING:
         @property
         def __args__(self) -> tuple[OutputT, ...]: ...
 
-    # The output is inferred from the first two. If the rest were `object`, mypy would infer nothing.
+    # The output is inferred from a type or a TypeAdapter, and any other value is allowed. Given `object` for
+    # those, mypy infers nothing. It tries a bare type variable last, but only in a recursive union.
+    _Recursive: TypeAlias = "list[_Recursive]"
     MYPY: Final = False
     if not MYPY:
-        OutputType: TypeAlias = "type[T] | TypeAdapter[T] | object"
+        OutputType: TypeAlias = "type[T] | TypeAdapter[T] | object | _Other"
     else:
-        OutputType: TypeAlias = "type[T] | TypeAdapter[T] | Mapping[str, Any] | _Union[T] | _SpecialForm"
+        OutputType: TypeAlias = "type[T] | TypeAdapter[T] | _Union[T] | _Recursive | _Other"
 
 _STALL_GUARD, _COMPACTION = StallGuard(), Compaction()
 
 ContextT = TypeVar("ContextT", default=Any)
 T = TypeVar("T")
+_Other = TypeVar("_Other")
 
 
 class Agent(Generic[ContextT, OutputT]):
@@ -110,7 +113,7 @@ class Agent(Generic[ContextT, OutputT]):
         subagent_model: str | Model | None = None,
         max_subagents: int = limits.SUBAGENTS_IN_A_RUN,
         journal: Journal | str | os.PathLike[str] | None = None,
-        output_type: "OutputType[OutputT] | None" = None,
+        output_type: "OutputType[OutputT, _Other] | None" = None,
         check: str | Callable[..., Any] | None = None,
         check_in: Literal["sandbox", "host"] | None = None,
         check_timeout: float | None = None,

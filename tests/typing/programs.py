@@ -61,7 +61,7 @@ def the_context_is_checked() -> None:
 
 
 async def calls_of_the_first_release_still_check(
-    kind: type, schema: dict[str, object], anything: Any
+    kind: type, schema: dict[str, object], anything: object
 ) -> Result:
     async def approve(approval: Approval) -> bool | str:
         return True
