@@ -14,7 +14,7 @@ from tenuto.util.errors import SettingsError
 from tenuto.workspace.sandbox import seatbelt
 from tenuto.workspace.sandbox.layout import layout_of
 from tests.support.tool_calls import play
-from tests.workspace.sandboxed import run, sandboxed
+from tests.workspace.sandboxed import run, sandboxed, shell, tools_in
 
 
 @sandboxed
@@ -132,3 +132,15 @@ def test_the_macos_profile_denies_by_default_and_takes_paths_only_as_parameters(
     assert "(allow mach-lookup)" not in profile and "(allow network*)" not in profile
     assert ('network-outbound (remote ip "*:*")' in profile) == network
     assert ('"localhost:5000"' in profile) != network
+
+
+@sandboxed
+def test_a_write_to_a_protected_path_is_told_only_that_it_is_protected(work):
+    (work / "tests").mkdir()
+    (work / "tests/a").touch()
+    steps = shell("echo > tests/a; rm tests/a"), shell("touch ../other/a")
+    protected, outside = play(tools_in(work), *steps, protect=["tests"], check="true").calls
+    assert (
+        protected.content.count("is protected, and must stay") == 1 and "--sandbox" not in protected.content
+    )
+    assert "`sandbox_writable`" in outside.content

@@ -23,7 +23,7 @@ _REFUSED = re.compile(
 )
 _DOWNLOADS = re.compile(r"\b(?:curl|wget|nc|ping)\s")
 _NOT_THERE = re.compile(r"No such file|nonexistent|Permission denied|not permitted|unable to open")
-_MOST_PATHS = 50
+_MOST_PATHS, _MOST_NOTES = 50, 5
 
 
 def explain(sandbox: Sandbox, layout: Layout, command: str, output: str, failed: bool) -> list[str]:
@@ -31,11 +31,11 @@ def explain(sandbox: Sandbox, layout: Layout, command: str, output: str, failed:
     if not failed and is_read_only(command):
         # A file that it showed may quote any error.
         output = ""
-    denied = MACOS and "Operation not permitted" in output
     if "" in _GIT_CONFIG.findall(output):
         notes.append("The sandbox keeps git's config read-only. Give a setting as `git -c NAME=VALUE ...`.")
-    if _WRITE_BLOCKED.search(_GIT_CONFIG.sub("", output)) or denied:
-        notes.append(_write_note(sandbox))
+    lines = _GIT_CONFIG.sub("", output).splitlines()
+    refusals = [line for line in lines if _WRITE_BLOCKED.search(line) or (MACOS and "not permitted" in line)]
+    notes += dict.fromkeys(_write_note(sandbox, line) for line in refusals[:_MOST_NOTES])
     if place := _hidden_place(layout, command, output):
         notes.append(f"The sandbox hides {place}. The user can show it with --sandbox off.")
     return notes
@@ -58,13 +58,18 @@ def explain_network(command: str, output: str, failed: bool) -> list[str]:
     return []
 
 
-def _write_note(sandbox: Sandbox) -> str:
+def _write_note(sandbox: Sandbox, error: str) -> str:
     if sandbox.read_only:
         return "The workspace is read-only for you. Write to /tmp, or copy the project there."
-    protected = " Protected paths must stay as they are." if sandbox.protect else ""
+    for name in re.findall(r"[^\s'\"`\u2018\u2019:]+", error)[:_MOST_PATHS]:
+        path = Path(os.path.normpath(sandbox.workspace / name))
+        if protected := next(filter(path.is_relative_to, sandbox.protect), None):
+            return f"{os.path.relpath(protected, sandbox.workspace)} is protected, and must stay as it is."
+    # After a `cd`, the error may name a protected file by a path that isn't recognised above.
+    others = " Protected paths must stay as they are." if sandbox.protect else ""
     return (
         "The sandbox blocks writes outside the workspace and $TMPDIR, and to git's hooks and config and "
-        f"tenuto.toml.{protected} Install packages in the workspace, as in a .venv. "
+        f"tenuto.toml.{others} Install packages in the workspace, as in a .venv. "
         "The user can add a folder to the setting `sandbox_writable`, or pass --sandbox off."
     )
 
