@@ -7,6 +7,7 @@ import pytest
 from tenuto import (
     Agent,
     Budget,
+    Compaction,
     ModelError,
     RequestStarted,
     RetryScheduled,
@@ -14,12 +15,13 @@ from tenuto import (
     TextDiscarded,
     Usage,
     Wait,
+    WarningRaised,
     tool,
 )
 from tenuto.journal.memory import MemoryJournal
 from tenuto.testing import ScriptedModel, VirtualClock, call, reply
 from tenuto.util.tasks import race
-from tests.support.runs import assert_paired, echo, play
+from tests.support.runs import after, assert_paired, busy, echo, play
 
 
 def test_a_request_to_the_fallback_is_not_sized_by_the_first_models_count():
@@ -103,3 +105,102 @@ def test_steering_the_resume_of_a_completed_run_makes_it_go_on():
 
     result = VirtualClock().run(main())
     assert [message.content for message in result.messages] == ["Go.", "first", "One more thing.", "second"]
+
+
+class Faltering(ScriptedModel):
+    """Shows some text, and then does as `then` does."""
+
+    def __init__(self, then):
+        super().__init__([])
+        self._then = then
+
+    async def stream(self, request, on_delta):
+        on_delta("text", "Half a rep")
+        await self._then()
+
+
+def test_the_text_of_an_attempt_that_came_to_nothing_is_taken_back():
+    async def fail():
+        raise ModelError("400", "permanent")
+
+    assert isinstance(play(Faltering(fail)).of((TextDelta, TextDiscarded))[-1], TextDiscarded)
+
+
+def test_the_request_of_a_model_that_is_slow_to_stop_is_charged():
+    async def linger():
+        try:
+            await asyncio.sleep(60)
+        finally:
+            await asyncio.sleep(30)
+
+    assert play(Faltering(linger), during=after(1, lambda run: run.interrupt())).result.usage.input_tokens > 0
+
+
+def test_a_summary_that_overflows_is_retried_with_an_event():
+    working, faults = busy(times=250), [ModelError("Too long.", "overflow")]
+    model = ScriptedModel(
+        lambda r: faults.pop() if r.text_only and faults else working(r), context_window=8_000
+    )
+    played = play(model, budget=Budget(20), compaction=Compaction(mask=False))
+    first, second = [event for event in played.of(RequestStarted) if event.purpose == "summary"][:2]
+    assert first.seq < played.of(RetryScheduled)[0].seq < second.seq
+
+
+def test_steering_for_a_run_that_never_began_is_warned_of():
+    class Starting(ScriptedModel):
+        async def describe(self, progress):
+            await asyncio.sleep(60)
+
+    played = play(Starting([]), during=after(1, lambda run: (run.steer("Also this."), run.interrupt())))
+    assert any("steering" in event.text for event in played.of(WarningRaised))
+
+
+def test_a_window_ten_times_smaller_than_the_request_is_found():
+    def script(request):
+        if len(request.messages) == 1 and not request.text_only:
+            return [call("echo", text=f"word{letter} ", times=4_000) for letter in "abcdef"]
+        fits = sum(len(message.content) for message in request.messages) < 12_000
+        return "ok" if fits else ModelError("Too long.", "overflow")
+
+    assert play(script, compaction=Compaction(summarise_at=None)).result.ok
+
+
+async def stored(journal):
+    return [event async for page in journal.read("c") for event in page]
+
+
+async def crashed_at_the_last_request(journal, wanted):
+    """A journal that ends as the last request that is `wanted` has begun."""
+    events, copy = await stored(journal), MemoryJournal()
+    last = max(event.seq for event in events if isinstance(event, RequestStarted) and wanted(event))
+    writer = await copy.open("c")
+    await writer.append(events[:last], sync=True)
+    await writer.close()
+    return copy, last
+
+
+def test_a_crash_during_a_summary_on_request_is_charged():
+    async def main():
+        steps = [call("echo", text=f"word{n} ", times=300) for n in range(6)]
+        agent = Agent(
+            ScriptedModel([*steps, "ok", "A summary."]), tools=[echo], journal=(first := MemoryJournal())
+        )
+        await agent.run("Go.", conversation="c")
+        await agent.compact("c")
+        journal, last = await crashed_at_the_last_request(first, lambda event: event.purpose == "summary")
+        await Agent(ScriptedModel(["again"]), journal=journal).run("More.", conversation="c")
+        return (await stored(journal))[last]
+
+    assert VirtualClock().run(main()).usage.input_tokens > 1_000
+
+
+def test_a_new_prompt_after_a_crash_ends_the_crashed_runs_subagents():
+    async def main():
+        spawn, first = call("spawn_subagent", task="Part.", background=True), MemoryJournal()
+        model = ScriptedModel(lambda r: spawn if r.messages[-1].content == "Go." else "ok", latency=1)
+        await Agent(model, subagents=True, journal=first).run("Go.", conversation="c")
+        journal, last = await crashed_at_the_last_request(first, lambda event: event.agent)
+        await Agent(model, subagents=True, journal=journal).run("More.", conversation="c")
+        return (await stored(journal))[last:]
+
+    assert [event.type for event in VirtualClock().run(main()) if event.agent][-1] == "run_finished"
