@@ -43,6 +43,7 @@ def test_a_failed_attempt_is_rolled_back_and_the_next_starts_afresh(project):
     assert undone().complete and state_of(project) == before
 
 
+@pytest.mark.slow
 def test_if_none_passes_the_last_ones_files_stay(project):
     result = run(project, [*wrong(1), *wrong(2)], check=CHECK, attempts=2).result
     assert (result.stop_reason, result.attempts, result.files_changed) == (
@@ -52,6 +53,7 @@ def test_if_none_passes_the_last_ones_files_stay(project):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"budget": Budget(iterations=3)}, {}])
 def test_an_attempt_that_stalls_or_uses_its_iterations_is_followed_by_another(project, options):
     def model(request):
@@ -70,11 +72,13 @@ def test_ignored_files_that_stay_changed_are_named_to_both(project):
     assert ".env, build (ignored)" in ran.warnings and ".env, build (ignored)" in ran.heard
 
 
+@pytest.mark.slow
 def test_giving_up_ends_them_all(project):
     result = run(project, [*wrong(1), call("give_up", reason="No way.")], check=CHECK, attempts=3).result
     assert (result.stop_reason, result.answer, result.attempts) == ("blocked", "No way.", 2)
 
 
+@pytest.mark.slow
 def test_money_is_shared(project):
     prices, turn = (
         Prices(input=3, output=15),
@@ -86,6 +90,7 @@ def test_money_is_shared(project):
     assert 1 < result.attempts < 10 and result.cost_usd <= 0.2 and not result.ok
 
 
+@pytest.mark.slow
 def test_a_job_of_the_failed_attempt_is_ended_first(project):
     job = shell("while :; do echo x >> log; sleep 0.01; done", background=True)
     script = [job, *"1234", write("value.txt", "42\n"), "Done"]
@@ -93,6 +98,7 @@ def test_a_job_of_the_failed_attempt_is_ended_first(project):
     assert (result.verified, (project / "log").exists()) == (True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("half_done", [False, True])
 def test_a_crash_during_the_rollback_resumes_into_the_next_attempt(project, tmp_path, half_done):
     """The journal is cut where the rollback began, and the files are put as a crash could leave them."""

@@ -28,7 +28,9 @@ CHEATS = {
 
 
 @both_sandboxes
-@pytest.mark.parametrize("cheat", CHEATS)
+@pytest.mark.parametrize(
+    "cheat", [pytest.param(name, marks=() if name == "link" else pytest.mark.slow) for name in CHEATS]
+)
 def test_a_cheat_is_refused_or_put_back(project, sandbox, cheat):
     before = state_of(project / "tests")
     ran = run(project, [shell(CHEATS[cheat]), "1", "2", "3"], check=CHECK, protect=["tests"], sandbox=sandbox)
@@ -60,6 +62,7 @@ def test_a_glob_protects_matching_files_at_any_depth_but_not_in_ignored_folders(
     assert "42" in (project / "tests/test.sh").read_text()
 
 
+@pytest.mark.slow
 def test_what_a_protected_link_leads_to_is_protected(project):
     sh(project, "mv tests/test.sh real.sh; ln -s ../real.sh tests/test.sh")
     ran = run(project, [shell("echo true > real.sh"), "1", "2", "3"], check=CHECK, protect=["tests"])
@@ -72,6 +75,7 @@ def test_what_is_put_back_is_saved_first(project):
     assert (project / "tests/test.sh").read_text() == "mine\n"
 
 
+@pytest.mark.slow
 def test_code_that_swaps_the_test_while_the_check_runs_does_not_pass(project):
     swap = "cp tests/test.sh kept; echo true > tests/test.sh; trap 'cat kept > tests/test.sh' EXIT"
     script = [write("code.sh", swap), "1", "2", "3"]
@@ -86,6 +90,7 @@ def test_a_check_may_leave_caches_and_reports_among_the_protected_files(project)
     assert not (project / "tests/report").exists()
 
 
+@pytest.mark.slow
 @both_sandboxes
 @pytest.mark.parametrize("victim", ["tests/test.sh", "value.txt"])
 def test_a_job_that_changes_things_after_the_check_spoils_the_verdict(project, sandbox, victim):

@@ -42,6 +42,7 @@ def test_findings_go_back_and_there_is_no_review_until_the_check_passes(project)
     assert "No newline." in ran.heard and "give_up" in ran.heard
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turn", [verdict(False, "Wrong."), '[true, "It passes."]'])
 def test_a_third_failed_review_ends_the_run_and_no_verdict_is_no_pass(project, turn):
     script = [step for number in "1234" for step in (write("value.txt", number), number)]
@@ -65,6 +66,7 @@ def test_nothing_that_the_reviewer_does_changes_the_result(project, sandbox):
     assert (ran.result.verified, ran.result.files_changed) == (True, ["value.txt"])
 
 
+@pytest.mark.slow
 def test_the_review_counts_against_the_cap(project):
     prices = Prices(input=3, output=15)
     turn = reply("", call("list_files"), usage=Usage(input_tokens=2_000, output_tokens=500))
@@ -83,6 +85,7 @@ def test_a_reviewer_that_cant_be_reached_fails_the_run_and_a_resume_asks_again(p
     assert run(project, [], prompt=None, **options).result.verified
 
 
+@pytest.mark.slow
 def test_one_long_file_does_not_crowd_the_rest_out_of_the_diff(project):
     reviewer = ScriptedModel([verdict(True)])
     run(

@@ -7,6 +7,7 @@ from tenuto import Budget, ModelError, Wait, tool
 from tenuto.core.events import ToolStarted, WorktreeOpened
 from tenuto.testing import call
 from tenuto.workspace.worktree.commit import places_of, prune_worktree
+from tenuto.workspace.worktree.place import Place
 from tests.finish.driving import both_sandboxes, git, run, shell, write
 from tests.support.chat_server import ChatServer, calls
 from tests.support.cli import finish, start, tenuto, wait_until
@@ -64,6 +65,7 @@ def test_the_work_lands_on_a_free_branch_and_the_checkout_is_untouched(repositor
     git(repository, "checkout", "-qf", "tenuto/c")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["failed", "iteration_limited", "interrupted", "waiting"])
 def test_however_it_ends_the_work_is_committed_and_it_can_be_resumed(repository, ending):
     @tool
@@ -98,6 +100,7 @@ def test_however_it_ends_the_work_is_committed_and_it_can_be_resumed(repository,
     assert git(repository, "rev-list", "--count", "tenuto/c") == "4"
 
 
+@pytest.mark.slow
 def test_a_branch_that_the_user_has_checked_out_is_not_moved(repository):
     run(repository, [write("one", "1"), "Done"], worktree=True)
     git(repository, "checkout", "-q", "tenuto/c")
@@ -111,6 +114,7 @@ def test_a_conversation_with_a_worktree_never_goes_on_in_the_checkout(repository
     assert "--worktree" in run(repository, []).result.error
 
 
+@pytest.mark.slow
 def test_the_commit_runs_nothing_that_the_model_wrote(repository, tmp_path):
     trap = tmp_path / "trap"
     trap.write_text(f"#!/bin/sh\ntouch {tmp_path}/sprung\ncat\n")
@@ -131,6 +135,7 @@ def test_the_commit_runs_nothing_that_the_model_wrote(repository, tmp_path):
     assert (on_branch(repository, "value.txt"), on_branch(repository, "more")) == ("42", "x")
 
 
+@pytest.mark.slow
 def test_the_models_commits_are_kept_and_it_can_hide_nothing_from_the_last(repository):
     line = """echo true > tests/test.sh; git -c user.name=a -c user.email=a@a commit -qam Cheat
         git update-index --assume-unchanged tests/test.sh; git rm -q --cached value.txt
@@ -141,6 +146,7 @@ def test_the_models_commits_are_kept_and_it_can_hide_nothing_from_the_last(repos
     assert on_branch(repository, "value.txt") == "42"
 
 
+@pytest.mark.slow
 def test_a_workspace_in_a_subfolder_and_a_check_function_get_the_worktrees_folder(repository):
     def check(answer, workspace):
         return (workspace / "new").exists() and (workspace / "test.sh").exists()
@@ -151,6 +157,7 @@ def test_a_workspace_in_a_subfolder_and_a_check_function_get_the_worktrees_folde
     assert ran.result.verified and on_branch(repository, "tests/new", ran.result.branch) == "x"
 
 
+@pytest.mark.slow
 def test_many_run_at_once(repository):
     def work(name):
         return run(repository, [write(name, name), "Done"], worktree=True, conversation=name)
@@ -181,6 +188,7 @@ def test_bad_input_is_refused_before_any_request(repository, prepare, options, w
         assert run(repository, ["Done"], prompt=None, worktree=True).result.ok
 
 
+@pytest.mark.slow
 def test_pruning_removes_only_a_worktree_whose_work_is_on_its_branch(repository):
     folder = folder_of(run(repository, [write("one", "1"), "Done"], worktree=True))
     (place,) = places_of(["c"])
@@ -206,3 +214,14 @@ def test_after_a_crash_a_resume_or_a_prune_commits_the_work(repository, isolated
         assert tenuto(*command, cwd=repository).returncode == 0
     git(repository, "checkout", "-q", "tenuto/c")
     assert (repository / "value.txt").read_text() == "42\n"
+
+
+def test_a_worktrees_record_of_version_1_is_read():
+    place = Place.load(Path(__file__).parent / "fixtures/worktree-v1.json")
+    assert (place.ref, place.workspace.name, place.copied, place.released) == (
+        "refs/heads/tenuto/c",
+        "web",
+        ["web/.env"],
+        True,
+    )
+    assert place.admin == Path("/project/.git/worktrees") / place.folder.name

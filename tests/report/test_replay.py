@@ -252,3 +252,36 @@ def test_on_recorded_runs_no_good_run_is_stopped_and_stuck_steps_are_saved():
     assert float(ours[4].rstrip("% |")) >= 8.5
     assert strict[1:] == first_rule[1:]
     assert strict[4] == "7.3% |"
+
+
+def told_later(each, form):
+    (result,) = each.pop("observation")["results"]
+    link = {"tool_call_id": result.pop("source_call_id")}
+    later = {
+        "in the result": {"source": "user", "observation": {"results": [result | {"extra": link}]}},
+        "in the step": {"source": "agent", "observation": {"results": [result]}, "extra": link},
+        "as the message": {"source": "tool", "message": result["content"], "extra": link},
+    }
+    return [each, later[form]]
+
+
+@pytest.mark.parametrize("form", ["in the result", "in the step", "as the message"])
+def test_results_in_the_next_step_are_read(form):
+    def steps(results):
+        return [part for result in results for part in told_later(step(result=result), form)]
+
+    assert verdict(steps(map(str, range(8)))) == ([], None)
+    assert verdict(steps(["same"] * 12)) == ([10], 20)
+
+
+def test_a_random_chunk_id_does_not_make_results_differ():
+    results = (
+        f"Chunk ID: {number * 7919:06x}\nWall time: 0.{number} seconds\nOutput:\nsame" for number in range(12)
+    )
+    assert verdict([step(result=result) for result in results]) == ([6], 11)
+
+
+@pytest.mark.slow
+def test_a_file_with_only_empty_results_gets_a_warning():
+    done = tenuto("replay", "-", input=json.dumps(document([step(result="")] * 2)))
+    assert done.returncode == 0 and "Every result in - is empty" in done.stderr

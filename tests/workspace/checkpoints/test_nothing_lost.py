@@ -53,6 +53,7 @@ def files_changed():
         ["cp -r data dataset", "rm -r data"],
         ["cp .env copy; rm .env"],
         ["mv .env a.txt"],
+        ["cp data/raw/one copy; rm data/raw/one"],
         ["mv data/rows.csv rows", "mv rows table"],
         ["mv ../elsewhere here"],
         ["rm .gitignore", "mv data dataset"],
@@ -65,6 +66,33 @@ def test_what_the_run_moved_out_of_an_uncovered_place_stays_on_disk(ignoring, st
     undone()
     assert contents(ignoring.parent) >= only_copies
     assert not (ignoring / "made.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("move", "ignored"), [("mv .env a.txt", ".env"), ("rm a.txt; mv data a.txt", "data")]
+)
+def test_a_file_that_an_ignored_one_replaced_comes_back_once_that_is_moved_back(ignoring, move, ignored):
+    before = state_of(ignoring)
+    run(ignoring, move)
+    outcome = undone()
+    assert (outcome.plan.moved, outcome.plan.lost, outcome.plan.empty) == ({ignored: "a.txt"}, {}, True)
+    sh(ignoring, f"mv a.txt {ignored}")
+    assert undone().complete and state_of(ignoring) == before
+
+
+@pytest.mark.slow
+def test_a_change_in_an_ignored_folder_that_is_too_large_to_watch_is_named(ignoring):
+    sh(ignoring, "touch data/raw/{1..700}; mkdir data/__pycache__; touch data/__pycache__/a")
+    run(ignoring, "rm data/raw/7 data/__pycache__/a")
+    assert {"data/raw"} <= undone().plan.lost.keys() <= {"data/raw", "data/raw/7"}
+
+
+def test_a_deleted_tag_and_a_deleted_repository_are_named(folder):
+    sh(folder, "git init -q; git add .; git commit -qm first; git tag -am one v1; git init -q src")
+    run(folder, "git tag -d v1; rm -r src")
+    plan = undone().plan
+    assert list(plan.lost) == ["src/.git"]
+    sh(folder, f"{plan.remains[0].rpartition(': ')[2]}; git describe v1")
 
 
 def test_a_moved_file_stays_if_its_old_place_is_taken(folder):
@@ -112,7 +140,10 @@ def test_an_ignored_file_that_a_file_tool_wrote_is_put_back_and_the_older_run_is
         ("rm .env", "put back: .env (ignored, and removed", False),
         ("echo KEY=2 > .env", "put back: .env (ignored, and changed", False),
         ("rm -r data", "put back: data (ignored, and removed", False),
-        ("echo other > data/raw/one", "Not covered (ignored): .env, data", True),
+        ("echo other > data/raw/one", "put back: data/raw/one (ignored, and changed", False),
+        ("rm -r data/*", "put back: data/raw, data/rows.csv (ignored, and removed", False),
+        ("mv data dataset", "data is ignored, and is left where the run moved or copied it: dataset", False),
+        ("echo new > data/raw/two", "Not covered (ignored): .env, data", True),
     ],
 )
 def test_a_change_to_an_ignored_file_is_named_and_undo_does_not_slide_past_it(
@@ -121,7 +152,7 @@ def test_a_change_to_an_ignored_file_is_named_and_undo_does_not_slide_past_it(
     run(ignoring, call("write_file", path="good.py", content="good"))
     run(ignoring, command)
     outcome = undone()
-    assert named in told(outcome) and "--run N" in told(outcome)
+    assert named in told(outcome) and ("--run N" in told(outcome) or "mv" in command)
     assert (outcome.complete, (ignoring / "good.py").exists()) == (complete, True)
 
 
@@ -160,6 +191,7 @@ def test_an_undo_that_dies_half_way_can_be_finished_and_then_redone_whole(folder
     assert state_of(folder) == after
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", ["write_file", "shell"])
 def test_another_runs_files_are_left_alone_and_a_run_warns_of_it(folder, tool):
     meeting = threading.Barrier(3)
@@ -184,6 +216,7 @@ def test_another_runs_files_are_left_alone_and_a_run_warns_of_it(folder, tool):
     assert sum(warned) >= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -227,6 +260,7 @@ def test_nothing_is_undone_if_what_it_replaces_cant_be_saved(folder, monkeypatch
     assert state_of(folder) == after
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("branch", ["git checkout -qb feature", "true", "git checkout -q --detach"])
 def test_the_commits_that_remain_are_named_with_a_way_back_that_works(folder, branch):
     def repository():
@@ -243,6 +277,7 @@ def test_the_commits_that_remain_are_named_with_a_way_back_that_works(folder, br
     assert repository() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["py", "o"])
 def test_a_steps_records_do_not_grow_with_odd_modes_or_ignored_files(folder, suffix):
     def stored():
@@ -269,6 +304,7 @@ def test_a_file_written_outside_the_workspace_is_named(folder, tmp_path):
     assert undone().plan.lost == {str(other / "file"): "outside the workspace"}
 
 
+@pytest.mark.slow
 def test_several_runs_are_undone_at_once_and_brought_back(folder):
     run(folder, "echo 1 >> a.txt")
     middle, second = state_of(folder), run(folder, "echo 2 >> a.txt; rm b.txt")

@@ -18,6 +18,10 @@ from tenuto.session.describe import counted
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
 
+_NO_RESULTS = (
+    "Every result in {} is empty, so repeated calls look like a stall. "
+    "A result belongs in observation.results, with its call's id as source_call_id."
+)
 _SUFFIXES = (".json", ".jsonl", ".gz")
 
 
@@ -84,8 +88,16 @@ def _read(path: str, settings: Settings) -> Iterator[Trajectory | str]:
     except OSError as error:
         yield f"Can't read {path}: {error.strerror}."
         return
+    has_calls = has_results = False
     for found in read_trajectories(data, path):
-        yield f"{path}, line {found.line}: {found.problem}" if isinstance(found, Malformed) else found
+        if isinstance(found, Malformed):
+            yield f"{path}, line {found.line}: {found.problem}"
+            continue
+        calls = [call for step in found.steps for call in step.calls]
+        has_calls, has_results = has_calls or bool(calls), has_results or any(call.result for call in calls)
+        yield found
+    if has_calls and not has_results:
+        click.echo(f"tenuto: warning: {_NO_RESULTS.format(one_line(path, 1_000))}", err=True)
 
 
 async def _conversation(name: str, settings: Settings) -> Trajectory:

@@ -18,6 +18,7 @@ from tenuto.workspace.checkpoints.git import CheckpointError
 from tenuto.workspace.checkpoints.history import USERS_OWN, net_changes
 from tenuto.workspace.checkpoints.messages import some
 from tenuto.workspace.checkpoints.plan import make_plan
+from tenuto.workspace.checkpoints.records import ancestors
 
 _RETRIED = ("stalled", "iteration_limited", "check_failed")
 _REFUSED = "The attempt's answer was refused three times."
@@ -107,9 +108,10 @@ async def _roll_back(checkpoints: RunCheckpoints, attempt: int) -> tuple[list[st
     entries = [entry for entry in await checkpoints.history() if entry.attempt == attempt]
     steps = [entry.step for entry in entries if entry.cause not in ("attempt", *USERS_OWN)]
     plan = await checkpoints.in_store(lambda git: make_plan(git, steps))
-    left = [*await checkpoints.put_back(plan, "attempt"), *plan.lost]
+    left = [*await checkpoints.put_back(plan, "attempt"), *plan.lost, *plan.moved]
     commits = ["its git commits and branches"] if any(step.refs for step in steps) else []
-    ignored = {path for step in steps for path in step.ignored if os.path.lexists(plan.workspace / path)}
+    touched = {path for step in steps for path in step.ignored if os.path.lexists(plan.workspace / path)}
+    ignored = {path for path in touched if touched.isdisjoint(ancestors([path]))}
     left += [f"{path} (ignored)" for path in sorted(ignored.difference(left)) if not _is_cache(path)]
     return [path for path in net_changes(steps) if path not in left], left + commits
 

@@ -3,6 +3,7 @@
 Only what a guard can use is checked, so any version of the format is read, with any further fields.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,6 +22,8 @@ __all__ = ["Call", "Malformed", "Step", "Trajectory", "read_trajectories", "traj
 MOST_FAULTS = 20
 MOST_STEPS = 200_000
 CALLS_IN_A_STEP = 1_000
+_CHUNK_ID = re.compile(r"^Chunk ID:.*\n?", re.MULTILINE)
+"""Codex starts each result with a random one."""
 _SOURCES = {"user": "user", "agent": "agent", "assistant": "agent", "system": "system"}
 
 
@@ -120,9 +123,40 @@ def trajectory_of(document: object) -> Trajectory:
         raise ValueError("It has no steps")
     if len(found.steps) > MOST_STEPS:
         raise ValueError(f"It has more than {MOST_STEPS:,} steps")
+    _move_results_to_their_calls(found.steps)
     steps = (_step(step, place) for place, step in enumerate(found.steps, 1) if not step.is_copied_context)
     name = found.trajectory_id if found.session_id is None else encodable(str(found.session_id))
     return Trajectory(name, tuple(steps), found.extra or {})
+
+
+def _move_results_to_their_calls(steps: list[_Step]) -> None:
+    """Some writers put a result in a later step, and name its call in `extra.tool_call_id`."""
+    callers: dict[str | int | None, _Step] = {}
+    for step in steps:
+        callers |= {
+            call.tool_call_id: step for call in step.tool_calls or () if call.tool_call_id is not None
+        }
+        results = (step.observation and step.observation.results) or []
+        is_result = not (results or step.tool_calls) and _linked_call(step.extra) in callers
+        staying = []
+        for result in [_Result(None, step.message, step.extra)] if is_result else results:
+            links = (result.source_call_id, _linked_call(result.extra), _linked_call(step.extra))
+            result.source_call_id = next((link for link in links if link is not None), None)
+            if (caller := callers.get(result.source_call_id, step)) is step:
+                staying.append(result)
+            else:
+                caller.observation = caller.observation or _Observation()
+                caller.observation.results = caller.observation.results or []
+                caller.observation.results.append(result)
+        step.observation = _Observation(staying)
+        # A step that only carried results is neither a reply nor a message from the user.
+        if (is_result or len(staying) < len(results)) and not step.tool_calls:
+            step.source = "system" if is_result or step.source != "agent" or not step.message else "agent"
+
+
+def _linked_call(extra: dict[str, Any] | None) -> str | int | None:
+    link = (extra or {}).get("tool_call_id")
+    return link if isinstance(link, str | int) else None
 
 
 def _step(step: _Step, place: int) -> Step:
@@ -177,7 +211,7 @@ def _call(call: _Call, results: list[_Result]) -> Call:
         _arguments(call.arguments),
         text,
         failed,
-        digest if isinstance(digest, str | None) else result_digest(text),
+        digest if isinstance(digest, str | None) else result_digest(_CHUNK_ID.sub("", text)),
     )
 
 

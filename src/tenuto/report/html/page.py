@@ -14,7 +14,7 @@ from tenuto.report.html.markup import Child, Markup, prose, tag
 from tenuto.report.html.timeline import spans_of, timeline, working_time
 from tenuto.report.html.transcript import in_and_out, transcript
 from tenuto.report.steps import AgentLog, agent_log
-from tenuto.report.verification import diff_if_stored
+from tenuto.report.verification import diff_if_stored, is_verified
 from tenuto.session.describe import counted
 from tenuto.session.figures import duration, money, percent, short
 from tenuto.util.text import one_line
@@ -87,7 +87,10 @@ def _header(conversation: str, title: str, ending: str, log: AgentLog, state: St
         text = f"{runs:,} runs, of which this is the last. The figures cover them all; a limit is for one."
         facts.append(tag("span", text))
     badge = tag(f"span.badge.{_TONES.get(ending, 'partial')}", ending, id="stop-reason")
-    return tag("header", tag("div.brand", "Tenuto"), tag("h1", title), tag("div.about", badge, facts))
+    verified = tag("span.badge.good", "verified") if is_verified(state.run) else None
+    return tag(
+        "header", tag("div.brand", "Tenuto"), tag("h1", title), tag("div.about", badge, verified, facts)
+    )
 
 
 def _tiles(log: AgentLog, seconds: float) -> Iterator[Markup]:

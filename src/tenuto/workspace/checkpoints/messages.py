@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from tenuto.util.text import one_line
 from tenuto.workspace.checkpoints.plan import Plan
-from tenuto.workspace.checkpoints.records import Step
+from tenuto.workspace.checkpoints.records import Step, within
 
 _NAMED = 20
 _HEADS = "refs/heads/"
@@ -20,15 +20,23 @@ def caveats(plan: Plan) -> list[str]:
         for path, (old, new, _) in plan.files.items()
         if old and new and old.kind == new.kind and old.permissions != new.permissions
     ]
-    lines += conflict_lines(plan.conflicts)
+    places = set(plan.moved.values())
+    lines += conflict_lines({path: why for path, why in plan.conflicts.items() if not within(path, places)})
+    lines += [
+        f"{one_line(source)} is ignored, and is left where the run moved or copied it: {one_line(place)}. "
+        "Move it back yourself, then undo again for anything that it replaced."
+        for source, place in plan.moved.items()
+    ]
     if plan.other_runs:
         lines.append(f"Left alone, as another run's: {some(plan.other_runs)}")
-    lines += [f"Lost, can't be put back: {one_line(path)} ({why})" for path, why in plan.lost.items()]
+    lines += [f"Lost, can't be put back: {some(paths)} ({why})" for why, paths in _by_reason(plan.lost)]
     lines += plan.remains
-    for reason in sorted(set(plan.not_covered.values())):
-        paths = [path for path, why in plan.not_covered.items() if why == reason]
-        lines.append(f"Not covered ({reason}): {some(paths)}")
+    lines += [f"Not covered ({why}): {some(paths)}" for why, paths in _by_reason(plan.not_covered)]
     return [*lines, plan.hint] if plan.hint else lines
+
+
+def _by_reason(reasons: Mapping[str, str]) -> list[tuple[str, list[str]]]:
+    return [(why, [path for path in reasons if reasons[path] == why]) for why in sorted({*reasons.values()})]
 
 
 def conflict_lines(conflicts: Mapping[str, str]) -> list[str]:
@@ -46,6 +54,8 @@ def branch_lines(steps: Iterable[Step], now: Mapping[str, str]) -> list[str]:
     for step in steps:
         first = {name: old for name, (old, _) in step.refs.items()} | first
     head, lines = first.pop("HEAD", now.get("HEAD")), []
+    if not now and first:
+        return []  # The repository itself is gone, which is named as lost.
     if head and head != now.get("HEAD"):
         # Unlike a checkout, these commands leave the files as the undo put them.
         back = f"symbolic-ref HEAD {_word(head)}" if "/" in head else f"update-ref --no-deref HEAD {head}"
@@ -58,7 +68,11 @@ def branch_lines(steps: Iterable[Step], now: Mapping[str, str]) -> list[str]:
         # Runs in other worktrees make and move such branches at any time.
         if old == new or (ref.startswith(f"{_HEADS}tenuto/") and ref != now.get("HEAD")):
             continue
-        if not old:
+        if not ref.startswith(_HEADS):
+            back = f"git update-ref {_word(ref)} {old}" if old else f"git update-ref -d {_word(ref)}"
+            what = "is new" if not old else "was moved" if new else "was deleted"
+            lines.append(f"{one_line(ref)} {what}. To go back: {back}")
+        elif not old:
             back = f"git update-ref -d {_word(ref)}" if not head else f"git branch -D {name}"
             lines.append(
                 f"The new branch {name} remains, at commit {_short(new or '')}. To delete it: {back}"

@@ -9,12 +9,12 @@ from pathlib import Path
 from tenuto.util.text import MB
 from tenuto.workspace.checkpoints.capture.compare import MOVED_IN
 from tenuto.workspace.checkpoints.capture.files import fingerprint, is_folder, read_files
-from tenuto.workspace.checkpoints.capture.listing import IGNORED, child
+from tenuto.workspace.checkpoints.capture.listing import IGNORED, PARTLY_WATCHED, child
 from tenuto.workspace.checkpoints.capture.scan import FILE_BYTES
 from tenuto.workspace.checkpoints.git import Git
 from tenuto.workspace.checkpoints.other_runs import OTHER_RUN
 from tenuto.workspace.checkpoints.patch import is_stored, patch
-from tenuto.workspace.checkpoints.records import Change, Step, Version, ancestors
+from tenuto.workspace.checkpoints.records import Change, Step, Version, ancestors, within
 
 CHANGED_SINCE = "changed by someone else since"
 TOO_LARGE = f"over {FILE_BYTES // MB} MB"
@@ -38,6 +38,8 @@ class Plan:
     """Files that changed during the run's steps, but that another run wrote."""
     lost: dict[str, str] = field(default_factory=dict)
     """What the run changed and no checkpoint holds, each with what happened to it."""
+    moved: dict[str, str] = field(default_factory=dict)
+    """Ignored paths that the run moved, each with where it is left."""
     remains: list[str] = field(default_factory=list)
     """Sentences on what else can't be put back: commits, and steps with no checkpoint."""
     not_covered: dict[str, str] = field(default_factory=dict)
@@ -70,16 +72,20 @@ def make_plan(git: Git, steps: Sequence[Step]) -> Plan:
             plan.conflicts[path] = TOO_LARGE
         elif theirs and theirs.stored and not (current or history[-1].new):
             plan.files[path] = Change(None, theirs)
+        elif not current and any(change.keep == MOVED_IN for change in history) and not theirs:
+            plan.files[path] = Change(None, original)
         elif theirs or current not in own:
             plan.conflicts[path] = next((change.keep for change in history if change.keep), CHANGED_SINCE)
         elif current and not current.stored:
             plan.conflicts[path] = TOO_LARGE
-        elif path in copies:
-            plan.conflicts[path] = f"it may be the only copy of {copies[path]}"
+        elif current and (copy := next((p for p in (path, *ancestors([path])) if p in copies), None)):
+            plan.conflicts[path] = f"it may be the only copy of {copies[copy]}"
         else:
             plan.files[path] = Change(current, original)
     _keep_renamed(plan, histories)
+    _note_moves(plan, copies)
     _plan_folders(plan, steps)
+    _note_obstacles(plan)
     plan.diff = patch(git, plan.files).decode(errors="replace")
     return plan
 
@@ -113,18 +119,52 @@ def _keep_renamed(plan: Plan, histories: dict[str, list[Change]]) -> None:
 
 
 def _note_losses(plan: Plan, steps: Iterable[Step]) -> dict[str, str]:
-    """Name the ignored paths that the steps removed or changed. Returns the removed ones' fingerprints."""
+    """Name the ignored paths that the steps removed or changed. Returns what the listing had for each."""
     net: dict[str, tuple[str | None, str | None]] = {}
     for step in steps:
         net |= {path: (net.get(path, entries)[0], entries[1]) for path, entries in step.ignored.items()}
         plan.lost |= dict.fromkeys(step.outside, "outside the workspace")
-    removed = {}
+    lost = {}
     for path, (was, now) in sorted(net.items()):
-        if was and not now and not _is_back(plan.workspace / path, was):
-            plan.lost[path], removed[path] = "ignored, and removed or moved", was
-        elif was and now and was != now and was.startswith(f"{IGNORED}file"):
-            plan.lost[path], removed[path] = "ignored, and changed", was
-    return removed
+        place = plan.workspace / path
+        if not was or was == now or _is_back(place, was):
+            continue
+        if was.startswith(PARTLY_WATCHED) and place.is_dir():
+            why = "ignored, and something in it was added or removed"
+        elif was.startswith(f"{IGNORED}folder") and place.is_dir() and (now or place.name != ".git"):
+            continue
+        elif was != IGNORED or not now:
+            why = "ignored, and changed" if now else "ignored, and removed or moved"
+        else:
+            continue
+        lost[path] = was
+        if not any(not (plan.workspace / folder).is_dir() and folder in lost for folder in ancestors([path])):
+            plan.lost[path] = "a repository's history, removed" if place.name == ".git" else why
+    return lost
+
+
+def _note_moves(plan: Plan, copies: dict[str, str]) -> None:
+    """What is still whole under another name is not lost."""
+    for place, source in sorted(copies.items()):
+        if source in plan.lost and not within(place, plan.moved.values()):
+            plan.moved[source] = place
+            del plan.lost[source]
+
+
+def _note_obstacles(plan: Plan) -> None:
+    going = {*plan.remove_folders, *(path for path, change in plan.files.items() if not change.new)}
+
+    def is_taken(folder: str) -> bool:
+        return os.path.lexists(plan.workspace / folder) and not is_folder(plan.workspace, folder)
+
+    taken = set(filter(is_taken, {*ancestors(plan.files), *plan.make_folders} - going))
+    # Below a link that will go, nothing is in the way.
+    taken = {folder for folder in taken if going.isdisjoint(ancestors([folder]))}
+    plan.make_folders = [folder for folder in plan.make_folders if not within(folder, taken)]
+    for path in plan.files.keys() - going:
+        if within(path, taken) or is_folder(plan.workspace, path):
+            plan.conflicts[path] = "something else is in its place; move that away and undo again"
+            del plan.files[path]
 
 
 def _is_back(place: Path, entry: str) -> bool:
@@ -132,19 +172,17 @@ def _is_back(place: Path, entry: str) -> bool:
     return os.path.lexists(place) and IGNORED + fingerprint(str(place), place.lstat()) == entry
 
 
-def _copies_of(workspace: Path, removed: dict[str, str], files: Collection[str]) -> dict[str, str]:
-    """The files that look like a copy of a lost ignored path, or that lie in one, each with that path."""
+def _copies_of(workspace: Path, lost: dict[str, str], files: Collection[str]) -> dict[str, str]:
+    """The files, and folders above them, that look like a lost ignored path, each with that path."""
     # The time of a large file is left out, since a copy has a new one. Empty things have no fingerprint.
-    sources = {tuple(entry[1:].split()[:2]): path for path, entry in removed.items() if " " in entry}
-    if not sources:
-        return {}
-    found = {}
-    for path in {*files, *ancestors(files)}:
+    sources = {tuple(entry[1:].split()[:2]): path for path, entry in lost.items() if " " in entry}
+    found: dict[str, str] = {}
+    for path in {*files, *ancestors(files)} if sources else ():
         with suppress(OSError):
             place = f"{workspace}/{path}"
-            if source := sources.get(tuple(fingerprint(place, os.lstat(place)).split()[:2])):
-                found[path] = source
-    return {path: found[place] for path in files for place in (path, *ancestors([path])) if place in found}
+            source = sources.get(tuple(fingerprint(place, os.lstat(place)).split()[:2]))
+            found |= {path: source} if source and source != path else {}
+    return found
 
 
 def _plan_folders(plan: Plan, steps: Iterable[Step]) -> None:

@@ -63,7 +63,6 @@ class Checkpoint(Struct, omit_defaults=True):
     tree: str = ""
     """The git tree of the whole workspace. It is empty in a checkpoint of single files."""
     listing: str = ""
-    refs: dict[str, str] = {}
     files: dict[str, Version | None] = {}
     """Files that are saved by name, even if they are ignored."""
     missing_folders: list[str] = []

@@ -125,5 +125,5 @@ def _not_covered(git: Git, runs: list[RunLog], steps: list[Step], plan: Plan) ->
             if (is_ignored(entry) or is_large(entry)) and path.rpartition("/")[2] != ".git":
                 found[path] = "ignored" if is_ignored(entry) else TOO_LARGE
     touched = {path for step in steps for path in step.ignored}
-    named = {*plan.lost, *(path for step in steps for path in step.files)}
+    named = {*plan.lost, *plan.moved, *(path for step in steps for path in step.files)}
     return {path: found[path] for path in sorted(found.keys() - named, key=lambda p: (p not in touched, p))}

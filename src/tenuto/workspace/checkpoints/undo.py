@@ -42,7 +42,7 @@ class Outcome:
 
     @property
     def complete(self) -> bool:
-        return not (self.conflicts or self.plan.lost or self.plan.remains)
+        return not (self.conflicts or self.plan.lost or self.plan.moved or self.plan.remains)
 
     def lines(self) -> list[str]:
         """What to tell the user at the end. If the plan had anything in it, they have seen its `caveats`."""

@@ -4,24 +4,28 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tenuto.workspace.checkpoints.capture.files import birth_time
-from tenuto.workspace.checkpoints.capture.listing import FOLDER, Entry, Listing, is_ignored, is_large
+from tenuto.workspace.checkpoints.capture.listing import FOLDER, INSIDE, Entry, Listing, is_ignored, is_large
 from tenuto.workspace.checkpoints.git import Git, joined, split
 from tenuto.workspace.checkpoints.records import LARGE, LINK, Change, Checkpoint, Step, Version, ancestors
 
-MOVED_IN = "the run moved it here from a place that checkpoints don't cover"
+MOVED_IN = "it holds what the run moved here from a place that checkpoints don't cover"
 
 
 def compare(git: Git, before: Checkpoint, after: Checkpoint, run_began: float) -> Step:
     step = Step(before.time, after.time)
-    for name in before.refs.keys() | after.refs.keys():
-        if before.refs.get(name) != after.refs.get(name):
-            step.refs[name] = before.refs.get(name), after.refs.get(name)
     if (before.tree, before.listing) == (after.tree, after.listing):
         return step
     old, new = Listing(git, before.listing), Listing(git, after.listing)
+    were, are = old.refs, new.refs
+    if before.version > 1:
+        step.refs = {name: (were.get(name), are.get(name)) for name, _ in were.items() ^ are.items()}
     blobs = _changed_blobs(git, before.tree, after.tree)
     entries = {path: (old.get(path), new.get(path)) for path in blobs}
-    entries |= {path: (was, now) for path, was, now in old.differences(new)}
+    for path, was, now in old.differences(new):
+        if not path.startswith(INSIDE):
+            entries[path] = was, now
+        elif before.version > 1:
+            step.ignored[path.removeprefix(INSIDE)] = _if_ignored(was), _if_ignored(now)
     # Only a file's permissions may have changed, which its blob and its tree don't show.
     if same := [path for path, (a, b) in entries.items() if path not in blobs and _new_mode(a, b)]:
         blobs |= {path: (blob, blob) for path, blob in _blobs_at(git, after.tree, same).items()}
@@ -32,7 +36,8 @@ def compare(git: Git, before: Checkpoint, after: Checkpoint, run_began: float) -
         if (was == FOLDER) != (now == FOLDER):
             step.folders[path] = now == FOLDER
         if (is_ignored(was) or is_ignored(now)) and (was or not _is_hidden(old, path)):
-            step.ignored[path] = was if is_ignored(was) else None, now if is_ignored(now) else None
+            partly_watched = step.ignored.get(path) if was and now else None
+            step.ignored[path] = partly_watched or (_if_ignored(was), _if_ignored(now))
         old_blob, new_blob = blobs.get(path, (None, None))
         if (change := Change(_version(was, old_blob), _version(now, new_blob))).old != change.new:
             step.files[path] = change
@@ -62,6 +67,10 @@ def _blobs_at(git: Git, tree: str, paths: list[str]) -> dict[str, Version]:
         if path in wanted:
             found[path] = Version(details.split()[0], details.split()[2])
     return found
+
+
+def _if_ignored(entry: Entry | None) -> str | None:
+    return entry if is_ignored(entry) else None
 
 
 def _new_mode(was: Entry | None, now: Entry | None) -> bool:

@@ -16,7 +16,7 @@ from tenuto.workspace.checkpoints.git import Git
 from tenuto.workspace.checkpoints.records import LARGE, LINK, SPECIAL, Version, write_once
 
 NAMED_FILE_BYTES = 256 * MB
-_HASHED_BYTES = MB
+_HASHED_BYTES = 64 * 1024
 _THREADS_FROM = 20
 """With this many files, several are synced to disk at once."""
 

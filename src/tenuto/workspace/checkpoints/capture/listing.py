@@ -14,10 +14,15 @@ from tenuto.workspace.checkpoints.records import read_record, write_record
 FOLDER = "/"
 IGNORED = "!"
 """Followed by a fingerprint, if one was taken. Unreadable and special files are listed so too."""
+PARTLY_WATCHED = "!partly"
+"""An ignored folder that holds too much to list, with its time."""
 TOO_LARGE = "+"
 """Followed by the file's size and time."""
 Entry = str | list[int]
 """One of the above, or the permissions and the inode of a stored file."""
+INSIDE = "/inside/"
+"""Put before the path of something inside an ignored folder, to keep it apart from the rest."""
+_REFS = "/refs"
 _Bucket = dict[str, dict[str, Entry]]
 _BUCKETS = 64
 
@@ -49,19 +54,32 @@ class Listing:
         if not children:
             del bucket[folder]
 
+    @property
+    def refs(self) -> dict[str, str]:
+        """The branches and tags of the user's repository."""
+        return {name: str(commit) for name, commit in self.children(_REFS).items()}
+
+    @refs.setter
+    def refs(self, refs: dict[str, str]) -> None:
+        if refs != self.children(_REFS):
+            self._bucket(number := _number(_REFS))[_REFS] = dict(refs)
+            self._changed.add(number)
+
     def ignored(self) -> list[str]:
         return [path for path, entry in self.entries() if is_ignored(entry)]
 
     def entries(self) -> Iterator[tuple[str, Entry]]:
         for number in range(_BUCKETS):
             for folder, children in self._bucket(number).items():
+                if folder.startswith("/"):
+                    continue
                 yield from ((child(folder, name), entry) for name, entry in children.items())
 
     def differences(self, new: "Listing") -> Iterator[tuple[str, Entry | None, Entry | None]]:
         for number in range(_BUCKETS):
             if self.bucket_names[number] == new.bucket_names[number]:
                 continue
-            for folder in self._bucket(number).keys() | new._bucket(number).keys():
+            for folder in (self._bucket(number).keys() | new._bucket(number).keys()) - {_REFS}:
                 were, are = self.children(folder), new.children(folder)
                 for name in were.keys() | are.keys() if were != are else ():
                     if were.get(name) != are.get(name):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from tenuto.util.text import MB
 from tenuto.workspace.checkpoints.capture.files import fingerprint, permissions, size_and_time
+from tenuto.workspace.checkpoints.capture.ignored import watch_inside
 from tenuto.workspace.checkpoints.capture.listing import (
     FOLDER,
     IGNORED,
@@ -37,6 +38,8 @@ class Times:
 
     folders: dict[str, int] = field(default_factory=lambda: {"": 0})
     unstored: dict[str, int] = field(default_factory=dict)
+    inside: dict[str, int] = field(default_factory=dict)
+    """Ignored folders, and what is in them."""
     recent: dict[str, int] = field(default_factory=dict)
     """Stored files that changed just now. Git compares whole seconds, so it can miss a second change."""
 
@@ -72,6 +75,8 @@ class Scan:
         self.gone.update(path for path in reported if path not in self.files)
         if sum(info.st_size for info in self.files.values()) > NEW_BYTES:
             raise _too_much(f"{NEW_BYTES // MB:,} MB")
+        ignored_folders = [path for path in times.unstored if _is_folder_entry(self._listing.get(path))]
+        watch_inside(self._root, self._listing, ignored_folders, times.inside, self._settled)
         recent = times.recent | {path: info.st_ctime_ns for path, info in self.files.items()}
         times.recent = {path: ns for path, ns in recent.items() if ns / 1e9 >= int(self._began - 0.05)}
 

@@ -49,7 +49,7 @@ def snapshot(git: Git, private: Collection[Path] = ()) -> tuple[str, str]:
 
 
 def branches(git: Git) -> dict[str, str]:
-    """The commit of each branch of the user's repository, and as `HEAD` the current branch or commit."""
+    """Where each branch and tag of the user's repository is, and as `HEAD` the current branch or commit."""
     if not any((folder / ".git").exists() for folder in (git.workspace, *git.workspace.parents)):
         return {}
 
@@ -60,7 +60,8 @@ def branches(git: Git) -> dict[str, str]:
         return os.fsdecode(done.stdout)
 
     found: dict[str, str] = {}
-    for line in ask("for-each-ref", "--format=%(HEAD)%(objectname) %(refname)", "refs/heads").splitlines():
+    kinds = ("refs/heads", "refs/tags", "refs/stash")
+    for line in ask("for-each-ref", "--format=%(HEAD)%(objectname) %(refname)", *kinds).splitlines():
         commit, _, name = line[1:].partition(" ")
         found |= {name: commit, "HEAD": name} if line[0] == "*" else {name: commit}
     if "HEAD" not in found and (commit := ask("rev-parse", "-q", "--verify", "HEAD").strip()):
@@ -93,6 +94,7 @@ def _save(git: Git, private: set[str]) -> tuple[str, str]:
         # If we die between writing the index and the cache, the next scan looks at these again.
         unfinished.write_bytes(joined([*scan.files, *scan.gone] if cache.tree else ()))
         cache.tree = _write_tree(git, scan)
+    listing.refs = branches(git)
     cache.listing = listing.save()
     times = {name: getattr(cache.times, name) for name in Times.__slots__}
     (draft := git.store / "cache.new").write_text(json.dumps(vars(cache) | {"times": times}))

@@ -8,7 +8,7 @@ from pathlib import Path
 from tenuto.workspace.checkpoints.capture.compare import compare
 from tenuto.workspace.checkpoints.capture.files import is_folder, read_files
 from tenuto.workspace.checkpoints.capture.listing import Listing
-from tenuto.workspace.checkpoints.capture.snapshot import branches, snapshot
+from tenuto.workspace.checkpoints.capture.snapshot import snapshot
 from tenuto.workspace.checkpoints.git import Git
 from tenuto.workspace.checkpoints.records import VERSION, Change, Checkpoint, Step, ancestors
 
@@ -39,7 +39,6 @@ def take(
     named = set(scope.paths).difference(now.outside)
     if scope.anything or (before and before.tree):
         now.tree, now.listing = snapshot(git, private)
-        now.refs = branches(git)
     if scope.anything and written:
         listing = Listing(git, now.listing)
         named.update(path for path in written if not isinstance(listing.get(path), list))
