@@ -1,4 +1,7 @@
-"""The worker: Temporal's, with the one activity."""
+"""The worker: Temporal's, with one heartbeating activity that starts or resumes a conversation.
+
+A run that needs another attempt may wait behind the jobs that are queued.
+"""
 
 import asyncio
 import logging

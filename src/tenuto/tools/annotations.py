@@ -20,7 +20,10 @@ def without_partials(function: Callable[..., Any]) -> tuple[Callable[..., Any], 
 
 
 def names_around(function: Callable[..., Any]) -> dict[str, Any]:
-    """Its module's names, and those of the functions that it was defined in, as far as they still exist."""
+    """Its module's names, and those of the functions that it was defined in, as far as they still exist.
+
+    So a type that is defined inside a function is found only if the tool is made there too.
+    """
     plain: Any = inspect.unwrap(function if inspect.isroutine(function) else _behind(function))
     module, place = getattr(plain, "__globals__", {}), getattr(plain, "__qualname__", "")
     local: dict[str, Any] = {}

@@ -1,4 +1,7 @@
-"""The SQLite file: its format, how it is opened and created, and what its faults mean to a user."""
+"""The SQLite file: its format, how it is opened and created, and what its faults mean to a user.
+
+A write that a crash tore is dropped whole. Damage inside the write-ahead log looks the same to SQLite.
+"""
 
 import errno
 import fcntl
