@@ -59,6 +59,5 @@ class Workspace(Protocol):
         """
 
     async def sandboxed(self, runtime: "Runtime") -> bool: ...
-    def running_jobs(self, runtime: "Runtime") -> list[str]: ...
     async def stop_commands(self, runtime: "Runtime") -> None:
         """End every process that the run's commands have left."""

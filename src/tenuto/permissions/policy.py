@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tenuto.core.tool import ALLOWED, Arguments, Permission, Tool
-from tenuto.core.workspace import Level as Level
+from tenuto.core.workspace import Level
 from tenuto.permissions.hosts import Origin, parse_host
 from tenuto.permissions.rules import (
     READERS,

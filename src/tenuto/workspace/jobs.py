@@ -11,9 +11,9 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from tenuto.core.errors import ToolError
-from tenuto.core.events import WarningRaised
+from tenuto.core.events import Event, ToolFinished, WarningRaised
 from tenuto.core.limits import RESULT_CHARS
-from tenuto.core.tool import SAVED, Runtime
+from tenuto.core.tool import SAVED, Runtime, saved_path
 from tenuto.permissions.policy import Policy
 from tenuto.util.tasks import in_thread
 from tenuto.util.text import one_line
@@ -88,7 +88,7 @@ class Jobs:
         self.live: list[ShellJob] = []
         """Those that may still have a process."""
         self.background: dict[str, ShellJob] = {}
-        self.unshown_output: list[str] = []
+        self._unshown_output: list[str] = []
         """The paths of saved output that commands can't read yet."""
         self.tmp, self.hosts = PrivateTmp(self._machine_folders_in_tmp), HostFilter(policy)
         self.sandbox = LiveSandbox(sandbox, self.tmp, self.hosts, cached_as)
@@ -178,6 +178,10 @@ class Jobs:
             return notes
         return notes + (self.hosts.take_notes() or explain_network(job.command, output, failed))
 
+    def note_saved_output(self, event: Event) -> None:
+        if isinstance(event, ToolFinished) and event.clipped_chars:
+            self._unshown_output.append(saved_path(event.call_id))
+
     def running(self) -> list[ShellJob]:
         return [job for job in self.background.values() if job.process.status is None]
 
@@ -230,7 +234,7 @@ class Jobs:
 
     async def _with_saved_output(self, runtime: Runtime, command: str, *, mounted: bool) -> str:
         """The journal holds saved output, so a file is made only once a command may need it."""
-        paths, self.unshown_output = self.unshown_output, []
+        paths, self._unshown_output = self._unshown_output, []
         for path in [SAVED] if SAVED in command else paths if mounted else []:
             if source := await runtime.saved(path):
                 await in_thread(self.tmp.add_saved, source)

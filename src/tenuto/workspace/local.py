@@ -17,7 +17,6 @@ from tenuto.core.workspace import Completed, Workspace
 from tenuto.permissions.hosts import parse_host
 from tenuto.permissions.policy import Policy
 from tenuto.util.errors import SettingsError
-from tenuto.util.text import one_line
 from tenuto.workspace.capture import Capture
 from tenuto.workspace.environment import check_name, child_environment, listed, run_marker, withheld
 from tenuto.workspace.jobs import Jobs
@@ -107,9 +106,6 @@ class LocalWorkspace:
 
     async def sandboxed(self, runtime: Runtime) -> bool:
         return await self.jobs(runtime).sandboxed(runtime)
-
-    def running_jobs(self, runtime: Runtime) -> list[str]:
-        return [f"{job.name} (`{one_line(job.command, 60)}`)" for job in self.jobs(runtime).running()]
 
     async def stop_commands(self, runtime: Runtime) -> None:
         for note in await self.jobs(runtime).stop_all():

@@ -2,6 +2,9 @@
 
 A command is known by its leader's start time, and by a marker variable that its descendants inherit. The
 marker still finds those that outlive the leader or leave its process group.
+
+Without a sandbox, a child that both leaves the group and clears its environment is missed. After a crash, so
+is a group that has lost its leader and in which no process kept the marker.
 """
 
 import os

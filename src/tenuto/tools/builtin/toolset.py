@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tenuto.core.events import Event, NoticeAdded, ToolFinished, WarningRaised
+from tenuto.core.events import WarningRaised
 from tenuto.core.messages import ToolCall
 from tenuto.core.plugin import Wiring
-from tenuto.core.tool import Runtime, Tool, ToolContext, saved_path
+from tenuto.core.tool import Runtime, Tool, ToolContext
 from tenuto.permissions.policy import Policy
 from tenuto.permissions.rules import READERS
 from tenuto.tools.builtin import prompt
@@ -21,7 +21,7 @@ from tenuto.tools.builtin.paths import Paths
 from tenuto.tools.builtin.read.grep import grep
 from tenuto.tools.builtin.read.list_files import list_files
 from tenuto.tools.builtin.read.read_file import read_file
-from tenuto.tools.builtin.shell.notices import failed_jobs, lost_jobs, unfinished_jobs
+from tenuto.tools.builtin.shell.notices import attach_job_notices
 from tenuto.tools.builtin.shell.shell import shell
 from tenuto.tools.builtin.shell.wait import wait
 from tenuto.tools.builtin.todo import todo
@@ -134,7 +134,9 @@ class WorkspacePlugin:
                 wiring.brief = brief.text
                 wiring.notices.append(brief.changes)
             if "shell" in self._own(wiring.tools):
-                await _attach_jobs(runtime, wiring, workspace)
+                wiring.listeners.append(jobs.note_saved_output)
+                attach_job_notices(runtime, wiring, workspace)
+                await _warn_without_sandbox(runtime, workspace)
             yield
 
     def _for_run(self, tools: list[Tool], workspace: LocalWorkspace, paths: Paths) -> list[Tool]:
@@ -194,30 +196,10 @@ class WorkspacePlugin:
         return kept
 
 
-async def _attach_jobs(runtime: Runtime, wiring: Wiring, workspace: LocalWorkspace) -> None:
-    jobs, main = workspace.jobs(runtime), runtime.state
-
-    def note_saved_output(event: Event) -> None:
-        if isinstance(event, ToolFinished) and event.clipped_chars:
-            jobs.unshown_output.append(saved_path(event.call_id))
-
-    async def failures(agent: Runtime) -> dict[str, str]:
-        return failed_jobs(jobs) if agent.state is main else {}
-
-    def reminder(agent: Runtime) -> str | None:
-        ends_them = agent.state is main and not workspace.keeps_jobs
-        return unfinished_jobs(workspace.running_jobs(runtime)) if ends_them else None
-
-    wiring.listeners.append(note_saved_output)
-    wiring.notices.append(failures)
-    wiring.reminders["jobs"] = reminder
-    if lost := lost_jobs(main.messages, jobs):
-        runtime.record(NoticeAdded("info", lost))
-    if (
-        workspace.policy.may_run("shell")
-        and not await jobs.sandboxed(runtime)
-        and workspace.policy.allowed_hosts
-    ):
+async def _warn_without_sandbox(runtime: Runtime, workspace: LocalWorkspace) -> None:
+    """At the start, if commands may run unasked. `sandboxed` gives the general warning."""
+    policy = workspace.policy
+    if policy.may_run("shell") and not await workspace.sandboxed(runtime) and policy.allowed_hosts:
         text = (
             "--allow-host (allow_hosts) can't be enforced without a sandbox: commands can reach every host."
         )

@@ -1,6 +1,7 @@
 """The sandbox on macOS, as a profile for `sandbox-exec`. It has not been run on a Mac.
 
-Everything is denied unless a rule allows it, and a later rule wins. Each command has a sandbox of its own.
+Everything is denied unless a rule allows it, and a later rule wins. Each command has a sandbox of its own,
+so commands can't signal each other, and reach a server on localhost only as an allowed host.
 """
 
 import os
