@@ -21,7 +21,7 @@ from tenuto.workspace.orphans import kill_descendants
 
 
 def serve(flags: Mapping[str, Any], plan: bool) -> int:
-    """Until the editor closes standard input, or a signal comes. Returns the exit status."""
+    """Serve until the editor closes standard input, or a signal comes. Returns the exit status."""
     modes = [os.fstat(descriptor).st_mode for descriptor in (0, 1)]
     if not all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in modes):
         raise SettingsError(

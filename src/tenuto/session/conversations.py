@@ -10,7 +10,7 @@ from tenuto.config.load import load_settings
 from tenuto.config.settings import SPECS, Settings
 from tenuto.config.stored import metadata_of
 from tenuto.config.values import suggestion
-from tenuto.core.events import Event, RunFinished, RunResumed, RunStarted
+from tenuto.core.events import Event, RunFinished, RunResumed, RunStarted, ToolFinished
 from tenuto.core.journal import Journal
 from tenuto.core.state import State
 from tenuto.journal.opening import open_journal
@@ -60,6 +60,20 @@ async def read_state(journal: Journal, conversation: str) -> State:
     async for event in each_event(journal, conversation):
         state.apply(event)
     return state
+
+
+async def read_messages(journal: Journal, conversation: str) -> list[RunStarted]:
+    """The start of each of the main agent's runs."""
+    events = each_event(journal, conversation)
+    return [event async for event in events if isinstance(event, RunStarted) and not event.agent]
+
+
+async def read_output(journal: Journal, conversation: str, end: ToolFinished) -> str:
+    """A call's result as it was before it was clipped for the model."""
+    chunks = (
+        [each async for each in journal.read_output(conversation, end.call_id)] if end.clipped_chars else []
+    )
+    return b"".join(chunks).decode(errors="replace") or end.content
 
 
 def settings_to_resume(name: str, flags: Mapping[str, Any]) -> Settings:

@@ -29,7 +29,6 @@ from tenuto.session.user_command import run_command
 from tenuto.tools.builtin.toolset import tools_for
 from tenuto.util.errors import TenutoError
 from tenuto.util.tasks import in_thread
-from tenuto.workspace.checkpoints.diff import diff
 from tenuto.workspace.checkpoints.plan import Plan
 from tenuto.workspace.checkpoints.undo import undo
 from tenuto.workspace.jobs import Jobs
@@ -124,23 +123,6 @@ class Session:
             listener(event)
 
         await run_command(self.workspace, command, remember)
-
-    async def whole_output(self, end: ToolFinished) -> str:
-        """A call's result as it was before it was clipped for the model."""
-        if not (end.clipped_chars and self.conversation):
-            return end.content
-        chunks = [chunk async for chunk in self.store.read_output(self.conversation, end.call_id)]
-        return b"".join(chunks).decode(errors="replace") or end.content
-
-    async def diff(self) -> str:
-        return await diff(self.store, self.conversation) if self.conversation else ""
-
-    async def messages(self) -> list[RunStarted]:
-        """The start of each run of the conversation."""
-        if not self.conversation:
-            return []
-        events = each_event(self.store, self.conversation)
-        return [event async for event in events if isinstance(event, RunStarted) and not event.agent]
 
     async def fork(self, before: RunStarted) -> None:
         """Switch to a copy of the conversation that ends just before this message."""

@@ -35,7 +35,7 @@ _BETWEEN_RUNS = {
 
 
 async def serve(controller: Controller, continue_last: bool) -> None:
-    """Until it is cancelled. A run that is live then is interrupted, and its end recorded."""
+    """Serve until cancelled. A run that is live then is interrupted, and its end recorded."""
     chat = controller.chat = Chat(controller)
     try:
         await _run_job(chat, _start(chat, continue_last))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from tenuto.context.tokens import message_tokens, text_tokens
 from tenuto.core.usage import Spend
-from tenuto.session.conversations import read_state
+from tenuto.session.conversations import read_output, read_state
 from tenuto.session.figures import cents, clock
 from tenuto.terminal.chat import Chat
 from tenuto.terminal.help import COMMANDS, KEYS
@@ -15,6 +15,7 @@ from tenuto.terminal.render.lines import Line, clipped, hanging, paragraphs
 from tenuto.terminal.render.theme import ACCENT, BOLD, DIM, PLAIN
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
+from tenuto.workspace.checkpoints.diff import diff
 
 JOB_ROWS = 3
 BAR_CELLS = 24
@@ -57,16 +58,17 @@ async def show_output(chat: Chat, _: str) -> None:
     if not (folded := chat.transcript.next_folded()):
         return chat.view.hint("No result is folded")
     call, end = folded
-    text = await chat.session.whole_output(end)
+    text = await read_output(chat.session.store, chat.session.conversation or "", end)
     return chat.view.show(whole_lines(call, end, text, chat.view.width()))
 
 
 async def show_diff(chat: Chat, _: str) -> None:
-    if not (diff := await chat.session.diff()):
+    session = chat.session
+    if not (session.conversation and (changes := await diff(session.store, session.conversation))):
         return chat.view.note("This conversation has changed no file.")
-    lines = diff_lines(diff, chat.view.width() - 2, names=True)
+    lines = diff_lines(changes, chat.view.width() - 2, names=True)
     return chat.view.show(
-        [[(BOLD, "  Changes in this conversation"), *diff_size(diff)], *hanging(("", "  "), lines)]
+        [[(BOLD, "  Changes in this conversation"), *diff_size(changes)], *hanging(("", "  "), lines)]
     )
 
 

@@ -1,4 +1,7 @@
-"""What was typed in a workspace, for the arrow keys and Ctrl+R. It is JSON Lines, oldest first."""
+"""What was typed in a workspace, for the arrow keys and Ctrl+R.
+
+It is JSON Lines, oldest first: `{"version": 1, "text": "..."}`.
+"""
 
 import json
 import os

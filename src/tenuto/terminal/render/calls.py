@@ -112,7 +112,7 @@ def todo_lines(items: Sequence[Todo], width: int) -> list[Line]:
 
 
 def _headline(mark: Piece, call: Call, facts: Line, width: int) -> Line:
-    """The subject gives way, so that the state stays in sight."""
+    """A long subject is clipped, so that the state stays in sight."""
     head = [mark, (BOLD, one_line(call.name, 80)), (PLAIN, f" {subject_of(call.arguments)}".rstrip())]
     facts = [(DIM, " ·"), *facts] if facts else []
     return clipped([*clipped(head, max(width - width_of(facts), 8)), *facts], width)

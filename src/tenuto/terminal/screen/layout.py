@@ -37,7 +37,7 @@ class Frame:
 
 
 def compose(frame: Frame, editor: Editor, rows: int, busy: bool) -> None:
-    """Share out the rows. What is under way gives way first, from its top."""
+    """Divide the screen's rows. If they are too few, the top of the live lines is cut first."""
     view, width = editor.view, editor.view.width()
     most = max(min(rows // 3, FOOTER_ROWS), 1)
     frame.below = [clipped(line, width) for line in [[(DIM, "─" * width)], *_footer(editor, most)[:most]]]

@@ -33,7 +33,7 @@ class FrameOutput(Vt100_Output):
 
     def flush(self) -> None:
         if not self._held:
-            with suppress(OSError):  # The window was closed. The run must still be wound up.
+            with suppress(OSError):  # The window was closed. The run must still record its end.
                 super().flush()
 
     def erase_down(self) -> None:

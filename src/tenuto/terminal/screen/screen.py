@@ -47,7 +47,7 @@ class Screen:
         self._view.changed = self._app.invalidate
 
     async def run(self) -> None:
-        """Until it is cancelled, or the terminal is gone."""
+        """Draw until cancelled, or until the terminal is gone."""
         try:
             await self._app.run_async(self._start_clock, set_exception_handler=False, handle_sigint=False)
         except EOFError:
