@@ -12,8 +12,6 @@ from datetime import UTC, date, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from msgspec import structs
-
 from tenuto.core.errors import ModelError
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import ModelInfo, OnDelta, Reply, Request
@@ -21,11 +19,11 @@ from tenuto.models.base.attachments import Attachments
 from tenuto.models.base.body import Format, merged_headers, request_body
 from tenuto.models.base.dialect import Dialect
 from tenuto.models.base.faults import Refusal, classify
-from tenuto.models.base.info import model_info, search_price
-from tenuto.models.base.reply_builder import Json, ReplyBuilder, sources_list
-from tenuto.models.base.settings import SAMPLING, combined, merged, usable_extra
+from tenuto.models.base.info import billed_cost, model_info, search_price
+from tenuto.models.base.reply_builder import Json, ReplyBuilder, with_sources
+from tenuto.models.base.settings import combined, left_out, merged, usable_extra
 from tenuto.models.base.tools import Tools
-from tenuto.models.catalog import Metadata, chosen_prices, look_up
+from tenuto.models.catalog import Metadata, look_up
 from tenuto.models.config import ModelConfig, shown_url
 from tenuto.models.families import family_of
 from tenuto.models.http.receiving import WRONG_SHAPE, Receiver, close_response, read_document, unreachable
@@ -186,17 +184,11 @@ class Adapter(ABC):
         try:
             reply = await self._send(transport, sent, builder, on_delta)
         except Refusal as fault:
-            raise await self._answered(request, sent, stream, fault) from None
+            raise await self._error_after_adapting(request, sent, stream, fault) from None
         self._attachments.accepted(request.conversation)
         message = self._tools.restored(request, reply.message)
-        if builder.sources and request.output_schema is not None and not message.tool_calls:
-            warnings.append(sources_list(builder.sources).strip())  # The answer itself must stay JSON.
-        elif builder.sources and (message.content.strip() or message.tool_calls):
-            listed = sources_list(builder.sources)
-            message = structs.replace(message, content=message.content + listed)
-            if on_delta:
-                on_delta("text", listed)
-        cost = self._cost(reply)
+        message = with_sources(message, builder.sources, request, on_delta, warnings)
+        cost = billed_cost(reply, self._listed, self.config, datetime.now(UTC))
         return replace(
             reply,
             message=message,
@@ -243,7 +235,7 @@ class Adapter(ABC):
         names = {name: config.name_of(name) for name in ("max_output_tokens", "reasoning")}
         return classify(self.name, {**names, "key": key, "url": shown_url(self.url)}, status, body, headers)
 
-    async def _answered(
+    async def _error_after_adapting(
         self, request: Request, sent: HttpRequest, stream: bool, fault: Refusal
     ) -> ModelError:
         """The error to raise, once the adapter has learnt what it can from a refusal."""
@@ -274,35 +266,17 @@ class Adapter(ABC):
             or self.dialect.drop_effort(fault.text, self.effort(request))
         )
 
-    def _cost(self, reply: Reply) -> float | None:
-        """The server's own bill, or the cost at this hour's prices. The config overrides both."""
-        if self.config.input_price is not None:
-            return None
-        if reply.cost_usd is not None or not (reply.usage and self._listed.half_hourly):
-            return reply.cost_usd
-        now = datetime.now(UTC)
-        prices = chosen_prices(self._listed.half_hourly[now.hour * 2 + now.minute // 30], self.config)
-        return prices.cost(reply.usage) if prices else None
-
     def _warnings(self, request: Request) -> Iterable[str]:
-        if request.reasoning and (effort := self.effort(request)) not in (
-            request.reasoning,
-            request.reasoning.lower(),
-        ):
+        effort = self.effort(request)
+        if request.reasoning and effort not in (request.reasoning, request.reasoning.lower()):
             instead = f"so {effort!r} is used" if effort else "so none is asked for"
             told = f"{self.name} doesn't take the reasoning effort {request.reasoning!r}, {instead}."
             yield told + self.effort_hint()
         if request.web_search and not self.can_search:
             yield f"{self.name} has no web search of its own, so it works without."
-        if settings := request.settings:
-            for name in SAMPLING:
-                taken = (
-                    name in self.sampling_fields and self.sampling_fields[name] not in self.dialect.refused
-                )
-                if not taken and getattr(settings, name) not in (None, ()):
-                    yield f"{self.name} doesn't take the setting {name}, so it is left out."
-            for name in usable_extra(settings.extra_body or {})[1]:
-                yield f"extra_body can't set {name}, so that is left out."
+        if request.settings:
+            taken = [name for name, sent in self.sampling_fields.items() if sent not in self.dialect.refused]
+            yield from left_out(request.settings, taken, self.name)
 
 
 def _importing(work: Callable[[], T]) -> T:

@@ -1,9 +1,10 @@
-"""A model's `ModelInfo`, from the config, the server, the catalog and its family, in that order."""
+"""A model's limits and prices, from the config, the server, the catalog and its family."""
 
 import hashlib
+from datetime import datetime
 
 from tenuto.core.limits import DEFAULT_WINDOW
-from tenuto.core.model import MAX_SEARCHES, ModelInfo
+from tenuto.core.model import MAX_SEARCHES, ModelInfo, Reply
 from tenuto.models.catalog import Metadata, chosen_prices
 from tenuto.models.config import ModelConfig, shown_url
 from tenuto.models.families import family_of, is_trained_on_patches
@@ -58,3 +59,13 @@ def model_info(
 
 def search_price(provider: Provider, listed: Metadata) -> float:
     return listed.search_price or (0.014 if provider.api == "gemini" else 0.01)
+
+
+def billed_cost(reply: Reply, listed: Metadata, config: ModelConfig, now: datetime) -> float | None:
+    """The server's own bill, or the cost at this hour's prices. `None` leaves it to `ModelInfo.prices`."""
+    if config.input_price is not None:
+        return None
+    if reply.cost_usd is not None or not (reply.usage and listed.half_hourly):
+        return reply.cost_usd
+    prices = chosen_prices(listed.half_hourly[now.hour * 2 + now.minute // 30], config)
+    return prices.cost(reply.usage) if prices else None

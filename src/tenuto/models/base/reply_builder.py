@@ -7,10 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from msgspec import structs
+
 from tenuto.core.arguments import parse_call, storable
 from tenuto.core.limits import REPLY_BYTES
 from tenuto.core.messages import Artifact, AssistantMessage, Native, ToolCall
-from tenuto.core.model import DeltaKind, Finish, Reply
+from tenuto.core.model import DeltaKind, Finish, OnDelta, Reply, Request
 from tenuto.core.usage import Usage
 from tenuto.models.http.sse import too_large
 from tenuto.util.text import encodable, one_line
@@ -78,10 +80,25 @@ class ReplyBuilder(ABC):
         )
 
 
-def sources_list(sources: Mapping[str, str]) -> str:
-    """The end of a reply's text, where every front end shows it."""
+def with_sources(
+    message: AssistantMessage,
+    sources: Mapping[str, str],
+    request: Request,
+    on_delta: OnDelta | None,
+    warnings: list[str],
+) -> AssistantMessage:
+    """The sources end the reply's text, where every front end shows them. A typed answer must stay JSON."""
+    if not sources:
+        return message
     lines = [f"- {title}: {url}" if title else f"- {url}" for url, title in sources.items()]
-    return encodable(_SOURCES + "\n".join(lines[:_MOST_SOURCES]))
+    listed = encodable(_SOURCES + "\n".join(lines[:_MOST_SOURCES]))
+    if request.output_schema is not None and not message.tool_calls:
+        warnings.append(listed.strip())
+    elif message.content.strip() or message.tool_calls:
+        if on_delta:
+            on_delta("text", listed)
+        return structs.replace(message, content=message.content + listed)
+    return message
 
 
 def is_unchanged(content: str, native_text: str) -> bool:

@@ -1,6 +1,6 @@
 """A user's `ModelSettings`, as they go into a request."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
@@ -49,3 +49,12 @@ def merged(ours: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
             value = merged(ours[name], value)
         result[name] = [*ours.get(name, ()), *value] if name == "tools" and isinstance(value, list) else value
     return result
+
+
+def left_out(settings: ModelSettings, taken: Container[str], model: str) -> Iterator[str]:
+    """A warning for each of the user's settings that is not sent."""
+    for name in SAMPLING:
+        if name not in taken and getattr(settings, name) not in (None, ()):
+            yield f"{model} doesn't take the setting {name}, so it is left out."
+    for name in usable_extra(settings.extra_body or {})[1]:
+        yield f"extra_body can't set {name}, so that is left out."

@@ -32,6 +32,7 @@ class Source:
 
 def parse_source(name: str) -> Source:
     if name == "local":
+        # A change to the packing needs a new number in this name.
         path = home.cache_dir() / "models" / "SmolLM3-3B-Q4_0.v1.gguf"
         return Source(path, _EMBEDDED_REPO, _EMBEDDED_FILES, embedded=True)
     spec = name.removeprefix("local:")
