@@ -56,9 +56,15 @@ def test_reasoning_that_fills_the_output_cap_raises_it():
     assert played.result.ok and caps_of(played) == [16_000, 64_000, 128_000]
 
 
+def test_a_raise_is_announced_and_the_largest_cap_is_filled_only_once():
+    played = play(model_with(thinks_for(10**6), output_limit=64_000))
+    assert caps_of(played) == [16_000, 64_000] and "raised to 64,000" in warnings(played)[0]
+    assert "64,000 tokens" in played.result.answer and "max_output_tokens" not in played.result.answer
+
+
 def test_a_cap_that_the_user_set_is_named_and_not_raised():
     played = play(model_with(thinks_for(70_000), max_output_tokens=500, output_limit=500))
-    assert played.result.stop_reason == "empty_response" and caps_of(played) == [500, 500]
+    assert played.result.stop_reason == "empty_response" and caps_of(played) == [500]
     assert "output cap of 500 tokens" in played.result.answer and "max_output_tokens" in played.result.answer
 
 

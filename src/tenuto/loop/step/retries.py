@@ -18,7 +18,6 @@ from tenuto.util.secrets import without_password
 AT_ONCE = {
     "changed": 12,
     "low cap": 8,
-    "highest cap": 1,
     "high cap": 4,
     "overflow": 6,
     "bad call": 3,
@@ -31,6 +30,7 @@ BAD_CALL = (
     "Make the call through the tool-calling interface, with valid arguments. The tools are: {}. "
     "If you only meant to quote a call, say so, and put it in a code block."
 )
+RAISED = "Reasoning filled the output cap of {} ({:,} tokens), so it is raised to {:,}. That costs more."
 LOWERED = "{} takes an output cap of at most {:,} tokens for now, so long replies may be cut off. It said: {}"
 RATE_LIMITED = (
     "Your rate limit for {} allows {:,} tokens in a request, so the output cap and the history are kept "
@@ -68,6 +68,7 @@ class Retries:
         if kind == "low cap":
             if plan.output >= route.output:
                 route.raised_output = route.higher_output(plan.tokens)
+                warn_once(agent, RAISED.format(route.model.name, plan.output, route.output))
             self.least_output = min(2 * plan.output, route.output)
         elif kind == "high cap":
             route.most_output, self.least_output = error.max_output, 0

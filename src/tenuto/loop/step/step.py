@@ -24,7 +24,8 @@ from tenuto.util.text import as_notice, one_line
 
 NOT_STARTED = "It was not started, so none of its task is done."
 EMPTY = "The model sent three empty replies."
-RAISE_THE_CAP = "Lower the reasoning effort, or raise max_output_tokens if the model allows more."
+REASON_LESS = "Lower the reasoning effort, or split the task."
+RAISE_THE_CAP = "If you set max_output_tokens, raise it."
 WAITED_ENOUGH = (
     "{} Waiting {:,.0f} seconds more would pass the limit of {:,.0f}. "
     "Resume later, or raise max_wait (--max-wait)."
@@ -86,7 +87,8 @@ def _may_switch(error: ModelError) -> bool:
 
 def _give_up(agent: AgentRuntime, error: ModelError, backoff: Backoff) -> None:
     if isinstance(error, EmptyReply):
-        text = f"{error} {RAISE_THE_CAP}" if isinstance(error, OnlyReasoning) else EMPTY
+        advice = REASON_LESS if agent.route.raised_output else f"{REASON_LESS} {RAISE_THE_CAP}"
+        text = f"{error} {advice}" if isinstance(error, OnlyReasoning) else EMPTY
         enforce(agent, "empty", Decision("stop", text, "empty_response"))
     elif backoff.refused_wait is None:
         raise error
