@@ -168,6 +168,7 @@ def test_always_can_save_a_prefix_but_never_an_interpreters(start, workspace):
     app, _ = start(script, env={"PATH": f"{workspace}:{os.environ['PATH']}"})
     app.say("go")
     app.wait("rule: shell(npm test -- one)\n  prefix: shell(npm test *)\n")
+    app.wait("2. Always: save the rule above (a)\n  p. Always: save the prefix above\n  3. No")
     app.choose("p")
     app.wait("rule: shell(python -c pass)\n", ARMED)
     assert "prefix" not in app.text.partition("rule: shell(python")[2]

@@ -206,7 +206,7 @@ def test_diff_shows_every_runs_changes_and_rewind_goes_back_without_losing_them(
         app.wait("Go back?", "1 - in b", "1 - in c")
         app.choose(answer)
         app.wait(outcome)
-    app.wait(lambda: app.prompt == "› second")
+    app.wait(lambda: app.prompt == "› second", "step 0/100")
     assert [path.name for path in workspace.iterdir()] == ["a"]
     app.say(" again")
     app.wait("Other.")

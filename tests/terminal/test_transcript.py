@@ -88,3 +88,12 @@ def test_an_approval_takes_no_key_until_the_keyboard_has_been_still(workspace, m
     assert asyncio.run(open_at((100, 0), (100.4, 0), (100.6, 0))) == [False, False, True]
     held_enter = [(100, 100), (101, 100.9), (102, 101.9), (103, 101.9)]
     assert asyncio.run(open_at(*held_enter)) == [False, False, False, True]
+
+
+def test_a_long_choice_is_clipped_so_that_the_details_stay_in_one_column():
+    async def rows():
+        choices = [Choice("word " * 30, detail="5m ago"), Choice("short", detail="2h ago")]
+        return plain(Question("Which?", choices).lines(60, 10, True)).split("\n")[1:]
+
+    long, short = asyncio.run(rows())
+    assert long.index("5m ago") == short.index("2h ago")

@@ -131,6 +131,9 @@ class Session:
             self.clear()
         else:
             await self.open(await fork(self.store, self.conversation, before_seq=before.seq))
+            # The copy has had no run of its own, so only its context carries over.
+            fresh = Meter(self.settings.budget, self.meter.model)
+            self.meter = replace(fresh, context=self.meter.context, window=self.meter.window)
 
     async def compact(self) -> bool:
         """False if the conversation is too short to gain by a summary."""

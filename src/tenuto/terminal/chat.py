@@ -27,7 +27,7 @@ from tenuto.util.text import one_line, printable
 
 REPLAYED_EVENTS = 400
 _ALWAYS = Choice("Always: save the rule above", "a", word="always")
-_PREFIX = Choice("Always: save the prefix above", "p", word="prefix")
+_PREFIX = Choice("Always: save the prefix above", "p", word="prefix", numbered=False)
 _NO = Choice("No, and tell the model why", "n", word="no")
 _ACCEPT_PLAN: dict[Mode, Choice] = {
     "edit": Choice("Yes, and edit without asking", word="yes"),
@@ -54,7 +54,7 @@ class Chat:
     async def ask_approval(self, request: Approval, escape: str) -> bool | str | None:
         """`None` if the user dismissed the question."""
         rules = dict(zip((_ALWAYS, _PREFIX), rules_offered(request), strict=False))
-        choices = [each for each in (YES, _ALWAYS, _NO, _PREFIX) if each in (YES, _NO, *rules)]
+        choices = [each for each in (YES, _ALWAYS, _PREFIX, _NO) if each in (YES, _NO, *rules)]
         is_host = request.rule.startswith("network(")
         title = "Allow this connection?" if is_host else f"Allow this {one_line(request.name, 60)} call?"
         body = partial(approval_lines, request)

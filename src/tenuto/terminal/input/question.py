@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from tenuto.terminal.render.lines import Line, cells, clipped
+from tenuto.terminal.render.lines import Line, cells, clipped, width_of
 from tenuto.terminal.render.theme import BOLD, DIM, PLAIN, STRONG
 
 
@@ -16,6 +16,8 @@ class Choice:
     detail: str = ""
     word: str = ""
     """Typed out and sent, it picks the choice. So does its first letter."""
+    numbered: bool = True
+    """False for one that is only sometimes offered, so that the others keep their numbers."""
 
 
 YES = Choice("Yes", "y", word="yes")
@@ -50,12 +52,14 @@ class Question:
         self.selected = (self.selected + step) % len(self.choices)
 
     def index_of(self, key: str) -> int | None:
-        named = (i for i, choice in enumerate(self.choices) if key.lower() in (str(i + 1), choice.key))
+        named = (i for i, choice in enumerate(self.choices) if key.lower() in (self._mark(i), choice.key))
         return next(named, None)
 
     def index_of_word(self, typed: str) -> int | None:
         typed = typed.strip(" ").lower()
-        named = (i for i, each in enumerate(self.choices) if typed in (str(i + 1), each.word, each.word[:1]))
+        named = (
+            i for i, each in enumerate(self.choices) if typed in (self._mark(i), each.word, each.word[:1])
+        )
         return next(named, None) if typed and self.fresh else None
 
     def lines(self, width: int, rows: int, active: bool) -> list[Line]:
@@ -65,11 +69,21 @@ class Question:
         more = f"  {self.selected + 1} of {len(self.choices)}" if len(self.choices) > room else ""
         shown: list[Line] = [[(BOLD, f"  {self.title}"), (DIM, more)]]
         visible = list(enumerate(self.choices))[first : first + room]
-        column = min(max((cells(choice.label) for _, choice in visible), default=0), width // 2)
+        details = max((cells(choice.detail) for _, choice in visible), default=0)
+        longest = max((cells(choice.label) for _, choice in visible), default=0)
+        column = min(longest, max(width - details - 8, width // 2))
         for index, choice in visible:
             chosen = active and index == self.selected
             style = STRONG if chosen else PLAIN if active else DIM
-            detail = f" ({choice.key})" if choice.key else ""
-            detail += " " * (column - cells(choice.label)) + f"  {choice.detail}" if choice.detail else ""
-            shown.append([(style, f"{'›' if chosen else ' '} {index + 1}. {choice.label}"), (DIM, detail)])
+            label = clipped([(style, choice.label)], column if choice.detail else width)
+            detail = f" ({choice.key})" if choice.key and choice.numbered else ""
+            detail += " " * (column - width_of(label)) + f"  {choice.detail}" if choice.detail else ""
+            shown.append([(style, f"{'›' if chosen else ' '} {self._mark(index)}. "), *label, (DIM, detail)])
         return [clipped(line, width) for line in shown]
+
+    def _mark(self, index: int) -> str:
+        """The choice's number, or its key if it has no number."""
+        choice = self.choices[index]
+        return (
+            str(sum(each.numbered for each in self.choices[: index + 1])) if choice.numbered else choice.key
+        )
