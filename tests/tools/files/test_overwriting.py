@@ -93,15 +93,17 @@ def test_a_file_in_another_encoding_is_read_and_changed_once_that_is_named(file,
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("你好", "gbk"), ("表", "shift_jis"), ("你", "big5"), ("한", "euc_kr"), ("мир", "cp1251")],
+    [("你好", "gbk"), ("表", "shift_jis"), ("你", "big5"), ("한", "euc_kr")],
 )
-def test_a_western_letter_is_not_written_into_a_file_that_may_be_another_script(file, text, encoding):
+def test_a_western_letter_is_not_written_into_a_file_that_is_double_byte(file, text, encoding):
     file.write_bytes(original := f"# {text}\nx=1\n".encode(encoding))
     [refused] = results(file.parent, call("edit_file", path="a", old="x=1", new="x=1 # é"))
     assert "`encoding`" in refused and file.read_bytes() == original
 
 
-@pytest.mark.parametrize("text", ["naïve Müller", "ação é", "£5"])
+@pytest.mark.parametrize(
+    "text", ["naïve Müller", "ação é", "It’s the default, and it is read once at the start."]
+)
 def test_western_text_needs_no_named_encoding(file, text):
     file.write_bytes(f"# {text}\nx=1\n".encode("cp1252"))
     results(file.parent, call("edit_file", path="a", old="x=1", new="é"))

@@ -21,11 +21,7 @@ ENCODING_ADVICE = "pass its real `encoding`, such as cp1252, cp1251, shift_jis, 
 _TO_BYTES = {ord(char): code for code, char in WINDOWS_1252.items() if char != "\ufffd"}
 UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")
-_DOUBLE_BYTE = re.compile("[\udc81-\udcfe][@-~\udc80-\udcfe]")
-"""The shape of a character in GBK, Big5, Shift-JIS and EUC."""
-_NO_ACCENT = re.compile("[\udc80-\udcbf]|[\udcc0-\udcff]{2}")
-"""Anything but an accented letter on its own, as in "naïve"."""
-_FOREIGN_WORD = re.compile("[\udc80-\udcff]{3}")
+_DOUBLE_BYTE = ["gb18030", "cp932", "big5", "euc_kr"]
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LINE_END = re.compile(r"\r\n?|\n")
 
@@ -102,13 +98,13 @@ class TextFile:
 
     @cached_property
     def legacy(self) -> bool:
-        """New text may be written as Windows-1252: it is neither damaged UTF-8 nor maybe another script."""
+        """New text may be written as Windows-1252. In a double-byte encoding, that would spoil the file."""
         if not self.guessed or self.bom or _DECODED.search(self.raw):
             return False
-        may_be_double_byte = not UNDECODED.search(_DOUBLE_BYTE.sub("", self.raw)) and _NO_ACCENT.search(
-            self.raw
-        )
-        return not (may_be_double_byte or _FOREIGN_WORD.search(self.raw))
+        from charset_normalizer import from_bytes
+
+        best = from_bytes(self.encode(self.raw), cp_isolation=["cp1252", *_DOUBLE_BYTE]).best()
+        return not best or best.encoding not in _DOUBLE_BYTE
 
     @cached_property
     def line_end(self) -> str | None:

@@ -56,7 +56,7 @@ def _plan(draft: Draft, arguments: Arguments) -> str:
         return f"{name} already has that text, so nothing changed."
     draft.put(path, file.text, file, raw)
     assumed = (
-        " It is not UTF-8, so it was taken for Windows-1252." if file.legacy and not new.isascii() else ""
+        " It is not UTF-8, so it was taken for Windows-1252." if not new.isascii() and file.legacy else ""
     )
     return f"Edited {name} {where}.{assumed}"
 
