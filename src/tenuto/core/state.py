@@ -92,21 +92,23 @@ class State:
 
     def apply(self, event: ev.Event) -> None:
         self.seq = event.seq
+        state = self._pass_down(event) if event.agent else self
+        state._fold(event)
+
+    def _pass_down(self, event: ev.Event) -> "State":
+        """Add a sub-agent's event to the totals of each agent above it, and return its own state."""
         state, above = self, []
-        for call_id in event.agent.split("/") if event.agent else ():
+        for call_id in event.agent.split("/"):
             if call_id not in state.children:
-                state.children[call_id] = State(state.child_path(call_id))
-                state.children[call_id].history.call_ids = self.history.call_ids
+                child = state.children[call_id] = State(state.child_path(call_id))
+                # Ids must be unique, and processes be found, over the whole conversation.
+                child.history.call_ids, child.processes = self.history.call_ids, self.processes
                 self.run.spawned += call_id in state.batch.calls
             above.append(state)
             state = state.children[call_id]
         for each in above:
             each.run.add_to_totals(event, state.batch)
-        state._fold(event)
-        if isinstance(event, ev.ProcessStarted):
-            self.processes[event.pid] = event.identity
-        elif isinstance(event, ev.ProcessEnded):
-            self.processes.pop(event.pid, None)
+        return state
 
     def _fold(self, event: ev.Event) -> None:
         """Most events are of the first three kinds, which go only to the parts that they concern."""
@@ -158,5 +160,9 @@ class State:
                 del self.steering[:1]
             case ev.NoticeAdded(cause="subagent"):
                 del self.children[self.reports()[0]]
+            case ev.ProcessStarted():
+                self.processes[event.pid] = event.identity
+            case ev.ProcessEnded():
+                self.processes.pop(event.pid, None)
             case ev.TodosUpdated():
                 self.todos = event.items

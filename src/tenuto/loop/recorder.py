@@ -45,7 +45,7 @@ class Recorder:
         """With `sync`, the next flush returns only once the event would survive a power cut."""
         if self.closed:
             return None
-        if isinstance(event, TRANSIENT):
+        if type(event) in TRANSIENT:
             return self.tell(event, agent)
         event = replace(
             event, seq=self.state.seq + 1, time=self.now(), agent=agent, version=version_of(event)
@@ -56,11 +56,11 @@ class Recorder:
         if not self._draining and not self._fault:
             self._drained.clear()
             self._draining = asyncio.create_task(self._drain())
-        return self._publish(event)
+        return self._publish(event, self.listeners)
 
     def tell(self, event: Event, agent: str = "") -> None:
         """For listeners only."""
-        self._publish(replace(event, seq=0, time=self.now(), agent=agent))
+        self._publish(replace(event, seq=0, time=self.now(), agent=agent), self.listeners)
 
     def add_listeners(self, listeners: list[Listener], missed: list[Event]) -> None:
         for event in missed:
@@ -98,8 +98,8 @@ class Recorder:
             self._draining = None
             self._drained.set()
 
-    def _publish(self, event: Event, listeners: list[Listener] | None = None) -> None:
-        for listener in self.listeners if listeners is None else listeners:
+    def _publish(self, event: Event, listeners: list[Listener]) -> None:
+        for listener in listeners:
             try:
                 listener(event)
             except Exception:

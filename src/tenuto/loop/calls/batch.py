@@ -3,7 +3,8 @@
 import asyncio
 import logging
 
-from tenuto.core.arguments import storable
+from msgspec import to_builtins
+
 from tenuto.core.call_history import call_key
 from tenuto.core.errors import ToolError
 from tenuto.core.events import WarningRaised
@@ -50,7 +51,7 @@ def _prepare(batch: RunningBatch, call: ToolCall) -> PreparedCall | None:
             raise ToolError(call.problem)
         tool = find_tool(call.name, batch.agent.tools, batch.agent.wiring.undeclared)
         call = ToolCall(call.id, tool.name, fit_arguments(tool.definition.parameters, call.arguments))
-        arguments = tool.validate(storable(call.arguments))  # A copy, which the tool may change.
+        arguments = tool.validate(to_builtins(call.arguments))  # A copy, which the tool may change.
         return PreparedCall(call, tool, arguments, tool.effects(arguments))
     except Exception as error:
         finish(batch, call, "error", ToolOutput(describe_fault(error)))

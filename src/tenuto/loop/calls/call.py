@@ -2,9 +2,10 @@
 
 import asyncio
 import math
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenuto.core.batch import UNFINISHED_RESULTS, OpenCall
 from tenuto.core.call_history import result_digest
@@ -14,7 +15,7 @@ from tenuto.core.messages import ToolCall
 from tenuto.core.result import CallState, WaitKind
 from tenuto.core.tool import Arguments, Effects, Question, Tool, ToolContext, ToolOutput, Wait
 from tenuto.loop.calls.execute import WITHHELD, after_hooks, after_hooks_in_grace, run_tool, withheld
-from tenuto.loop.calls.locks import CallLock
+from tenuto.loop.calls.locks import CallLock, CallLocks
 from tenuto.loop.calls.output import OutputBudget
 from tenuto.loop.runtime import AgentRuntime
 from tenuto.util.secrets import redact
@@ -30,8 +31,7 @@ DIFF_CHARS = 100_000
 _BLOCKED = "Not run: an earlier call that timed out is still running, and this one conflicts with it."
 
 
-@dataclass(frozen=True, slots=True)
-class PreparedCall:
+class PreparedCall(NamedTuple):
     call: ToolCall
     tool: Tool
     arguments: Arguments
@@ -49,7 +49,7 @@ class RunningBatch:
         self.agent, self.open_calls = agent, agent.state.batch.calls
         self.output_budget = OutputBudget(agent.sizer, agent.route, calls, agent.shared.recorder)
         agent.result_chars = self.output_budget.result_chars
-        self.slots = asyncio.Semaphore(PARALLEL_CALLS)
+        self.slots = asyncio.Semaphore(PARALLEL_CALLS) if calls > PARALLEL_CALLS else nullcontext()
         self.preparing = asyncio.Lock()
         self.effects: list[Effects] = []
         """Those of the calls that may change something."""
@@ -98,12 +98,10 @@ async def _execute(
         raise
     began, limit = agent.clock.now(), agent.tool_timeout if tool.timeout is None else tool.timeout
     task = asyncio.create_task(run_tool(tool, ctx, prepared.arguments, agent.wiring.around_call))
-    if lock:
-        task.add_done_callback(lambda _: agent.shared.call_locks.release(lock))
     output = None
     try:
         try:
-            await asyncio.wait([task], timeout=None if limit == math.inf else limit)
+            await _wait_and_release(task, limit, agent.shared.call_locks, lock)
         except asyncio.CancelledError:
             await _give_up(task, tool, lock)
             if isinstance(late := _outcome(task), ToolOutput):
@@ -113,7 +111,7 @@ async def _execute(
             output = _timed_out(limit)
             await _give_up(task, tool, lock)
         elif isinstance(outcome := task.result(), ToolOutput):
-            output = await after_hooks(hooks, ctx, call, outcome)
+            output = await after_hooks(hooks, ctx, call, outcome) if hooks else outcome
         else:
             raise Wait
     finally:
@@ -124,6 +122,19 @@ async def _execute(
             _store(batch, prepared, output, agent.clock.now() - began)
         elif isinstance(raw, Wait):
             _record_wait(agent, batch.open_calls[call.id], raw)
+
+
+async def _wait_and_release(
+    task: asyncio.Task[Any], limit: float, locks: CallLocks, lock: CallLock | None
+) -> None:
+    """The lock is held until the task really ends, which may be after the limit."""
+    try:
+        await asyncio.wait([task], timeout=None if limit == math.inf else limit)
+    finally:
+        if lock and task.done():
+            locks.release(lock)
+        elif lock:
+            task.add_done_callback(lambda _: locks.release(lock))
 
 
 def _record_wait(agent: AgentRuntime, open_call: OpenCall, wait: Wait) -> None:

@@ -43,7 +43,9 @@ class OutputBudget:
             text, unseen = safe_text(whole), 0
         if spill := _take_spill(output.spill) if output.spill else None:
             unseen += max(spill.seek(0, 2) - len(output.text), 1)
-        tokens = self._each() - sum(map(self._meter.image_tokens, output.images)) // 2
+        tokens = self._each()
+        for image in output.images:
+            tokens -= self._meter.image_tokens(image) // 2
         text, left_out = clip(text, tokens, saved_path(call_id), unseen)
         if left_out:
             chunks = _file_chunks(spill) if spill else _text_chunks(whole)
