@@ -1,4 +1,4 @@
-"""The log's lines, made from events. docs/loop.md lists them."""
+"""The log's lines, made from events. Programs match on them, so their wording stays."""
 
 import logging
 
