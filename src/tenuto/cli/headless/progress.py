@@ -62,7 +62,8 @@ class Plain:
     def end(self, result: Result) -> None:
         if result.error:
             self._say(f"tenuto: {one_line(result.error, 2000)}")
-        if not result.error or result.iterations:
+        # A run that the provider turned away at once can still be resumed, and its id is needed for that.
+        if not result.error or result.iterations or (result.run_id and result.error_kind == "provider"):
             for line in self.closing_lines(result):
                 self._say(one_line(line, 2000))
 
