@@ -9,10 +9,15 @@ from tests.support.stand_ins import KEY, StandIn, calls
 HEALTHY = [calls(("look_up", {"name": "check"})), "It is marigold."]
 
 
+@pytest.fixture(autouse=True)
+def sandbox_works(monkeypatch):
+    monkeypatch.setattr("tenuto.models.doctor.checks.why_unavailable", lambda: None)
+
+
 def doctor(*flags, env=None):
     done = CliRunner().invoke(command, flags, env=env, standalone_mode=False, catch_exceptions=False)
     lines = {line.split()[1]: line for line in done.stdout.splitlines()}
-    assert len(lines) == 6 and KEY not in done.output
+    assert len(lines) == 7 and KEY not in done.output
     return done.return_value, lines
 
 
@@ -73,15 +78,15 @@ def full_report(api, script, *flags):
         )
     system, *lines = done.stdout.splitlines()
     assert system.startswith("Tenuto 0.") and KEY not in done.output and server.refusals == []
-    return done.return_value, {line[9:18].strip(): line for line in lines}
+    return done.return_value, {line[9:18].strip(): line for line in lines if line[0] != " "}
 
 
 @pytest.mark.parametrize("api", ["anthropic", "responses", "gemini"])
 def test_the_full_report_of_a_healthy_model(api):
     status, lines = full_report(api, FULL)
-    assert status == 0 and len(lines) == 13 and all(line.startswith("ok") for line in lines.values())
+    assert status == 0 and len(lines) == 14 and all(line.startswith("ok") for line in lines.values())
     assert (
-        "1,500 characters" in lines["long call"]
+        "Characters: 1,500" in lines["long call"]
         and "3 of 3" in lines["reasoning"]
         and "$0.00" in lines["cost"]
     )
@@ -105,3 +110,19 @@ def test_the_full_report_names_what_had_to_change_and_keeps_the_cost_cap():
     script = [refusal("Unknown parameter: 'prompt_cache_breakpoint'"), *FULL]
     status, lines = full_report("responses", script, "--max-cost", "0.01")
     assert status == 0 and "prompt_cache_breakpoint" in lines["changes"] and "cost cap" in lines["reasoning"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "mark", "status"), [("auto", "warning", 0), ("on", "failed", 1), ("off", "skipped", 0)]
+)
+def test_a_missing_sandbox_is_reported_with_its_cure(mode, mark, status, monkeypatch):
+    monkeypatch.setattr("tenuto.models.doctor.checks.why_unavailable", lambda: "Install it")
+    with StandIn("chat", HEALTHY) as server:
+        exit_status, lines = doctor(*server.flags, "--sandbox", mode)
+    assert exit_status == status and lines["sandbox"].startswith(mark)
+    assert mode == "off" or "Install it" in lines["sandbox"]
+
+
+def test_a_refused_key_still_shows_where_it_was_sent():
+    with StandIn("responses", HEALTHY) as server:
+        assert server.url in doctor(*server.flags, env={"OPENAI_API_KEY": "wrong-key-123"})[1]["endpoint"]

@@ -90,3 +90,8 @@ def test_a_typed_answer_stays_json_and_its_sources_are_told_beside_it():
 def test_elsewhere_it_is_refused_with_a_pointer_to_mcp(name):
     with pytest.raises(SettingsError, match="MCP"):
         Agent(make_model(name, api_key="k"), web_search=True)
+
+
+def test_openais_models_on_chat_are_pointed_to_responses():
+    with pytest.raises(SettingsError, match=r"Use openai:gpt-5\.4"):
+        Agent("openai-chat:gpt-5.4", api_key="k", web_search=True)

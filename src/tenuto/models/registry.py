@@ -9,7 +9,7 @@ from typing import Any
 
 from tenuto.core.model import Model, ModelSettings
 from tenuto.core.usage import Prices
-from tenuto.models.catalog import look_up
+from tenuto.models.catalog import OPENAI_MODEL, look_up
 from tenuto.models.config import ModelConfig, is_loopback
 from tenuto.models.providers import CLAUDE_ON_VERTEX, PROVIDERS, Provider
 from tenuto.util.errors import SettingsError
@@ -83,6 +83,12 @@ def known_prices(name: str, base_url: str | None) -> Prices | None:
 def require_web_search(model: Model) -> None:
     """Refuse a model that can't search. A `Model` of the user's own decides for itself."""
     if not getattr(model, "can_search", True):
+        prefix, _, name = model.name.partition(":")
+        if prefix == "azure-chat" or (prefix == "openai-chat" and OPENAI_MODEL.match(name)):
+            other = f"{prefix.removesuffix('-chat')}:{name}"
+            raise SettingsError(
+                f"{model.name} has no web search. Use {other}, or an MCP server that searches."
+            )
         raise SettingsError(
             f"{model.name} has no web search of its own. Only anthropic, openai and gemini (from Gemini 3) "
             "have one. For other models, add an MCP server that searches."

@@ -4,6 +4,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from tenuto import Agent, ModelSettings
+from tenuto.core.errors import ModelError
 from tenuto.core.messages import UserMessage
 from tenuto.util.errors import SettingsError
 from tests.models.asking import ask, ask_until_accepted, model_for, refusal
@@ -174,3 +175,12 @@ def test_a_typed_answer_comes_through_the_providers_format():
     with StandIn("responses", ['{"lines": [{"count": 2}]}']) as server:
         result = Agent(model_for(server), output_type=Order).run_sync("Order two.")
     assert result.output == Order(lines=[Line(count=2)]) and server.requests[0]["text"]["format"]["strict"]
+
+
+@pytest.mark.parametrize("field", ["top_k", "temperature"])
+def test_a_refused_field_of_extra_body_is_named(field):
+    with (
+        StandIn("chat", [refusal(f"Unsupported parameter: '{field}'")]) as server,
+        pytest.raises(ModelError, match=f"Change {field} in extra_body"),
+    ):
+        ask(model_for(server), TASK, settings=ModelSettings(extra_body={field: 1}))

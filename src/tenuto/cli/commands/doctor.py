@@ -19,7 +19,7 @@ _MARKS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 @json_option
 @pass_settings(without=("conversation",))
 def command(full: bool, as_json: bool, settings: Settings) -> int:
-    """Check the model's key, endpoint, window, price and tool calls.
+    """Check the model's key, endpoint, window, price and tool calls, and the sandbox.
 
     It sends two short requests to the model. With --full it sends six more, and prints a report that can be
     pasted into a bug.
@@ -29,7 +29,7 @@ def command(full: bool, as_json: bool, settings: Settings) -> int:
 
     from tenuto import __version__
     from tenuto.config.build import build_model
-    from tenuto.models.doctor.checks import run_checks
+    from tenuto.models.doctor.checks import check_sandbox, run_checks
     from tenuto.models.doctor.probe import Finding
     from tenuto.util.tasks import run_to_end
     from tenuto.util.text import printable
@@ -38,6 +38,13 @@ def command(full: bool, as_json: bool, settings: Settings) -> int:
 
     def progress(line: str) -> None:
         click.echo(printable(line), err=True)
+
+    def show(finding: Finding) -> None:
+        findings.append(finding)
+        if not as_json:
+            mark = click.style(f"{finding.status:<8}", fg=_MARKS[finding.status])
+            detail = ("\n" + " " * 19).join(map(printable, finding.detail.splitlines()))
+            click.echo(f"{mark} {finding.check:<9} {detail}".rstrip())
 
     async def examine() -> None:
         async for finding in run_checks(
@@ -49,10 +56,7 @@ def command(full: bool, as_json: bool, settings: Settings) -> int:
             full=full,
             max_cost=settings.max_cost,
         ):
-            findings.append(finding)
-            if not as_json:
-                mark = click.style(f"{finding.status:<8}", fg=_MARKS[finding.status])
-                click.echo(f"{mark} {finding.check:<9} {printable(finding.detail)}".rstrip())
+            show(finding)
 
     for warning in settings.warnings:
         progress(f"tenuto: {warning}")
@@ -62,6 +66,7 @@ def command(full: bool, as_json: bool, settings: Settings) -> int:
     if full and not as_json:
         click.echo(system)
     run_to_end(examine())
+    show(check_sandbox(settings.sandbox))
     failure = next((finding for finding in findings if finding.status == "failed"), None)
     if as_json:
         report = {"ok": failure is None, "checks": [asdict(finding) for finding in findings]}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import ModelInfo, OnDelta, Reply, Request
 from tenuto.models.base.attachments import Attachments
 from tenuto.models.base.body import Format, merged_headers, request_body
-from tenuto.models.base.dialect import Dialect
+from tenuto.models.base.dialect import Dialect, mention
 from tenuto.models.base.faults import Refusal, classify
 from tenuto.models.base.info import billed_cost, model_info, search_price
 from tenuto.models.base.reply_builder import Json, ReplyBuilder, with_sources
@@ -254,9 +255,13 @@ class Adapter(ABC):
             or self._adapt(request, sent, fault)
             or self._attachments.learn(request, fault)
         ):
-            return fault
+            return _blaming_extra_body(request, fault)
         self.format = replace(self.format)  # Under a new format, the history is encoded afresh.
-        return changed if await self._prepared(request, stream, []) != sent else fault
+        return (
+            changed
+            if await self._prepared(request, stream, []) != sent
+            else _blaming_extra_body(request, fault)
+        )
 
     def _adapt(self, request: Request, sent: HttpRequest, fault: Refusal) -> bool:
         optional = (*self.optional_fields, *self.sampling_fields.values())
@@ -277,6 +282,17 @@ class Adapter(ABC):
         if request.settings:
             taken = [name for name, sent in self.sampling_fields.items() if sent not in self.dialect.refused]
             yield from left_out(request.settings, taken, self.name)
+
+
+def _blaming_extra_body(request: Request, fault: Refusal) -> ModelError:
+    """Such a field is not dropped as ours are, since it may be one that protects the user's data."""
+    extra, _ = usable_extra((request.settings and request.settings.extra_body) or {})
+    names = [*extra, *(name for value in extra.values() if isinstance(value, dict) for name in value)]
+    named = [name for name in names if re.fullmatch(r"\w+", name) and re.search(mention(name), fault.text)]
+    if not (named and fault.row.adaptable):
+        return fault
+    said = str(fault).removesuffix(fault.cure).strip()
+    return ModelError(f"{said} Change {named[0]} in extra_body, or take it out.", "settings")
 
 
 def _importing(work: Callable[[], T]) -> T:

@@ -37,7 +37,7 @@ class Dialect:
     def drop_field(self, refusal: str, body: bytes, optional: Iterable[str]) -> bool:
         """Stop sending the first field that the refusal names. Later ones may be an echo of the request."""
         sent = (name for name in optional if name not in self.refused and f'"{name}":'.encode() in body)
-        named = [(found.start(), name) for name in sent if (found := re.search(_mention(name), refusal))]
+        named = [(found.start(), name) for name in sent if (found := re.search(mention(name), refusal))]
         if named:
             self.refused.add(min(named)[1])
         return bool(named)
@@ -68,7 +68,7 @@ def _names_level(text: str, level: str) -> bool:
     return bool(re.search(rf"\b(?:{level}|{level.upper()})\b", text))
 
 
-def _mention(field: str) -> str:
+def mention(field: str) -> str:
     """Servers spell a field in either case. One that is also a common word must be marked as a name."""
     words = re.findall(r"[A-Za-z][a-z]*", field)
     if len(words) > 1 or field in ("temperature", "seed"):

@@ -23,7 +23,7 @@ class Row:
 
 
 _CAP = r"max_?(?:completion_|output_?)?tokens"
-_NO_CREDIT = "The account is out of credit or quota. Raise its limit, then resume."
+_NO_CREDIT = "The account is out of credit or quota. Add credit or raise its limit."
 _TOO_LONG = "The request is too long for the model."
 _CHECK_KEY = "Check the key in {key}."
 

@@ -20,6 +20,7 @@ class Refusal(ModelError):
     """An error that the provider sent."""
 
     row: Row
+    cure: str
     text: str
     """Its whole body, since gateways quote the upstream error in fields of their own."""
 
@@ -64,7 +65,7 @@ def classify(
         unknown=row.name == "unknown" and not wait,
         bad_call=row.name == "bad call",
     )
-    fault.row, fault.text = row, text
+    fault.row, fault.cure, fault.text = row, cure, text
     return fault
 
 

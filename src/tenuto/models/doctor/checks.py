@@ -13,6 +13,7 @@ from tenuto.models.doctor.probe import Finding, Probe, with_ids
 from tenuto.models.registry import MissingKey
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
+from tenuto.workspace.sandbox.sandbox import why_unavailable
 
 _CHECKS = ("model", "key", "endpoint", "window", "price", "tools")
 _SMALL_WINDOW = 8_000
@@ -74,6 +75,8 @@ async def _findings(probe: Probe) -> AsyncIterator[Finding]:
         reply = await probe.ask(request)
     except ModelError as error:
         yield Finding(_failed_check(error), "failed", str(error))
+        if _failed_check(error) != "endpoint":
+            yield Finding("endpoint", "skipped", info.endpoint.partition("#")[0])
     if reply:
         yield Finding("model", "warning" if reply.warnings else "ok", " ".join(reply.warnings) or model.name)
         yield Finding("key", "ok", _key_source(model))
@@ -103,6 +106,15 @@ async def _round_trip(probe: Probe, request: Request, reply: Reply) -> Finding:
     if _WORD not in answer.message.content.lower():
         return Finding("tools", "warning", "The model called a tool, but its answer ignored the result.")
     return Finding("tools", "ok", "The model called a tool and used its result.")
+
+
+def check_sandbox(mode: str) -> Finding:
+    if mode == "off":
+        return Finding("sandbox", "skipped", "It is switched off.")
+    if reason := why_unavailable():
+        effect = "No run can start" if mode == "on" else "Commands would run without a sandbox"
+        return Finding("sandbox", "failed" if mode == "on" else "warning", f"{effect}: {reason}.")
+    return Finding("sandbox", "ok", "Commands run in a sandbox.")
 
 
 def _failed_check(error: ModelError) -> str:

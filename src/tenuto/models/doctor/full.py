@@ -56,7 +56,7 @@ async def full_findings(probe: Probe, max_cost: float | None) -> AsyncIterator[F
         except ModelError as error:
             yield Finding(name, "failed", str(error))
     yield Finding(
-        "changes", "warning" if probe.changes else "ok", " | ".join(probe.changes) or "None was needed."
+        "changes", "warning" if probe.changes else "ok", "\n".join(probe.changes) or "None was needed."
     )
     usage, cost = probe.spend.usage, probe.spend.cost_usd
     tokens = f"{usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"
@@ -81,9 +81,9 @@ async def _long_call(probe: Probe) -> Finding:
         )
     size = len(str(call.arguments.get("text", "")))
     if not probe.stream:
-        return Finding("long call", "ok", f"{size:,} characters came in one piece, as streaming is off.")
+        return Finding("long call", "ok", f"Characters: {size:,}. Streaming is off.")
     silence = max(later - earlier for earlier, later in pairwise([*heard, time.monotonic()]))
-    detail = f"{size:,} characters in {pieces:,} pieces. The longest silence was {silence:.1f} s."
+    detail = f"Characters: {size:,}. Pieces: {pieces:,}. Longest silence: {silence:.1f} s."
     is_sound = size >= _LONG_ENOUGH and silence < probe.info.gap_timeout / 2
     return Finding("long call", "ok" if is_sound else "warning", detail)
 
