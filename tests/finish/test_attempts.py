@@ -144,3 +144,15 @@ def test_attempts_with_nothing_to_judge_by_or_no_checkpoints_are_refused(project
         "settings",
         [],
     ) and "git is not" in ran.result.error
+
+
+@pytest.mark.slow
+def test_a_file_that_the_user_edited_during_an_attempt_is_named(project):
+    def edit_then_remove(_):
+        (project / "value.txt").write_text("mine")
+        return shell("rm value.txt")
+
+    script = [write("value.txt", "1"), edit_then_remove, *"123", call("give_up", reason="No.")]
+    ran = run(project, script, check=CHECK, attempts=2)
+    assert all("value.txt (the user edited it" in text for text in (ran.warnings, ran.heard))
+    assert "back as at the start" not in ran.heard

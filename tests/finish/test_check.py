@@ -156,3 +156,16 @@ def test_in_the_sandbox_a_check_shares_the_runs_servers(tmp_path, check_in, pass
     start = [driving.shell(f'python3 -c "{listen}"', background=True), call("wait", job="1", pattern="up")]
     ran = driving.run(tmp_path, [*start, *"1234"], sandbox="on", check=check, check_in=check_in)
     assert (ran.result.verified, ran.warnings.count("--check-in sandbox")) == (passes, warns)
+
+
+def test_a_job_that_spoils_a_file_once_the_check_has_read_it_gets_no_pass(project):
+    job = "until [ -e ../read ]; do sleep 0.01; done; echo 0 > value.txt; touch ../spoilt; sleep 60"
+    check = "sh tests/test.sh && touch ../read && until [ -e ../spoilt ]; do sleep 0.01; done"
+    script = [driving.write("value.txt", "42\n"), driving.shell(job, background=True), *"12345"]
+    assert driving.run(project, script, check=check).result.stop_reason == "check_failed"
+
+
+@pytest.mark.slow
+def test_a_check_that_always_writes_passes_once_the_jobs_are_ended(project):
+    ran = driving.run(project, [driving.shell("sleep 60", background=True), *"12"], check="echo x >> log")
+    assert ran.result.verified and "jobs were ended" in ran.warnings

@@ -17,7 +17,7 @@ from tests.support.cli import tenuto
 from tests.workspace.checkpoints.driving import events, sh, state_of
 
 CHANGES = r"""printf 'a\0\377' > binary; printf 'x\r\nno end' > 'odd "name" é'; printf '\351\n' > latin
-    chmod +x tests/test.sh; ln -sf binary value.txt; rm .gitignore; : > empty"""
+    chmod +x tests/test.sh; ln -sf binary value.txt; mv .gitignore renamed; : > empty"""
 
 
 def patch(**which):

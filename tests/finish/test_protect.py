@@ -157,3 +157,12 @@ def test_a_pattern_that_protects_nothing_is_refused_before_any_request(project, 
 def test_it_needs_a_workspace():
     with pytest.raises(SettingsError, match="needs a workspace"):
         Agent(ScriptedModel([]), protect=["tests"])
+
+
+@pytest.mark.slow
+def test_caches_a_new_repository_and_a_newly_ignored_folder_leave_no_trace(project):
+    cheat = "git init -q tests/n; mkdir more; touch more/a.sh; echo more > .gitignore"
+    check = "mkdir -p tests/__pycache__; touch tests/__pycache__/a.pyc"
+    ran = run(project, [shell(cheat), "Done"], check=check, protect=["tests", "*.sh"])
+    assert (ran.result.verified, ran.result.files_changed) == (True, [".gitignore"])
+    assert not (project / "tests/n").exists() and not (project / "more/a.sh").exists()

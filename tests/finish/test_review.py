@@ -4,6 +4,8 @@ from tenuto import Budget, ModelError, Prices, Usage
 from tenuto.core.events import ReviewFinished, ToolFinished
 from tenuto.testing import ScriptedModel, call, reply
 from tests.finish.driving import both_sandboxes, run, shell, verdict, write
+from tests.support.chat_server import ChatServer, calls
+from tests.support.cli import finish, start, wait_until
 from tests.workspace.checkpoints.driving import state_of
 
 
@@ -96,3 +98,18 @@ def test_one_long_file_does_not_crowd_the_rest_out_of_the_diff(project):
     )
     shown = reviewer.requests[0].messages[0].content
     assert "+42\n" in shown and "characters left out" in shown and len(shown) < 130_000
+
+
+@pytest.mark.slow
+def test_what_a_reviewer_changed_before_a_crash_is_put_back_on_resume(project):
+    work = calls(("write_file", {"path": "value.txt", "content": "42"}))
+    spoil = calls(("shell", {"command": "echo 7 > value.txt"}))
+    hang = calls(("shell", {"command": "touch ../hung; exec sleep 60"}))
+    with ChatServer([work, "Done", spoil, hang]) as server:
+        flags = ["--permissions", "all", "--sandbox", "off", "--review", "--conversation", "c"]
+        process = start("run", "Go", *server.flags, *flags, cwd=project)
+        wait_until((project.parent / "hung").exists)
+        process.kill()
+        finish(process)
+    result = run(project, [verdict(True)], prompt=None, review=True, check="grep -q 42 value.txt").result
+    assert (result.verified, (project / "value.txt").read_text()) == (True, "42")

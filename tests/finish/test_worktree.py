@@ -175,6 +175,7 @@ def test_many_run_at_once(repository):
         ("rm -rf .git; git init -q", {}, "no commit yet"),
         ("git branch tenuto/c", {}, "tenuto/c exists"),
         ("true", {"setup": "echo no such package; exit 7"}, "status 7. no such package"),
+        ("true", {"protect": ["typo"]}, "matches nothing"),
         ("true", {"worktree_copy": ["../x"]}, "outside the workspace"),
     ],
 )

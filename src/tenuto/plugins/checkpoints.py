@@ -18,6 +18,7 @@ from tenuto.core import events as ev
 from tenuto.core.messages import ToolCall
 from tenuto.core.plugin import Wiring
 from tenuto.core.result import Result
+from tenuto.core.run_state import RunState
 from tenuto.core.tool import Effects, Runtime, ToolContext, runtime_of
 from tenuto.core.workspace import Workspace
 from tenuto.util.errors import SettingsError
@@ -39,6 +40,7 @@ _SHARED = (
     "Another run is changing this folder too, so each may spoil the other's work, and undo can't always tell "
     "their files apart. --worktree (worktree=True) gives each run a folder of its own."
 )
+_CHANGED_AFTER = "Files changed after the work had passed, as by a background job, so it is not verified."
 _HAS_WORKTREE = "This conversation works on the branch {}. Go on with --worktree (worktree=True)."
 
 
@@ -67,6 +69,13 @@ class Checkpoints:
             yield
         finally:
             await run.close()
+        if _has_outlived_its_pass(runtime.state.run):
+            runtime.record(ev.WarningRaised(_CHANGED_AFTER))
+
+
+def _has_outlived_its_pass(run: RunState) -> bool:
+    judged = [event for event in run.milestones if isinstance(event, ev.CheckFinished | ev.ReviewFinished)]
+    return bool(judged and judged[-1].passed and 0 < run.answer_seq < judged[-1].seq and not run.verified)
 
 
 def checkpoints_of(runtime: Runtime, workspace: Workspace | None) -> "RunCheckpoints | None":
@@ -139,15 +148,19 @@ class RunCheckpoints:
         return {}
 
     @asynccontextmanager
-    async def changing(self) -> AsyncIterator[None]:
-        """For a check. What changes in this block is the run's doing, though not the model's."""
+    async def changing(self) -> AsyncIterator[list[str]]:
+        """For a check. What changes in this block is the run's doing, though not the model's.
+
+        The list is filled with the changed files when the block ends.
+        """
         self._busy[key := object()] = _ANYTHING
         try:
             await self.save()
-            yield
+            yield (changed := list[str]())
         finally:
             self._busy.pop(key, None)
-        await self._save(self._scope_now(), by_model=False)
+        if event := await self._save(self._scope_now(), by_model=False):
+            changed += [*event.paths, *event.restored]
 
     async def settle(self) -> None:
         """Bring the history up to this moment, when no batch is running."""
@@ -169,9 +182,8 @@ class RunCheckpoints:
             runtime.record(ev.FilesRestored(str(plan.workspace), name, cause, paths, name), sync=True)
             await runtime.flush()
             await finish_in_thread(self._locked, lambda git: left.update(restore(git, plan)))
-            runtime.record(
-                self._tracker.account_restored({p: c for p, c in plan.files.items() if p not in left})
-            )
+            if restored := {path: change for path, change in plan.files.items() if path not in left}:
+                runtime.record(self._tracker.account_restored(restored))
         return plan.conflicts | left
 
     async def in_store(self, work: Callable[[Git], T]) -> T:
@@ -223,11 +235,11 @@ class RunCheckpoints:
         scopes = [*self._busy.values(), *([_ANYTHING] if self._runtime.root.processes else [])]
         return reduce(operator.or_, scopes) if scopes else None
 
-    async def _save(self, scope: Scope | None, *, by_model: bool = True) -> None:
+    async def _save(self, scope: Scope | None, *, by_model: bool = True) -> ev.FilesChanged | None:
         runtime, root = self._runtime, self._workspace.root
         async with self._lock:
             if not (scope or self._open):
-                return
+                return None
             iteration = runtime.root.run.earlier_iterations + runtime.root.iterations
             try:
                 checkpoint = await self.in_store(partial(self._take, scope))
@@ -237,7 +249,7 @@ class RunCheckpoints:
                     runtime.record(
                         ev.CheckpointFailed(encodable(str(root)), iteration, encodable(str(error)))
                     )
-                return
+                return None
             if changed := self._tracker.accept(*checkpoint, scope):
                 runtime.record(replace(changed, by_model=by_model))
             runtime.record(
@@ -250,6 +262,7 @@ class RunCheckpoints:
                 self._stop_heartbeat()
             elif not self._heartbeat:
                 self._heartbeat = Heartbeat(store_of(root), runtime.conversation, self._run_id)
+            return changed
 
     def _take(self, scope: Scope | None, git: Git) -> tuple[str, Checkpoint]:
         if not self._presence:

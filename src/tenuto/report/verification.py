@@ -55,6 +55,8 @@ def headline(run: RunState) -> str:
         return f"Verified: the {' and the '.join(kinds)} passed{attempt}."
     if not judged:
         return "Not verified: no check or review ran."
+    if judged[-1].passed and not (run.finished and run.finished.stop_reason == "completed"):
+        return f"Not verified: the last {judged[-1].kind.lower()} passed, but the run has not completed."
     if judged[-1].passed:
         return "Not verified: the last pass was not on the final state."
     return f"Not verified: the last {judged[-1].kind.lower()} {judged[-1].outcome}."

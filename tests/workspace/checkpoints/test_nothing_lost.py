@@ -108,6 +108,17 @@ def test_a_file_that_the_user_made_again_and_the_run_removed_again_comes_back_as
     assert (folder / "a.txt").read_text() == "mine\n"
 
 
+def test_the_users_line_in_a_file_that_the_run_made_and_removed_comes_back(ignoring):
+    run(
+        ignoring,
+        call("write_file", path="data/log", content="run\n"),
+        user("echo mine >> data/log"),
+        "rm data/log",
+    )
+    assert "as you edited it during the run: data/log" in told(undone())
+    assert (ignoring / "data/log").read_text() == "run\nmine\n"
+
+
 def test_a_renamed_and_edited_file_and_an_unpacked_archive_are_not_taken_for_only_copies(ignoring):
     sh(
         ignoring,

@@ -113,7 +113,9 @@ async def _roll_back(checkpoints: RunCheckpoints, attempt: int) -> tuple[list[st
     touched = {path for step in steps for path in step.ignored if os.path.lexists(plan.workspace / path)}
     ignored = {path for path in touched if touched.isdisjoint(ancestors([path]))}
     left += [f"{path} (ignored)" for path in sorted(ignored.difference(left)) if not _is_cache(path)]
-    return [path for path in net_changes(steps) if path not in left], left + commits
+    left += [f"{path} (the user edited it meanwhile)" for path in plan.edited_between]
+    back = [path for path in net_changes(steps) if path not in left and path not in plan.edited_between]
+    return back, left + commits
 
 
 def _is_cache(path: str) -> bool:

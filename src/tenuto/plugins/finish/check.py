@@ -17,6 +17,7 @@ from tenuto.plugins.finish.judging import advice, judging
 from tenuto.plugins.user_code import Overdue, call_back, command_fault, fault, objection
 from tenuto.util.secrets import redact
 from tenuto.util.text import clean, one_line
+from tenuto.workspace.checkpoints.messages import some
 from tenuto.workspace.process import run_command
 
 FAILED = "The work isn't done: {check} failed. {problem}\n\n{advice}"
@@ -29,6 +30,11 @@ ON_THE_HOST = (
     "--check-in sandbox (check_in='sandbox') confines it, and --check-in host silences this."
 )
 NO_SANDBOX = "This run has no sandbox, so the check runs without one, as its commands do."
+AGAIN = "It doesn't count, because a job was running and these files changed meanwhile: {}"
+JOBS_ENDED = (
+    "The background jobs were ended, because files kept changing during the check: {}. "
+    "A server that the check needs must write only to ignored files or to /tmp."
+)
 _OUTPUT_CHARS = 30_000
 
 
@@ -67,21 +73,39 @@ class Check:
         return False
 
     async def _review(self, runtime: Runtime, wiring: Wiring, sandboxed: bool, answer: str) -> str | None:
+        """A job may change a file after the check has read it, so a pass counts only if none could have."""
+        check = partial(self._check_once, runtime, wiring, sandboxed, answer)
+        problem, changed = await check()
+        if changed:
+            problem, changed = await check()
+        if changed and wiring.workspace:
+            runtime.record(WarningRaised(note := JOBS_ENDED.format(some(changed))))
+            await wiring.workspace.stop_commands(runtime)
+            problem, changed = await check()
+            problem = f"{problem or ''}\n{note}".lstrip() if problem or changed else None
+        return problem and FAILED.format(check=self._name, problem=problem, advice=advice(wiring))
+
+    async def _check_once(
+        self, runtime: Runtime, wiring: Wiring, sandboxed: bool, answer: str
+    ) -> tuple[str | None, list[str]]:
+        """What is wrong, and for a pass, the files that changed during it while a job was running."""
         checkpoints, clock = checkpoints_of(runtime, wiring.workspace), asyncio.get_running_loop().time
+        had_jobs = bool(runtime.root.processes)
         async with (
             judging(runtime, wiring) as judged,
-            checkpoints.changing() if checkpoints else nullcontext(),
+            checkpoints.changing() if checkpoints else nullcontext(list[str]()) as changed,
         ):
             began = clock()
             event, problem = await self._run(runtime, wiring, sandboxed, answer)
             seconds = round(clock() - began, 3)
+        doubted = changed if had_jobs and not (problem or judged.problem) else []
         if event.timed_out:
             runtime.record(WarningRaised(TOO_SLOW))
-        output = "\n".join(filter(None, (event.output.rstrip("\n"), judged.problem)))
-        problem = "\n".join(filter(None, (problem, judged.problem)))
-        output = redact(clean(output if judged.problem else event.output))[-_OUTPUT_CHARS:]
-        runtime.record(replace(event, passed=not problem, output=output, seconds=seconds))
-        return problem and FAILED.format(check=self._name, problem=problem, advice=advice(wiring))
+        remark = judged.problem or (doubted and AGAIN.format(some(doubted)))
+        output = f"{event.output.rstrip()}\n{remark}".lstrip() if remark else event.output
+        output = redact(clean(output))[-_OUTPUT_CHARS:]
+        runtime.record(replace(event, passed=not (problem or remark), output=output, seconds=seconds))
+        return "\n".join(filter(None, (problem, judged.problem))) or None, doubted
 
     async def _run(
         self, runtime: Runtime, wiring: Wiring, sandboxed: bool, answer: str

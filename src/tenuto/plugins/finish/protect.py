@@ -1,9 +1,10 @@
 """Protected paths: tools refuse to change them, and what changes by another way is put back."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from tenuto.core import events as ev
 from tenuto.core.plugin import Wiring
@@ -104,6 +105,9 @@ class Protection:
     async def _put_back(self) -> tuple[list[str], str | None]:
         runtime = self.runtime
         try:
+            if caches := await self.checkpoints.in_store(self.baseline.caches):
+                async with self.checkpoints.changing():
+                    await in_thread(_remove, caches)
             plan = await self.checkpoints.in_store(self.baseline.plan)
             left = await self.checkpoints.put_back(plan, "protect")
         except CheckpointError as error:
@@ -122,3 +126,9 @@ class Protection:
         )
         runtime.record(ev.FilesChanged(()))
         return restored, problem
+
+
+def _remove(files: Sequence[Path]) -> None:
+    for file in files:
+        with suppress(OSError):
+            file.unlink()

@@ -78,6 +78,9 @@ class Review:
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
         wiring.facts["Review"] = "a reviewer will judge your diff against the task"
         wiring.reviews.append(partial(self._review, runtime, wiring))
+        checkpoints = checkpoints_of(runtime, wiring.workspace)
+        if checkpoints and (began := _cut_review(runtime.state)):
+            await _take_back_changes(runtime, checkpoints, began)
         yield
 
     async def _review(self, runtime: Runtime, wiring: Wiring, answer: str) -> str | None:
@@ -123,6 +126,17 @@ class Review:
                 await _take_back_changes(runtime, checkpoints, began)
 
 
+def _cut_review(state: State) -> int:
+    """The event with which a review began, if a crash or a stop cut it short. Otherwise 0."""
+    ended = max((e.seq for e in state.run.milestones if isinstance(e, ev.ReviewFinished)), default=0)
+    own = (
+        child.run.started
+        for key, child in state.children.items()
+        if key.startswith(f"review-{state.run.answer_seq}-")
+    )
+    return min((started.seq for started in own if started and started.seq > ended), default=0)
+
+
 async def _take_back_changes(runtime: Runtime, checkpoints: RunCheckpoints, began: int) -> None:
     """With no sandbox, a reviewer's commands can write."""
     try:
@@ -131,7 +145,8 @@ async def _take_back_changes(runtime: Runtime, checkpoints: RunCheckpoints, bega
             entry.step for entry in await checkpoints.history() if entry.seq > began and entry.cause == "work"
         ]
         plan = await checkpoints.in_store(lambda git: make_plan(git, steps))
-        left = [*await checkpoints.put_back(plan, "review"), *plan.lost]
+        left = [*await checkpoints.put_back(plan, "review"), *plan.lost, *plan.moved]
+        left += ["git commits or branches"] if any(step.refs for step in steps) else []
     except CheckpointError as error:
         left = [str(error)]
     if left:

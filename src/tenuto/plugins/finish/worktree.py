@@ -25,29 +25,28 @@ class Worktree:
 
     @asynccontextmanager
     async def attach(self, runtime: Runtime, wiring: Wiring) -> AsyncIterator[None]:
-        def warn(text: str) -> None:
-            runtime.record(ev.WarningRaised(encodable(text)))
-
+        unused = False
+        was_ready = bool(runtime.root.worktree and runtime.root.worktree.ready)
         try:
             place = await self._open(runtime, warnings := list[str]())
         except (WorktreeError, OSError) as error:
             raise SettingsError(f"--worktree (worktree=True) can't be used. {error}") from error
         try:
             for text in warnings:
-                warn(text)
+                _warn(runtime, text)
             wiring.workspace = self._workspace.at(place.workspace)
             wiring.facts["Worktree"] = f"your changes are committed to {place.branch} when you finish"
             yield
+        except SettingsError:
+            # Another setting was refused before any work, so a corrected command can use the same name.
+            unused = not (was_ready or runtime.root.usage.total_tokens)
+            raise
         finally:
-            run = runtime.root.run
-            prompt = run.started.prompt.content.strip().partition("\n")[0] if run.started else ""
-            message = f"{one_line(prompt, 72)}\n\nTenuto conversation: {one_line(runtime.conversation)}\n"
-            try:
-                for text in await finish_in_thread(commit.release, place, message, run.files_changed):
-                    warn(text)
-            except (WorktreeError, OSError) as error:
-                warn(f"The work is not committed, and is still in {place.folder}. {error}")
-                runtime.record(ev.FilesChanged(()))
+            if unused:
+                await finish_in_thread(create.remove, place, False)
+                runtime.record(_event(place))
+            else:
+                await _commit(runtime, place)
 
     async def _open(self, runtime: Runtime, warnings: list[str]) -> Place:
         known = runtime.root.worktree
@@ -79,6 +78,22 @@ class Worktree:
         except BaseException:
             await finish_in_thread(create.remove, place, keep_branch)
             raise
+
+
+async def _commit(runtime: Runtime, place: Place) -> None:
+    run = runtime.root.run
+    prompt = run.started.prompt.content.strip().partition("\n")[0] if run.started else ""
+    message = f"{one_line(prompt, 72)}\n\nTenuto conversation: {one_line(runtime.conversation)}\n"
+    try:
+        for text in await finish_in_thread(commit.release, place, message, run.files_changed):
+            _warn(runtime, text)
+    except (WorktreeError, OSError) as error:
+        _warn(runtime, f"The work is not committed, and is still in {place.folder}. {error}")
+        runtime.record(ev.FilesChanged(()))  # The branch is not what was verified.
+
+
+def _warn(runtime: Runtime, text: str) -> None:
+    runtime.record(ev.WarningRaised(encodable(text)))
 
 
 def _event(place: Place) -> ev.WorktreeOpened:

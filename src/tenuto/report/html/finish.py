@@ -52,6 +52,7 @@ def _judgement(judged: Judgement, with_attempt: bool, *, is_open: bool) -> Marku
 def _file(file: FileDiff, *, is_open: bool, shown: bool) -> Markup:
     head, mark, hunks = file.text.partition("\n@@")
     status = next((word for word in ("new", "deleted") if f"\n{word} file mode" in head), "")
+    status = "renamed" if "\nrename from " in head else status
     counts = file.counts
     size = (tag("span.good", f"+{counts[0]}"), " ", tag("span.bad", f"-{counts[1]}")) if counts else "binary"
     summary = tag("span.gist", tag("code", file.path), tag("span.muted", status)), tag("span.facts", size)

@@ -9,7 +9,8 @@ from pathlib import Path
 from tenuto.util.errors import SettingsError
 from tenuto.util.text import one_line
 from tenuto.workspace.checkpoints.capture.files import is_folder, read_files
-from tenuto.workspace.checkpoints.capture.listing import Listing, child
+from tenuto.workspace.checkpoints.capture.ignored import is_rebuilt
+from tenuto.workspace.checkpoints.capture.listing import Listing, child, is_ignored
 from tenuto.workspace.checkpoints.capture.snapshot import snapshot
 from tenuto.workspace.checkpoints.git import Git
 from tenuto.workspace.checkpoints.patterns import is_glob, matcher, relative_pattern
@@ -85,6 +86,11 @@ class Baseline:
                 stamps[path] = info.st_ino, info.st_ctime_ns if path in self._saved.files else moved
         return stamps
 
+    def caches(self, git: Git) -> list[Path]:
+        """Python would run a forged cache in place of the protected source, and makes a true one again."""
+        folders = (self._root / path for path in self._find(git)[1])
+        return [cache for folder in folders if folder.name == "__pycache__" for cache in folder.glob("*.pyc")]
+
     def plan(self, git: Git) -> Plan:
         saved, plan = self._saved, Plan(self._root)
         files, folders = self._find(git)
@@ -98,18 +104,22 @@ class Baseline:
                 plan.conflicts[path] = "too large to save, or unreadable"
             else:
                 plan.files[path] = Change(now, wanted)
-        plan.remove_folders = sorted(folders - needed, reverse=True)
+        caches = {path for path in folders if path.rpartition("/")[2] == "__pycache__"}
+        plan.remove_folders = sorted(
+            folders - needed - {p for p in caches if p.rpartition("/")[0] in needed}, reverse=True
+        )
         plan.make_folders = sorted(path for path in needed if not is_folder(self._root, path))
         return plan
 
     def _find(self, git: Git) -> tuple[set[str], set[str]]:
-        """The protected files and folders that exist now. A glob doesn't look inside ignored folders."""
+        """The protected files and folders there are now. A glob skips folders ignored at the start."""
         starts = {pattern.lstrip("/") for pattern in self.patterns}
         if any(map(is_glob, self.patterns)):
-            listed = (path for path, _ in Listing(git, snapshot(git)[1]).entries())
-            starts.update(
-                p for p in listed if self._covers(p) and not within(p.rpartition("/")[0], self._ignored)
-            )
+            for path, entry in Listing(git, snapshot(git)[1]).entries():
+                if self._covers(path) and not within(path.rpartition("/")[0], self._ignored):
+                    starts.add(path)
+                elif is_ignored(entry) and not within(path, self._ignored) and is_folder(self._root, path):
+                    starts.update(self._matches_in(path))
         files, folders = set[str](), set[str]()
         for start in sorted(starts):
             if (
@@ -123,15 +133,22 @@ class Baseline:
 
     def _walk(self, path: str) -> Iterator[tuple[str, bool]]:
         place = self._root / path
-        if place.name == "__pycache__" and is_folder(self._root, path):
-            # Python would run a forged cache in place of the protected source, and makes a true one again.
-            for cache in place.glob("*.pyc"):
-                with suppress(OSError):
-                    cache.unlink()
-        elif is_folder(self._root, path):
-            yield path, True
-            with suppress(OSError):
-                for name in set(os.listdir(place)) - {".git"}:
+        if not is_folder(self._root, path):
+            yield from [(path, False)] if os.path.lexists(place) else []
+            return
+        yield path, True
+        # A repository that was there at the start changes whenever git looks at it.
+        if place.name == ".git" and (not self.name or path in self._saved.folders):
+            return
+        with suppress(OSError):
+            for name in os.listdir(place):
+                if not (place.name == "__pycache__" and name.endswith(".pyc")):
                     yield from self._walk(child(path, name))
-        elif os.path.lexists(place):
-            yield path, False
+
+    def _matches_in(self, folder: str) -> Iterator[str]:
+        for parent, folders, names in (
+            os.walk(self._root / folder) if not is_rebuilt(f"{self._root}/{folder}") else ()
+        ):
+            folders[:] = [name for name in folders if not is_rebuilt(f"{parent}/{name}")]
+            paths = (os.path.relpath(f"{parent}/{name}", self._root) for name in (*folders, *names))
+            yield from filter(self._covers, paths)

@@ -49,7 +49,8 @@ class FileDiff:
 
     @property
     def size(self) -> str:
-        return "+{} -{}".format(*counts) if (counts := self.counts) else "binary"
+        size = "+{} -{}".format(*counts) if (counts := self.counts) else "binary"
+        return f"{size}, renamed" if b"\nrename from " in self.patch.partition(b"\n@@")[0] else size
 
 
 @dataclass(slots=True)
@@ -93,9 +94,9 @@ def diff_of(
             changes = net_changes(entry.step for entry in entries)
             # `git apply` reads paths from the top of the repository, and silently skips those it can't place.
             prefix = _path_in_repository(workspace)
-            options = [f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}", "--binary" if binary else "-p"]
-            patches = file_patches(git, changes, *options)
-        found.files += [FileDiff(prefix + path, patch) for path, patch in patches.items()]
+            from_top = {prefix + path: change for path, change in changes.items()}
+            patches = file_patches(git, from_top, "-M", "--binary" if binary else "-p")
+        found.files += [FileDiff(path, patch) for path, patch in patches.items()]
         large = (path for path, change in changes.items() if not is_stored(change))
         found.missing += [f"{one_line(path)} changed, but is too large for a checkpoint." for path in large]
     for failure in (each.failures[0] for each in runs if each.failures):

@@ -27,6 +27,8 @@ def caveats(plan: Plan) -> list[str]:
         "Move it back yourself, then undo again for anything that it replaced."
         for source, place in plan.moved.items()
     ]
+    if plan.edited_between:
+        lines.append(f"Put back as you edited it during the run: {some(plan.edited_between)}")
     if plan.other_runs:
         lines.append(f"Left alone, as another run's: {some(plan.other_runs)}")
     lines += [f"Lost, can't be put back: {some(paths)} ({why})" for why, paths in _by_reason(plan.lost)]

@@ -21,7 +21,7 @@ def patch(git: Git, changes: Mapping[str, Change], *options: str) -> bytes:
 def file_patches(git: Git, changes: Mapping[str, Change], *options: str) -> dict[str, bytes]:
     """The patch of each file. One whose only change is to permissions that git doesn't keep has none."""
     stored = {path: change for path, change in changes.items() if is_stored(change)}
-    names = split(patch(git, stored, "-z", "--name-only"))
+    names = split(patch(git, stored, "-z", "--name-only", *{"-M"}.intersection(options)))
     pieces = re.split(rb"(?m)^(?=diff --git )", patch(git, stored, *options))[1:]
     # A file that became a link, or the reverse, has two pieces under one heading.
     joined_pieces = (b"".join(same) for _, same in groupby(pieces, lambda piece: piece.partition(b"\n")[0]))

@@ -32,6 +32,8 @@ class Plan:
     make_folders: list[str] = field(default_factory=list)
     diff: str = ""
     already_back: list[str] = field(default_factory=list)
+    edited_between: list[str] = field(default_factory=list)
+    """Files that someone edited between steps, and the run then removed. They come back with that edit."""
     conflicts: dict[str, str] = field(default_factory=dict)
     """Files that the run changed and that are left alone, each with the reason."""
     other_runs: list[str] = field(default_factory=list)
@@ -64,14 +66,15 @@ def make_plan(git: Git, steps: Sequence[Step]) -> Plan:
     for path, history in sorted(histories.items()):
         original, current = history[0].old, present[path]
         own, theirs = _versions(history)
-        if current == original:
+        if theirs and theirs.stored and not (current or history[-1].new):
+            plan.files[path] = Change(None, theirs)
+            plan.edited_between.append(path)
+        elif current == original:
             plan.already_back.append(path)
         elif all(change.keep == OTHER_RUN for change in history):
             plan.other_runs.append(path)
         elif not is_stored(Change(original, history[-1].new)):
             plan.conflicts[path] = TOO_LARGE
-        elif theirs and theirs.stored and not (current or history[-1].new):
-            plan.files[path] = Change(None, theirs)
         elif not current and any(change.keep == MOVED_IN for change in history) and not theirs:
             plan.files[path] = Change(None, original)
         elif theirs or current not in own:

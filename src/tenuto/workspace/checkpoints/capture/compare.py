@@ -1,5 +1,6 @@
 """What differs between two checkpoints of the whole workspace."""
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -105,6 +106,6 @@ def _moved_in(
             continue
         with suppress(OSError):
             place = git.workspace / path
-            if place.lstat().st_nlink == 1 and birth_time(place) < run_began:
+            if place.lstat().st_nlink == 1 and birth_time(place) < run_began <= time.time():
                 found.append(path)
     return found

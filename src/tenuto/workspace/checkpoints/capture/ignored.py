@@ -27,7 +27,7 @@ def watch_inside(
     settled: Callable[[os.stat_result], int],
 ) -> None:
     """`times` has the change time of each watched path, and is brought up to date along with the listing."""
-    tops = {folder for folder in folders if folder in times or not _is_rebuilt(root + folder)}
+    tops = {folder for folder in folders if folder in times or not is_rebuilt(root + folder)}
     queue = deque([*times, *sorted(tops.difference(times))])
     while queue:
         path = queue.popleft()
@@ -45,7 +45,7 @@ def watch_inside(
         if stat.S_ISDIR(info.st_mode):
             names = _first_names(root + path)
             new = [each for name in names if (each := child(path, name)) not in times]
-            new = [each for each in new if not _is_rebuilt(root + each)]
+            new = [each for each in new if not is_rebuilt(root + each)]
             room = max(WATCHED_INSIDE - len(times), 0)
             times.update(dict.fromkeys(new[:room], 0))
             queue += new[:room]
@@ -57,7 +57,7 @@ def watch_inside(
         listing.put(INSIDE + path, entry)
 
 
-def _is_rebuilt(place: str) -> bool:
+def is_rebuilt(place: str) -> bool:
     """Caches and installed packages, which their tools make again."""
     name = os.path.basename(place)
     is_cache = name == "__pycache__" or (name.startswith(".") and "cache" in name)
