@@ -171,6 +171,13 @@ def test_a_new_prompt_cancels_the_wait_and_says_so(shop):
     assert played.result.ok and not shop.done
 
 
+def test_a_crash_as_a_new_prompt_cancels_the_wait_can_be_resumed(shop):
+    shop.start([call("pay", amount=5)])
+    shop.start(["ok"], "Never mind.")
+    del shop.events[next(event.seq for event in shop.events if isinstance(event, ToolFinished)) :]
+    assert shop.resume(["Not paid."]).result.ok and not shop.done
+
+
 def test_an_approval_is_for_the_diff_that_was_shown(shop, tmp_path):
     (file := tmp_path / "a").write_text("one\n")
     tools = workspace_tools(tmp_path)

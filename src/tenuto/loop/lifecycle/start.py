@@ -77,7 +77,8 @@ def _nothing_to_resume(state: State, budget: Budget, is_steered: bool, is_answer
     reason = state.run.finished.stop_reason if state.run.finished else None
     if state.run.refused:
         return "A guard refused the last prompt, so nothing was sent. Give a new prompt to go on."
-    if reason == "waiting" and not is_answered and all(each.kind != "time" for each in state.pending()):
+    kinds = {each.kind for each in state.pending()}
+    if reason == "waiting" and kinds and "time" not in kinds and not is_answered:
         return "The run is still waiting for an answer, so nothing was sent."
     if reason == "completed" and not (state.steering or is_steered):
         return "The last run is complete, so nothing was sent. Give a new prompt to go on."
