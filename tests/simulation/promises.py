@@ -342,7 +342,8 @@ def a_wait_loses_and_repeats_nothing(record):
             yield "a power cut could still lose a wait"
         if any(e.type == "request_started" and e.purpose == "closing" and not e.agent for e in record.events):
             yield "a waiting run was asked for a closing answer"
-    needs_answers = life.was_waiting and all(pending.kind != "time" for pending in life.found_waiting)
+    kinds = {pending.kind for pending in life.found_waiting}
+    needs_answers = life.was_waiting and kinds and "time" not in kinds
     if needs_answers and not life.answers and record.attempts:
         yield "a resume with no answers sent a request"
 
