@@ -1,5 +1,6 @@
 """The caps against servers that bill unlike the estimate."""
 
+import asyncio
 import zlib
 from dataclasses import replace
 from itertools import count
@@ -20,7 +21,7 @@ from tenuto import (
 )
 from tenuto.testing import ScriptedModel, call
 from tests.simulation.tools import png
-from tests.support.runs import busy, echo, play
+from tests.support.runs import after, busy, echo, play
 
 PRICES = Prices(3, 15)
 
@@ -184,3 +185,14 @@ def test_a_subagent_that_cannot_afford_a_step_is_said_not_to_have_started():
         (True, False),
         (False, True),
     }
+
+
+def test_a_request_whose_output_was_never_seen_leaves_the_cost_incomplete():
+    async def ignore_the_stop(request):
+        try:
+            await asyncio.sleep(60)
+        finally:
+            await asyncio.sleep(30)
+
+    server = Server([call("echo", text="a"), ignore_the_stop], hidden_reasoning)
+    assert not play(server, during=after(9, lambda run: run.interrupt())).result.cost_complete

@@ -62,8 +62,9 @@ class Spend:
         self.add(usage, cost_usd)
         if estimated and self._last_output is None:
             self.unmeasured_cuts += 1
-        elif estimated and self._last_output and not usage.output_tokens:  # A crash cut it.
+        elif estimated and self._last_output and not usage.output_tokens:  # Its output was never seen.
             self.uncharged_output += self._last_output
+            self.unpriced |= self._last_output > NEGLIGIBLE_OUTPUT and bool(cost_usd)
 
     @property
     def cache_hit_rate(self) -> float | None:
