@@ -1,3 +1,6 @@
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
 import pytest
 
 from tenuto import (
@@ -11,8 +14,10 @@ from tenuto import (
     Usage,
     WarningRaised,
 )
+from tenuto.core.subagent import Subagent
+from tenuto.journal.memory import MemoryJournal
 from tenuto.testing import ScriptedModel, call, reply
-from tests.support.runs import after, busy, nap, play
+from tests.support.runs import after, busy, echo, nap, on, play
 
 
 def spawn(task="part", **more):
@@ -97,3 +102,24 @@ def test_an_agent_used_as_a_tool_keeps_its_own_duration():
     expert = Agent(model, tools=[nap], budget=Budget(duration=100)).as_tool("expert", "Ask.")
     played = play([call("expert", task="Go."), "ok"], tools=[expert])
     assert played.seconds == pytest.approx(85) and "partial" in played.results[0].content
+
+
+def test_a_plugins_child_that_a_resume_does_not_rejoin_is_ended():
+    class Reviewer:
+        @asynccontextmanager
+        async def attach(self, runtime, wiring):
+            async def review(answer):
+                await runtime.run_subagent("review", "Judge.", Subagent())
+
+            wiring.reviews.append(review)
+            yield
+
+    journal = MemoryJournal()
+    play(["done", call("echo", text="a"), "fine"], tools=[replace(echo, plugin=Reviewer())], **on(journal))
+    events = journal.events["c"]
+    del events[next(event.seq for event in events if event.type == "tool_started") :]
+    played = play(["better"], None, check=lambda answer: answer == "better", **on(journal))
+    assert [(end.agent, end.stop_reason) for end in played.of(RunFinished)] == [
+        ("review", "interrupted"),
+        ("", "completed"),
+    ]

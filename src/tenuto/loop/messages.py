@@ -8,6 +8,7 @@ from tenuto.core.messages import AssistantMessage
 from tenuto.core.subagent import report_of
 from tenuto.core.tool import saved_path
 from tenuto.loop.calls.output import stored_text
+from tenuto.loop.lifecycle.unfinished import end_stale_children
 from tenuto.loop.runtime import AgentRuntime
 
 STEERING_SHARE = 0.5
@@ -23,6 +24,8 @@ async def deliver_messages(agent: AgentRuntime) -> None:
     state = agent.state
     if state.run.stop:
         return
+    if state.children:
+        end_stale_children(agent.shared.recorder, state)
     finish = state.run.reply.finish if state.run.reply and state.run.reply.purpose == "step" else None
     if isinstance(state.messages[-1], AssistantMessage) and not state.has_unread:
         if finish != "paused":

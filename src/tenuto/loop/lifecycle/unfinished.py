@@ -39,6 +39,15 @@ def close_open_calls(recorder: Recorder, state: State) -> None:
         recorder.record(each.stopped(), state.path)
 
 
+def end_stale_children(recorder: Recorder, state: State) -> None:
+    """Between batches, a foreground sub-agent is one that a resume didn't rejoin, such as a reviewer."""
+    for child in list(state.children.values()):
+        if not child.in_background:
+            close_open_calls(recorder, child)
+            if not child.run.finished:
+                recorder.record(finished_event(child, Ending("interrupted"), 0.0), child.path)
+
+
 def pause_open_calls(recorder: Recorder, state: State) -> None:
     """Close only what a resume couldn't go on with. Sub-agents, approvals and waits stay open."""
     for child in list(state.children.values()):
