@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -89,12 +90,14 @@ def _save(git: Git, private: set[str]) -> tuple[str, str]:
     listing = Listing(git, cache.listing)
     scan = Scan(git, listing, cache.times, set(cache.private))
     was_cut = unfinished.exists()
-    scan.run(split(unfinished.read_bytes()) if was_cut else ())
+    with ThreadPoolExecutor(1) as pool:
+        refs = pool.submit(branches, git)
+        scan.run(split(unfinished.read_bytes()) if was_cut else ())
     if scan.files or scan.gone or was_cut or not cache.tree:
         # If we die between writing the index and the cache, the next scan looks at these again.
         unfinished.write_bytes(joined([*scan.files, *scan.gone] if cache.tree else ()))
         cache.tree = _write_tree(git, scan)
-    listing.refs = branches(git)
+    listing.refs = refs.result()
     cache.listing = listing.save()
     times = {name: getattr(cache.times, name) for name in Times.__slots__}
     (draft := git.store / "cache.new").write_text(json.dumps(vars(cache) | {"times": times}))
