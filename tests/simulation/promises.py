@@ -209,7 +209,7 @@ def _missing_closing_answers(record):
         or budget.timeout
     ):
         return
-    if not set(record.result.limits_hit) <= {"cost_capped", "token_capped"}:
+    if record.result.pending or not set(record.result.limits_hit) <= {"cost_capped", "token_capped"}:
         return
     for agent in {attempt.agent for attempt in record.attempts} - {""}:
         last = [attempt for attempt in record.attempts if attempt.agent == agent][-1]

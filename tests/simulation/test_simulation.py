@@ -37,6 +37,12 @@ def test_hundreds_of_seeds_keep_every_promise(first):
         simulate(seed)
 
 
+@pytest.mark.parametrize("seed", [14_500, 16_498])
+def test_a_shortened_closing_request_leaves_room_for_dense_text(seed):
+    world = simulate(seed)
+    assert any(attempt.announced.left_out and attempt.service.density < 3 for attempt in world.attempts)
+
+
 def test_a_seed_gives_the_same_events_twice():
     def events(seed):
         stored = simulate(seed).disk.events

@@ -119,9 +119,10 @@ class RequestSizer:
                 if route.model.name == meter.model():
                     margin = meter.worst(shorter - meter.least()) - shorter
         allowed = [cap.output_within(left, tokens + margin) for cap, left in caps]
-        if not left_out and end == len(messages):
-            highest = meter.highest(notice)
-            allowed += [max(cap.output_within(left, highest), cap.closing_output(size)) for cap, left in caps]
+        is_whole = not left_out and end == len(messages)
+        # No bill has covered exactly a shortened history, so its steps may count double.
+        highest = meter.highest(notice) if is_whole else tokens + margin + max(tokens - meter.least(), 0)
+        allowed += [max(cap.output_within(left, highest), cap.closing_output(size)) for cap, left in caps]
         output = min([output, route.window - tokens, *allowed])
         unbounded = size.usual_output if self.state.run.overran or reservations.root.run.overran else 0
         if output < LEAST_OUTPUT or any(cap.worst(tokens + margin, unbounded) > left for cap, left in caps):
