@@ -212,6 +212,8 @@ def _missing_closing_answers(record):
     if record.result.pending or not set(record.result.limits_hit) <= {"cost_capped", "token_capped"}:
         return
     for agent in {attempt.agent for attempt in record.attempts} - {""}:
+        if getattr(record.disk.by_agent[agent][-1], "stop_reason", "") == "completed":
+            continue  # A reviewer ends with a call.
         last = [attempt for attempt in record.attempts if attempt.agent == agent][-1]
         stops = {event.reason for event in record.disk.by_agent[agent] if event.type == "guard_stopped"}
         above = {e.reason for e in record.events if e.type == "guard_stopped"} - {
