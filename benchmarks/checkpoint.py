@@ -3,8 +3,9 @@
     .venv/bin/python benchmarks/checkpoint.py [FILES]
 
 The targets are 30 ms for a step of file tools, and twice the time of `git status` for a shell step. The same
-steps run with and without checkpoints, once for each umask. The last tree also has scattered
-ignored files, three for each five others.
+steps run with and without checkpoints, once for each umask. For the last, the tree also has
+scattered ignored files, three for each five others. `git status` is timed between the steps, so that the
+machine's noise falls on both alike.
 """
 
 import os
@@ -12,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -33,21 +33,29 @@ CALLS = {
 }
 
 
-def make_tree(root: Path, files: int, ignored: bool) -> None:
+def make_tree(root: Path, files: int) -> None:
     for number in range(files):
         folder = root / f"package{number // 1000}" / f"module{number // 20}"
         if number % 20 == 0:
             folder.mkdir(parents=True)
         (folder / f"file{number}.py").write_text(f"value = {number}\n" * 40)
-        if ignored and number % 5 < 3:
-            (folder / f"file{number}.o").write_text(str(number))
     (root / ".gitignore").write_text("*.o\n")
     git(root, "init")
     git(root, "-c", "core.bigFileThreshold=1", "add", ".")
     git(root, "-c", "user.name=b", "-c", "user.email=b@b", "-c", "gc.auto=0", "commit", "-qm", "All")
+
+
+def prepare(root: Path, umask: int, ignored: bool) -> None:
+    """Make the tree as if it had been checked out under this umask."""
+    os.umask(umask)
+    for number, path in enumerate(list(root.glob("package*/*/*.py"))):
+        path.chmod(0o666 & ~umask)
+        if ignored and number % 5 < 3:
+            path.with_suffix(".o").write_text(str(number))
     os.sync()  # Else the checkpoints' syncs wait for these files.
     # Git reads again any file that is as new as its index.
     time.sleep(1.1)
+    git(root, "status")
 
 
 def git(root: Path, *arguments: str) -> float:
@@ -56,25 +64,31 @@ def git(root: Path, *arguments: str) -> float:
     return time.perf_counter() - began
 
 
-def step_times(root: Path, name: str, *, checkpoints: bool) -> list[float]:
+def step_times(
+    root: Path, name: str, *, checkpoints: bool, statuses: list[float] | None = None
+) -> list[float]:
     def model(_: object) -> object:
-        asked.append(time.perf_counter())
-        return CALLS[name](len(asked)) if len(asked) <= STEPS else "Done"
+        ends.append(time.perf_counter())
+        if statuses is not None:
+            statuses.append(git(root, "status"))
+        starts.append(time.perf_counter())
+        return CALLS[name](len(starts)) if len(starts) <= STEPS else "Done"
 
-    asked: list[float] = []
+    starts: list[float] = []
+    ends: list[float] = []
     tools = workspace_tools(root, permissions="all", sandbox="off")
     # A run that is kept in memory has no checkpoints, unless it is given them.
     agent = Agent(ScriptedModel(model), tools=tools, journal=MemoryJournal(), stall=None)
     plugins = [Checkpoints(tools[0].workspace)] if checkpoints else []
     result = hosting.with_plugins(agent, plugins).run_sync("Go")
     assert result.ok and (not checkpoints or result.files_changed == [EDITED] * (name != "read_file")), result
-    return [end - start for start, end in pairwise(asked)]
+    return [end - start for start, end in zip(starts, ends[1:], strict=False)]
 
 
-def added(root: Path, name: str) -> tuple[float, float]:
+def added(root: Path, name: str, statuses: list[float] | None = None) -> tuple[float, float]:
     """To the median step, and to the first."""
     without = median(step_times(root, name, checkpoints=False)[1:])
-    first, *later = step_times(root, name, checkpoints=True)
+    first, *later = step_times(root, name, checkpoints=True, statuses=statuses)
     return median(later) - without, first - without
 
 
@@ -85,9 +99,8 @@ def stored_bytes(root: Path) -> int:
 def measure(root: Path) -> bool:
     (reading, _), (writing, first_write) = added(root, "read_file"), added(root, "write_file")
     first = step_times(root, "shell", checkpoints=True)[0]
-    size, statuses = stored_bytes(root), [git(root, "status") for _ in range(6)]
-    shell, _ = added(root, "shell")
-    status = median([*statuses[1:], *(git(root, "status") for _ in range(5))])
+    size, statuses = stored_bytes(root), list[float]()
+    shell, status = added(root, "shell", statuses)[0], median(statuses)
     print(f"  read_file   {reading * 1000:6.1f} ms")
     print(f"  write_file  {writing * 1000:6.1f} ms; the workspace's first, {first_write * 1000:.1f} ms")
     print(f"  shell       {shell * 1000:6.1f} ms; the workspace's first, {first:.1f} s")
@@ -98,11 +111,11 @@ def measure(root: Path) -> bool:
 
 def main(files: int) -> None:
     met = True
-    for umask, ignored in ((0o022, False), (0o002, False), (0o077, True)):
-        os.umask(umask)
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["TENUTO_HOME"] = f"{folder}/home"
-            make_tree(root := Path(folder).resolve() / "work", files, ignored)
+    with tempfile.TemporaryDirectory() as folder:
+        make_tree(root := Path(folder).resolve() / "work", files)
+        for umask, ignored in ((0o022, False), (0o002, False), (0o077, True)):
+            os.environ["TENUTO_HOME"] = f"{folder}/home{umask}"
+            prepare(root, umask, ignored)
             print(f"{files:,} files{', and ignored ones' * ignored}, umask {umask:03o}. Added to a step:")
             met &= measure(root)
     print(f"Targets: {'met' if met else 'missed'}")

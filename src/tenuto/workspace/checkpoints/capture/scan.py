@@ -50,6 +50,7 @@ class Scan:
         self._root, self._began = f"{git.workspace}/", time.time()
         self._by_depth = defaultdict[int, set[str]](set)
         self._asked: set[str] = set()
+        self._ignored_folders: set[str] = set()
         self._new_rules: set[str] = set()
         """Folders whose .gitignore has changed."""
         self.files: dict[str, os.stat_result] = {}
@@ -75,7 +76,7 @@ class Scan:
         self.gone.update(path for path in reported if path not in self.files)
         if sum(info.st_size for info in self.files.values()) > NEW_BYTES:
             raise _too_much(f"{NEW_BYTES // MB:,} MB")
-        ignored_folders = [path for path in times.unstored if _is_folder_entry(self._listing.get(path))]
+        ignored_folders = times.unstored.keys() & (self._ignored_folders | times.inside.keys())
         watch_inside(self._root, self._listing, ignored_folders, times.inside, self._settled)
         recent = times.recent | {path: info.st_ctime_ns for path, info in self.files.items()}
         times.recent = {path: ns for path, ns in recent.items() if ns / 1e9 >= int(self._began - 0.05)}
@@ -172,6 +173,8 @@ class Scan:
         entry = IGNORED + ("folder" if stat.S_ISDIR(info.st_mode) else "file")
         if name != ".git" and (path in watched or len(watched) < WATCHED or name == ".gitignore"):
             watched[path] = self._settled(info)
+            if stat.S_ISDIR(info.st_mode):
+                self._ignored_folders.add(path)
             entry = IGNORED + fingerprint(self._root + path, info)
         if entry != self._listing.get(path):
             self._note_rules(path)

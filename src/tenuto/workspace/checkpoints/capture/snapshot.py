@@ -16,6 +16,8 @@ from tenuto.workspace.checkpoints.git import CheckpointError, Git, NoCheckpoints
 
 _PACK_FROM = 200
 """This many new files go into one pack, not a file each."""
+_FEW = 8
+"""Up to this many files, syncing each is quicker than git's batch."""
 _CACHE = "cache-2.json"
 
 
@@ -93,12 +95,13 @@ def _save(git: Git, private: set[str]) -> tuple[str, str]:
     with ThreadPoolExecutor(1) as pool:
         refs = pool.submit(branches, git)
         scan.run(split(unfinished.read_bytes()) if was_cut else ())
-    if scan.files or scan.gone or was_cut or not cache.tree:
-        # If we die between writing the index and the cache, the next scan looks at these again.
-        unfinished.write_bytes(joined([*scan.files, *scan.gone] if cache.tree else ()))
-        cache.tree = _write_tree(git, scan)
-    listing.refs = refs.result()
-    cache.listing = listing.save()
+        listing.refs = refs.result()
+        saved_listing = pool.submit(listing.save)
+        if scan.files or scan.gone or was_cut or not cache.tree:
+            # If we die between writing the index and the cache, the next scan looks at these again.
+            unfinished.write_bytes(joined([*scan.files, *scan.gone] if cache.tree else ()))
+            cache.tree = _write_tree(git, scan)
+    cache.listing = saved_listing.result()
     times = {name: getattr(cache.times, name) for name in Times.__slots__}
     (draft := git.store / "cache.new").write_text(json.dumps(vars(cache) | {"times": times}))
     draft.replace(git.store / _CACHE)
@@ -107,14 +110,20 @@ def _save(git: Git, private: set[str]) -> tuple[str, str]:
 
 
 def _write_tree(git: Git, scan: Scan) -> str:
-    # A split index is rewritten only in its small, changed part.
-    update = ("-c", "core.splitIndex=true", "update-index", "-z")
-    if scan.gone:
-        git(*update, "--force-remove", "--stdin", stdin=joined(sorted(scan.gone)))
-    if scan.files:
-        pack = ("-c", "core.bigFileThreshold=1") if len(scan.files) >= _PACK_FROM and _packs(git) else ()
-        git(*pack, *update, "--add", "--remove", "--replace", "--stdin", stdin=joined(sorted(scan.files)))
-    return git("write-tree").decode().strip()
+    # A split index is rewritten only in its small, changed part. It isn't synced, since it can be rebuilt.
+    settings = ["-c", "core.splitIndex=true", "-c", "core.fsync=objects"]
+    if len(scan.files) <= _FEW:
+        settings += ["-c", "core.fsyncMethod=fsync"]
+    pack = ("-c", "core.bigFileThreshold=1") if len(scan.files) >= _PACK_FROM and _packs(git) else ()
+    update, gone = (*settings, *pack, "update-index", "-z"), sorted(scan.gone)
+    if len(gone) > _FEW:
+        git(*update, "--force-remove", "--stdin", stdin=joined(gone))
+        gone = []
+    # Each process loads the whole index, so a few removals go with the additions.
+    removals = ("--force-remove", *(f"./{path}" for path in gone), "--no-force-remove")
+    if gone or scan.files:
+        git(*update, *removals, "--add", "--remove", "--replace", "--stdin", stdin=joined(sorted(scan.files)))
+    return git(*settings, "write-tree").decode().strip()
 
 
 def _packs(git: Git) -> bool:
