@@ -23,7 +23,8 @@ def acpx(workspace, tmp_path_factory):
 
     def acpx(server, *arguments):
         agent = shlex.join([*COMMAND, "acp", *server.flags])
-        command = [ACPX, "--agent", agent, "--cwd", workspace, "--ttl", "1", *arguments]
+        # A prompt fails if it meets the end of acpx's idle time, so `sessions close` ends the agent instead.
+        command = [ACPX, "--agent", agent, "--cwd", workspace, "--ttl", "600", *arguments]
         return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE)
 
     return acpx

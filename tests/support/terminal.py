@@ -150,9 +150,9 @@ class StreamingServer(chat_server.ChatServer):
 
 
 class _Streaming(chat_server._Handler):
-    def _send(self, status, content_type, text):
+    def _send(self, status, content_type, text, headers=None):
         if self.command != "POST" or not (pieces := self.server.owner.pieces.now):
-            return super()._send(status, content_type, text)
+            return super()._send(status, content_type, text, headers)
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.send_header("connection", "close")
