@@ -20,7 +20,8 @@ SHELL = ["--permissions", "all", "--sandbox", "off"]
 # As a library would that blocks inside a coroutine.
 STUCK = """
 import os, time
-from tenuto.cli import main, progress
+from tenuto.cli import main
+from tenuto.cli.headless import progress
 progress.Plain.tick = lambda self: os.path.exists("block") and (os.remove("block"), time.sleep(100))
 main.main()
 """
