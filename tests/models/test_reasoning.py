@@ -3,7 +3,7 @@
 import pytest
 
 from tenuto.core.errors import ModelError
-from tenuto.core.messages import Artifact, UserMessage
+from tenuto.core.messages import Artifact, AssistantMessage, UserMessage
 from tests.models.asking import answered, ask, ask_until_accepted, describe, model_for, refusal
 from tests.support.stand_ins import StandIn
 
@@ -51,6 +51,10 @@ def gemini_thinking(**config):
         ),
         ("chat", "openai-chat:gpt-5.6-sol", None, {"reasoning_effort": "none"}),
         ("responses", "openai:gpt-4o", "high", {"reasoning": None}),
+        ("chat", "openrouter:openai/gpt-6.1-sol", "none", {"reasoning": {"effort": "low"}}),
+        ("chat", "openrouter:openai/gpt-6-astra", "none", {"reasoning": {"effort": "low"}}),
+        ("chat", "openrouter:openai/gpt-6-sol", "none", {"reasoning": {"effort": "none"}}),
+        ("chat", "openrouter:openai/gpt-5.1-codex-max", "xhigh", {"reasoning": {"effort": "xhigh"}}),
         ("ollama", None, "none", {"think": False}),
         ("ollama", "ollama:gpt-oss:20b", "medium", {"think": "medium"}),
     ],
@@ -163,6 +167,13 @@ def test_a_refused_effort_steps_to_the_nearest_with_a_warning(message, sent):
     assert [body.get("reasoning_effort") for body in server.requests] == sent and "'xhigh'" in reply.warnings[
         0
     ]
+
+
+def test_a_reply_without_reasoning_goes_back_to_deepseek_with_some():
+    with StandIn("chat", ["Hi."], model="deepseek:deepseek-v4-pro") as server:
+        ask(model_for(server), [*TASK, AssistantMessage(content="Hello."), *TASK])
+    replies = [one for one in server.requests[0]["messages"] if one["role"] == "assistant"]
+    assert [one["reasoning_content"] for one in replies] == [" "]
 
 
 def test_an_ollama_model_that_cannot_think_goes_on_without():

@@ -212,6 +212,7 @@ def test_the_output_cap_leaves_room_for_reasoning(api, name, settings, caps):
         ("anthropic", "anthropic:claude-opus-5-5", 2000, 4784),
         ("anthropic", "anthropic:claude-haiku-4-5", 1000, 1296),
         ("responses", "openai:gpt-4o", 1024, 765),
+        ("responses", "openai:gpt-5.5", 1024, 1229),
         ("gemini", "gemini:gemini-2.5-flash", 384, 258),
     ],
 )

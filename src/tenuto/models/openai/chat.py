@@ -180,8 +180,8 @@ class ChatModel(OpenAIFamily):
     def _reply(self, message: AssistantMessage) -> list[Json]:
         native = self.native(message) or {}
         own = dict(native.get("message", {}))
-        if self.provider.needs_reasoning_field:
-            own.setdefault("reasoning_content", "")
+        if self.provider.needs_reasoning_field and not own.get("reasoning_content"):
+            own["reasoning_content"] = " "  # DeepSeek V4 Pro is reported to refuse an empty one too.
         # A server may refuse any field of its own reply.
         self.optional_fields.update(own)
         item: Json = {"role": "assistant", **self.dialect.accepted(own)}
