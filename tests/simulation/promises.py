@@ -158,7 +158,9 @@ def _charge(record, attempt):
     output = (
         0 if lost else min(attempt.streamed_tokens, attempt.streamed_tokens * attempt.service.density / 4)
     )
-    if not (lost or attempt.lingered) and _has_shown_its_bill(record, attempt):
+    if attempt.lingered:  # The run closed the request without hearing from it again.
+        output = 0
+    elif not lost and _has_shown_its_bill(record, attempt):
         output = max(output, min(attempt.service.hidden_output, attempt.request.max_output_tokens))
     return Usage(int(_foreseeable_input(record, attempt) * CUT_SHARE), output_tokens=int(output * CUT_SHARE))
 
