@@ -3,6 +3,8 @@
 from .agent import Agent as Agent
 from .context.settings import Compaction as Compaction
 from .core.budget import Budget as Budget
+from .core.content.stored_messages import messages_from_json as messages_from_json
+from .core.content.stored_messages import messages_to_json as messages_to_json
 from .core.errors import ConversationBusy as ConversationBusy
 from .core.errors import JournalError as JournalError
 from .core.errors import ModelError as ModelError
@@ -76,8 +78,6 @@ from .core.result import Pending as Pending
 from .core.result import Result as Result
 from .core.result import StopReason as StopReason
 from .core.state import State as State
-from .core.stored_messages import messages_from_json as messages_from_json
-from .core.stored_messages import messages_to_json as messages_to_json
 from .core.tool import Approval as Approval
 from .core.tool import Tool as Tool
 from .core.tool import ToolContext as ToolContext

@@ -13,8 +13,9 @@ from typing_extensions import TypeVar
 from tenuto import conversations
 from tenuto.context.settings import Compaction
 from tenuto.core import limits
-from tenuto.core.arguments import json_copy
 from tenuto.core.budget import Budget
+from tenuto.core.calls.arguments import json_copy
+from tenuto.core.calls.subagent import Subagent
 from tenuto.core.events import ContextRewritten, Event
 from tenuto.core.guard import Guard
 from tenuto.core.journal import Journal
@@ -22,7 +23,6 @@ from tenuto.core.limits import check_text
 from tenuto.core.messages import File, Image, Message
 from tenuto.core.model import Model, ModelSettings
 from tenuto.core.result import OutputT, Result
-from tenuto.core.subagent import Subagent
 from tenuto.core.tool import Approver, Runtime, Tool, ToolContext
 from tenuto.core.usage import Prices
 from tenuto.guards.stall import StallGuard

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from tenuto.conversations import new_id
-from tenuto.core.attachments import sort_attachments
 from tenuto.core.budget import Budget
+from tenuto.core.content.attachments import sort_attachments
+from tenuto.core.content.stored_messages import checked_history
 from tenuto.core.journal import Journal
 from tenuto.core.limits import check_conversation, check_text
 from tenuto.core.messages import File, Image, Message
 from tenuto.core.plugin import Plugin
-from tenuto.core.stored_messages import checked_history
 from tenuto.journal.memory import MemoryJournal
 from tenuto.journal.opening import open_journal
 from tenuto.journal.spending import Account, SharedFunds, SpendLimit, account_of

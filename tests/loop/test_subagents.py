@@ -14,7 +14,7 @@ from tenuto import (
     Usage,
     WarningRaised,
 )
-from tenuto.core.subagent import Subagent
+from tenuto.core.calls.subagent import Subagent
 from tenuto.journal.memory import MemoryJournal
 from tenuto.testing import ScriptedModel, call, reply
 from tests.support.runs import after, busy, echo, nap, on, play

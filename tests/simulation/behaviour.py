@@ -1,7 +1,7 @@
 """What the simulated model would like to say."""
 
 from tenuto import AssistantMessage, ToolCall, ToolResult
-from tenuto.core.arguments import parse_call
+from tenuto.core.calls.arguments import parse_call
 from tenuto.core.tool import HISTORY, saved_path
 from tests.simulation.tools import KINDS
 from tests.simulation.world import draw, prose

@@ -7,8 +7,8 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
+from tenuto.core.content.images import image, image_type
 from tenuto.core.errors import ToolError
-from tenuto.core.images import image, image_type
 from tenuto.core.messages import Image
 from tenuto.session.prompts import attached_file
 from tenuto.util.errors import SettingsError

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tenuto.context.tokens import TokenMeter, is_pinned
 from tenuto.core.events import ContextRewritten
-from tenuto.core.history import rewritten
+from tenuto.core.fold.history import rewritten
 from tenuto.core.messages import AssistantMessage, Message, ToolResult, UserMessage
 from tenuto.core.state import State
 

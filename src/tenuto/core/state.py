@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from tenuto.core import events as ev
-from tenuto.core.batch import WAITING, Batch, result_message
 from tenuto.core.budget import Budget
-from tenuto.core.history import History
+from tenuto.core.fold.batch import WAITING, Batch, result_message
+from tenuto.core.fold.history import History
+from tenuto.core.fold.run_state import RunState
 from tenuto.core.messages import Message
 from tenuto.core.result import Pending
-from tenuto.core.run_state import RunState
 from tenuto.core.usage import Usage
 
 

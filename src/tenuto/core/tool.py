@@ -13,8 +13,8 @@ from tenuto.core.state import State
 from tenuto.core.workspace import Workspace
 
 if TYPE_CHECKING:
+    from tenuto.core.calls.subagent import Subagent
     from tenuto.core.plugin import Plugin
-    from tenuto.core.subagent import Subagent
 
 ContextT = TypeVar("ContextT")
 Arguments = dict[str, Any]

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
 
-from tenuto.core.call_history import PastCall
+from tenuto.core.fold.call_history import PastCall
 from tenuto.core.guard import Decision
 from tenuto.core.state import State
 

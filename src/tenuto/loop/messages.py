@@ -3,9 +3,9 @@
 from tenuto.context.boundaries import fixed_tokens
 from tenuto.context.clip import clip
 from tenuto.context.tokens import text_tokens
+from tenuto.core.calls.subagent import report_of
 from tenuto.core.events import NoticeAdded, PromptRefused, SteeringDelivered, WarningRaised
 from tenuto.core.messages import AssistantMessage
-from tenuto.core.subagent import report_of
 from tenuto.core.tool import saved_path
 from tenuto.loop.calls.output import stored_text
 from tenuto.loop.lifecycle.unfinished import end_stale_children

@@ -13,12 +13,12 @@ from tenuto.context.mask import Masker
 from tenuto.context.tokens import TokenMeter
 from tenuto.core import limits
 from tenuto.core.budget import Budget
+from tenuto.core.calls.subagent import Subagent, report_of
 from tenuto.core.events import Event, Progress, WarningRaised
 from tenuto.core.messages import ToolCall
 from tenuto.core.model import Model, ModelInfo
 from tenuto.core.plugin import Wiring
 from tenuto.core.state import State
-from tenuto.core.subagent import Subagent, report_of
 from tenuto.core.tool import Arguments, Permission, Tool, ToolContext, ToolOutput
 from tenuto.loop.budget.clock import Clock, PersonWaits
 from tenuto.loop.budget.reservations import Reservations

@@ -8,6 +8,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from tenuto.core.budget import Budget
+from tenuto.core.calls.subagent import Subagent
 from tenuto.core.errors import ModelError, ToolError
 from tenuto.core.events import RunResumed, RunStarted, WarningRaised
 from tenuto.core.limits import SUBAGENT_DEPTH
@@ -15,7 +16,6 @@ from tenuto.core.messages import UserMessage
 from tenuto.core.model import Model
 from tenuto.core.plugin import Wiring
 from tenuto.core.state import State
-from tenuto.core.subagent import Subagent
 from tenuto.core.tool import Wait
 from tenuto.loop.lifecycle.result import Ending, failure, finished_event, natural_ending
 from tenuto.loop.lifecycle.start import attach_plugins, declare

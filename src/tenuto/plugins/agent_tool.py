@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
+from tenuto.core.calls.subagent import Subagent, report_of
 from tenuto.core.errors import ToolError
 from tenuto.core.events import WarningRaised
 from tenuto.core.model import ToolDefinition
 from tenuto.core.plugin import Wiring
-from tenuto.core.subagent import Subagent, report_of
 from tenuto.core.tool import Arguments, Effects, Runtime, Tool, ToolContext, ToolOutput, runtime_of
 from tenuto.plugins.assembly import Assembly
 from tenuto.util.validate import require_tool_name, require_type

@@ -15,10 +15,10 @@ from typing import IO, Any, Literal, TypeVar
 from msgspec.structs import replace
 
 from tenuto.core import events as ev
+from tenuto.core.fold.run_state import RunState
 from tenuto.core.messages import ToolCall
 from tenuto.core.plugin import Wiring
 from tenuto.core.result import Result
-from tenuto.core.run_state import RunState
 from tenuto.core.tool import Effects, Runtime, ToolContext, runtime_of
 from tenuto.core.workspace import Workspace
 from tenuto.util.errors import SettingsError

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from markdown_it import MarkdownIt
 
 from tenuto.core import events as ev
-from tenuto.core.run_state import RunState
+from tenuto.core.fold.run_state import RunState
 from tenuto.core.state import State
 from tenuto.report.steps import AgentLog, agent_log
 from tenuto.report.verification import (

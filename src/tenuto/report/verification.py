@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tenuto.core import events as ev
-from tenuto.core.run_state import RunState
+from tenuto.core.fold.run_state import RunState
 from tenuto.workspace.checkpoints.diff import Diff, diff_of
 from tenuto.workspace.checkpoints.git import CheckpointError
 

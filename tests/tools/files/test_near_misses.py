@@ -1,6 +1,6 @@
 import pytest
 
-from tenuto.core.near_misses import fit_arguments
+from tenuto.core.calls.near_misses import fit_arguments
 from tenuto.util.text import last_frames
 from tests.support.tool_calls import caller
 

@@ -36,7 +36,7 @@ def read_attachments(paths: Sequence[str]) -> dict[str, list[Any]]:
     """The files of --with-file, as the arguments of a run."""
     if not paths:
         return {}
-    from tenuto.core.attachments import PDF_BYTES, attachment
+    from tenuto.core.content.attachments import PDF_BYTES, attachment
 
     files = []
     for path in paths:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any
 
-from tenuto.core.batch import OpenCall
 from tenuto.core.errors import JournalError, ToolError
 from tenuto.core.events import ApprovalAnswered, ApprovalRequested, WaitStarted
+from tenuto.core.fold.batch import OpenCall
 from tenuto.core.messages import ToolCall
 from tenuto.core.plugin import BeforeCall
 from tenuto.core.tool import Approval, Approver, Permission, ToolContext, Wait, is_wait, runtime_of

@@ -5,11 +5,11 @@ import logging
 
 from msgspec import to_builtins
 
-from tenuto.core.call_history import call_key
+from tenuto.core.calls.near_misses import fit_arguments
 from tenuto.core.errors import ToolError
 from tenuto.core.events import WarningRaised
+from tenuto.core.fold.call_history import call_key
 from tenuto.core.messages import ToolCall
-from tenuto.core.near_misses import fit_arguments
 from tenuto.core.tool import ToolOutput, Wait
 from tenuto.loop.calls.call import PreparedCall, RunningBatch, finish, run_call, share_result
 from tenuto.loop.calls.execute import describe_fault

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from tenuto.core.batch import UNFINISHED_RESULTS, OpenCall
-from tenuto.core.call_history import result_digest
 from tenuto.core.events import ToolFinished, ToolStarted, WaitStarted
+from tenuto.core.fold.batch import UNFINISHED_RESULTS, OpenCall
+from tenuto.core.fold.call_history import result_digest
 from tenuto.core.limits import PARALLEL_CALLS, TOOL_TIMEOUT
 from tenuto.core.messages import ToolCall
 from tenuto.core.result import CallState, WaitKind

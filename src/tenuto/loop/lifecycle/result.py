@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from tenuto.core.errors import ConversationBusy, JournalError, ModelError
 from tenuto.core.events import RunFinished
+from tenuto.core.fold.run_state import RunState
 from tenuto.core.result import ErrorKind, Result, StopReason, UnfinishedCall
-from tenuto.core.run_state import RunState
 from tenuto.core.state import State
 from tenuto.loop.tracebacks import log_traceback
 from tenuto.util.errors import SettingsError, TenutoError

@@ -9,10 +9,10 @@ from dataclasses import asdict
 from tenuto.context.boundaries import fixed_tokens
 from tenuto.core.budget import Budget
 from tenuto.core.events import NoticeAdded, RunResumed, RunStarted, SetupChanged
+from tenuto.core.fold.run_state import RunState
 from tenuto.core.messages import AssistantMessage, UserMessage
 from tenuto.core.plugin import Plugin
 from tenuto.core.result import StopReason
-from tenuto.core.run_state import RunState
 from tenuto.core.state import State
 from tenuto.core.tool import Tool
 from tenuto.loop.compaction.window import require_fit

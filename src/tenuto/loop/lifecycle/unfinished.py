@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from tenuto.core.batch import OpenCall
 from tenuto.core.events import RequestFailed
+from tenuto.core.fold.batch import OpenCall
 from tenuto.core.state import State
 from tenuto.core.usage import Usage
 from tenuto.loop.lifecycle.result import Ending, finished_event

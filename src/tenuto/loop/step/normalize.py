@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from tenuto.core.arguments import CUT_OFF
+from tenuto.core.calls.arguments import CUT_OFF
 from tenuto.core.limits import CALLS_IN_A_REPLY
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import Reply

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tenuto.context.boundaries import shortened
 from tenuto.core.errors import ModelError
 from tenuto.core.events import RequestStarted
-from tenuto.core.history import without_reasoning
+from tenuto.core.fold.history import without_reasoning
 from tenuto.core.limits import REPLY_BYTES
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import Reply, Request

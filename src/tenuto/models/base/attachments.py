@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
+from tenuto.core.content.images import dimensions
 from tenuto.core.errors import ModelError, ToolError
-from tenuto.core.images import dimensions
 from tenuto.core.messages import AssistantMessage, File, Image, Message, ToolResult, UserMessage
 from tenuto.core.model import Request
 from tenuto.models.base.body import PDF, as_file_text, attachments_of, with_messages

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import structs
 
-from tenuto.core.arguments import parse_call, storable
+from tenuto.core.calls.arguments import parse_call, storable
 from tenuto.core.limits import REPLY_BYTES
 from tenuto.core.messages import Artifact, AssistantMessage, Native, ToolCall
 from tenuto.core.model import DeltaKind, Finish, OnDelta, Reply, Request

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from tenuto.core import events as ev
+from tenuto.core.fold.run_state import RunState
 from tenuto.core.plugin import Wiring
-from tenuto.core.run_state import RunState
 from tenuto.core.tool import Runtime
 from tenuto.plugins.checkpoints import RunCheckpoints, all_checkpoints
 from tenuto.plugins.finish.milestones import REFUSALS, since_fresh_start

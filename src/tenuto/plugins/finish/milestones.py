@@ -1,7 +1,7 @@
 """Counting how often the current attempt has been refused."""
 
 from tenuto.core import events as ev
-from tenuto.core.run_state import RunState
+from tenuto.core.fold.run_state import RunState
 
 REFUSALS = 3
 

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from tenuto.core import events as ev
+from tenuto.core.calls.subagent import Subagent
 from tenuto.core.errors import ModelError, ToolError
 from tenuto.core.model import Model, ToolDefinition
 from tenuto.core.plugin import Wiring
 from tenuto.core.state import State
-from tenuto.core.subagent import Subagent
 from tenuto.core.tool import Arguments, Effects, Runtime, Tool, ToolContext, ToolOutput
 from tenuto.plugins.checkpoints import RunCheckpoints, checkpoints_of
 from tenuto.plugins.finish.judging import advice, judging

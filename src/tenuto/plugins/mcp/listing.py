@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
-from tenuto.core.arguments import storable
+from tenuto.core.calls.arguments import storable
 from tenuto.plugins.output.json_schema import BadSchema, Schema
 from tenuto.util.text import clean, one_line
 

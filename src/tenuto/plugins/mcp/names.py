@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Container
 
-from tenuto.core.arguments import parse_call
+from tenuto.core.calls.arguments import parse_call
 from tenuto.core.messages import ToolCall
 
 FIND, CALL = "find_mcp_tools", "call_mcp_tool"

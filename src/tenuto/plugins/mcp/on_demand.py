@@ -9,10 +9,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tenuto.core.calls.near_misses import fit_arguments
 from tenuto.core.errors import ToolError
 from tenuto.core.messages import ToolCall
 from tenuto.core.model import ToolDefinition
-from tenuto.core.near_misses import fit_arguments
 from tenuto.core.tool import Arguments, Effects, Tool, ToolContext, ToolOutput, runtime_of
 from tenuto.plugins.mcp.names import CALL, FIND, real_call
 from tenuto.util.text import one_line

@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from tenuto.core.arguments import storable
+from tenuto.core.calls.arguments import storable
 from tenuto.core.limits import REPLY_BYTES
 from tenuto.plugins.mcp.server import WORKSPACE_FOLDER, McpServer, PathLike
 from tenuto.util.errors import TenutoError

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from tenuto.core.content.images import image, image_type
 from tenuto.core.errors import ToolError
-from tenuto.core.images import image, image_type
 from tenuto.core.tool import ToolOutput
 from tenuto.util.text import decode, encoding_of
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from tenuto.core.arguments import storable
+from tenuto.core.calls.arguments import storable
 from tenuto.core.limits import ARGUMENT_NESTING
 from tenuto.core.plugin import Wiring
 from tenuto.core.tool import Runtime

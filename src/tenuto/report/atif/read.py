@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from tenuto.core.arguments import parse_call, storable
-from tenuto.core.call_history import result_digest
+from tenuto.core.calls.arguments import parse_call, storable
+from tenuto.core.fold.call_history import result_digest
 from tenuto.core.limits import ARGUMENT_NESTING
 from tenuto.report.atif.documents import Malformed, read_documents
 from tenuto.util.text import encodable, one_line

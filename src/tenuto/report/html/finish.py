@@ -1,6 +1,6 @@
 """The sections on the work's finish: its checks and verdicts, and its diff."""
 
-from tenuto.core.run_state import RunState
+from tenuto.core.fold.run_state import RunState
 from tenuto.report.html.markup import Child, Markup, prose, tag
 from tenuto.report.html.transcript import coloured_diff
 from tenuto.report.verification import Judgement, headline, is_verified, judgements, protected_files_put_back

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tenuto.core.images import IMAGE_BYTES, image, image_type
+from tenuto.core.content.images import IMAGE_BYTES, image, image_type
 from tenuto.core.messages import Image
 from tenuto.session.prompts import attached_file
 from tenuto.util.errors import TenutoError

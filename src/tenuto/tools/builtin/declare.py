@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tenuto.core.calls.near_misses import fit_arguments
 from tenuto.core.errors import ToolError
 from tenuto.core.model import ToolDefinition
-from tenuto.core.near_misses import fit_arguments
 from tenuto.core.tool import Arguments, Tool, ToolContext, ToolOutput
 from tenuto.util.text import one_line
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from tenuto.context.tokens import text_tokens
-from tenuto.core import images
+from tenuto.core.content import images
 from tenuto.core.errors import ToolError
 from tenuto.core.tool import SAVED, Arguments, Tool, ToolContext, ToolOutput, runtime_of
 from tenuto.tools.builtin.declare import Param

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from tenuto.core import images
+from tenuto.core.content import images
 from tenuto.core.errors import ToolError
 from tenuto.core.tool import Arguments, Effects, Permission, Tool, ToolContext, ToolOutput
 from tenuto.permissions.policy import Policy, host_rule

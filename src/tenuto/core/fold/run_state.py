@@ -4,9 +4,9 @@ from collections import Counter
 from typing import Any
 
 from tenuto.core import events as ev
-from tenuto.core.batch import Batch, FinishedCalls
 from tenuto.core.budget import Budget
-from tenuto.core.call_history import CallHistory
+from tenuto.core.fold.batch import Batch, FinishedCalls
+from tenuto.core.fold.call_history import CallHistory
 from tenuto.core.messages import Artifact
 from tenuto.core.result import StopReason, UnfinishedCall
 from tenuto.core.usage import Spend

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tenuto.core import events as ev
-from tenuto.core.batch import FinishedCalls, result_message
+from tenuto.core.fold.batch import FinishedCalls, result_message
 from tenuto.core.messages import AssistantMessage, Message, Notice, ToolResult, UserMessage
 from tenuto.core.usage import Usage
 from tenuto.util.text import as_notice

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from tenuto.core.content.images import image, image_type
 from tenuto.core.errors import ToolError
-from tenuto.core.images import image, image_type
 from tenuto.core.limits import PROMPT_BYTES
 from tenuto.core.messages import File, Image
 from tenuto.util.errors import SettingsError

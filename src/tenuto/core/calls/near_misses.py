@@ -11,7 +11,7 @@ from collections.abc import Container
 from contextlib import suppress
 from typing import Any
 
-from tenuto.core.arguments import storable
+from tenuto.core.calls.arguments import storable
 
 Schema = dict[str, Any]
 _SYNONYMS = (

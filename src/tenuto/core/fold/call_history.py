@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from tenuto.core.batch import FinishedCalls
+from tenuto.core.fold.batch import FinishedCalls
 from tenuto.core.messages import ToolCall
 
 REMEMBERED_CALLS = 64

@@ -1,0 +1,1 @@
+"""Reading a tool call's arguments, and what a call may start."""

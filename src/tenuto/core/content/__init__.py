@@ -1,0 +1,1 @@
+"""What messages carry, and how a program stores them."""

@@ -1,0 +1,1 @@
+"""The parts of State. Each applies events to what it holds."""
