@@ -71,8 +71,10 @@ class Files:
     def protected(self):
         return {file.name: file.read_text() for file in (self.root / PROTECTED).parent.glob("*")}
 
-    def begin_run(self):
-        self.at_start, self.protected_at_start = self.on_disk(), self.protected()
+    def begin_run(self, still_protected):
+        """What a crashed run did to the protected files isn't the user's doing, and must be put back."""
+        self.at_start = self.on_disk()
+        self.protected_at_start = self.protected_at_start if still_protected else self.protected()
         self.owed, self.changed = set(self.at_start), False
 
     def lose_power(self):
@@ -133,7 +135,8 @@ class Files:
         if rng.random() < 0.7:
             await undo(journal, CONVERSATION, confirm=confirm, redo=True)
             record.redone = self.on_disk()
-        self.changed = False
+        # The user may have brought a protected change back, and a resume takes the files as they are.
+        self.changed, self.protected_at_start = False, self.protected()
         return record
 
     def _watched(self, real):

@@ -72,7 +72,8 @@ def _live_once(world, number):
     if world.files and number and rng.random() < 0.5:
         world.files.second_writer(rng, between_steps=bool(world.disk.state.run.finished))
     if world.files and life.order == "prompt":
-        world.files.begin_run()
+        held = world.disk.state.protection
+        world.files.begin_run(still_protected=bool(held and held.checkpoint))
     threads, loop = set(threading.enumerate()), Loop(world.clock)
     loop.set_exception_handler(lambda _, context: life.death or life.leftovers.append(context))
     run_to_end(_process(life, is_last=number + 1 == world.scenario.lives), loop)

@@ -204,3 +204,10 @@ def test_a_new_prompt_after_a_crash_ends_the_crashed_runs_subagents():
         return (await stored(journal))[last:]
 
     assert [event.type for event in VirtualClock().run(main()) if event.agent][-1] == "run_finished"
+
+
+def test_a_cut_attempt_is_charged_like_the_last_reply_even_if_that_filled_its_cap():
+    first = reply("", call("echo", text="a"), usage=Usage(100, output_tokens=16_000))
+    played = play([first, ModelError("The stream was cut.", billed=True), "ok"])
+    assert played.requests[0].max_output_tokens == 16_000
+    assert played.result.usage.output_tokens > 2 * 16_000

@@ -43,6 +43,12 @@ def test_a_shortened_closing_request_leaves_room_for_dense_text(seed):
     assert any(attempt.announced.left_out and attempt.service.density < 3 for attempt in world.attempts)
 
 
+def test_a_subagent_whose_share_is_too_small_still_gets_its_closing_answer():
+    events = simulate(55_808).disk.events
+    assert any(event.type == "guard_stopped" and "/" in event.agent for event in events)
+    assert not any(event.type == "warning" and "no closing answer" in event.text for event in events)
+
+
 def test_a_seed_gives_the_same_events_twice():
     def events(seed):
         stored = simulate(seed).disk.events

@@ -96,6 +96,11 @@ class Reservations:
         free = self._limit(cap) - cap.spent - self._held(cap)
         return own.least + (free - least) * own.wanted / wanted if free > least else free * own.least / least
 
+    def last_resort(self, agent: str, cap: Cap) -> float:
+        """All that is left beside the least that the other agents need for their closing answers."""
+        others = sum(reserve.least for other, reserve in self._reserves(cap).items() if other != agent)
+        return self._limit(cap) - cap.spent - self._held(cap) - others
+
     def stop(self, cap: Cap) -> Decision:
         if self.funds and (self._limit(cap) < cap.limit or not self.is_own(cap)):
             return cap.stop(self.funds.name)

@@ -94,15 +94,22 @@ class RequestSizer:
             await self._ask_for_funds(route, notice)
             plan = self._fit_text(purpose, route, notice, output, end)
             if (plan and not plan.left_out) or not await self.reservations.wait_for_release():
-                return plan
+                if plan or purpose != "closing":
+                    return plan
+                return self._fit_last_resort(route, notice, output, end)
+
+    def _fit_last_resort(self, route: ModelRoute, notice: str, output: int, end: int) -> Plan | None:
+        """The agent's share was too small. It takes from the others', in steps, so as to take little."""
+        plans = (self._fit_text("closing", route, notice, output, end, part) for part in (0.1, 0.3, 1.0))
+        return next(filter(None, plans), None)
 
     def _fit_text(
-        self, purpose: Purpose, route: ModelRoute, notice: str, output: int, end: int
+        self, purpose: Purpose, route: ModelRoute, notice: str, output: int, end: int, borrow: float = 0.0
     ) -> Plan | None:
         meter, reservations, messages = self.meter, self.reservations, self.state.messages
         size = replace(self._next_size(route, notice), output=output)
         caps = [
-            (cap, self._left_for(purpose, cap, size))
+            (cap, self._left_for(purpose, cap, size, borrow))
             for cap in reservations.caps(self.path, route.info.prices)
         ]
         tokens, margin, left_out = meter.tokens(notice), meter.margin(notice), 0
@@ -152,11 +159,12 @@ class RequestSizer:
             most = min(most, self.meter.guessed((fits - size.tokens) / (1 + MARGIN)))
         return most - calls * MESSAGE_TOKENS - CLOSING_NOTICE_TOKENS
 
-    def _left_for(self, purpose: Purpose, cap: Cap, size: Size) -> float:
+    def _left_for(self, purpose: Purpose, cap: Cap, size: Size, borrow: float) -> float:
         left = self.reservations.left(self.path, cap)
         if purpose == "summary":  # It must leave the closing answer's reserve alone.
             return left - self.reservations.reserve(self.path, cap)
-        return max(self.reservations.closing_share(self.path, cap), min(left, cap.reserve(size)))
+        share = max(self.reservations.closing_share(self.path, cap), min(left, cap.reserve(size)))
+        return share + borrow * max(self.reservations.last_resort(self.path, cap) - share, 0)
 
     def _reserve(self, cap: Cap, size: Size) -> Reserve:
         # A sub-agent's closing answer is paid for again, as its parent's input.

@@ -49,7 +49,9 @@ def record_cut(agent: AgentRuntime, plan: Plan, error: str, streamed: int | None
     if streamed is None:
         return agent.record(RequestFailed(error))
     # Reasoning may be billed without being streamed, so what came is only a lower bound.
-    output = max([streamed, *(agent.state.run.outputs or agent.root.run.outputs)])
+    counted = agent.state.history.counted
+    last = (counted[1].output_tokens,) if counted else ()  # Even one that its cap cut off says something.
+    output = max([streamed, *(agent.state.run.outputs or agent.root.run.outputs or last)])
     usage = Usage(plan.charged, output_tokens=min(output, plan.output))
     return agent.record(RequestFailed(error, usage, plan.route.cost(usage), kept_text, estimated=True))
 
