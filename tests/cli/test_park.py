@@ -206,3 +206,16 @@ def test_a_hint_works_as_pasted_when_the_run_had_its_own_journal():
             r"tenuto (approve [^;,\n]*?other\.db)", parked(server, "--journal", "other.db").stderr
         )
         assert tenuto(*hint[1].split()).stdout == "Done.\n"
+
+
+@slow
+def test_attach_asks_the_next_question_when_an_answer_leaves_the_run_waiting():
+    with ChatServer([calls(ASK, WRITE), "Done."]) as server:
+        parked(server)
+        screen = pexpect.spawn(COMMAND[0], [*COMMAND[1:], "attach", "job"], env=os.environ, timeout=90)
+        for question, line in (("Your answer", "Green"), ("Allow it", "n")):
+            screen.expect(question)
+            screen.sendline(line)
+        screen.expect("Done.")
+        screen.expect(pexpect.EOF)
+    assert (screen.wait(), last_results(server)[0]) == (0, "Green")

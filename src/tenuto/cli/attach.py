@@ -147,5 +147,5 @@ async def _go_on(settings: Settings, conversation: str, words: list[str]) -> Non
         env=os.environ | journal,
     )
     _, said = await process.communicate()
-    if process.returncode:
+    if process.returncode not in (0, 4):  # With 4 the run waits for something else, which is asked next.
         raise SettingsError(one_line(decode(said).rpartition("tenuto: ")[2], 2000))
