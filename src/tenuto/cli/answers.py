@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tenuto.config.load import load_settings
+from tenuto.config.load import journal_settings
 from tenuto.config.settings import Settings
 from tenuto.config.user import save_rule
 from tenuto.core.result import Pending
@@ -43,7 +43,7 @@ def prepare_resume(
     name: str, flags: Mapping[str, Any], answer: Answer | None, warn: Callable[[str], None]
 ) -> Resume:
     """Raises SettingsError, having changed nothing, if the run doesn't wait for this answer."""
-    here = load_settings({key: flags[key] for key in ("journal", "workspace") if key in flags})
+    here = journal_settings(flags)
     found, state, by_fleet = asyncio.run(_look_up(here, name, answer is not None))
     # A plain resume is refused too, since its flags could allow what the run waits for.
     if started_by(found.id):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from tenuto.config.load import load_settings
+from tenuto.config.load import journal_settings
 from tenuto.config.settings import Settings
 from tenuto.session.conversations import opened, read_state
 
@@ -17,7 +17,7 @@ _WORST_FIRST = (2, 1, 130, 3, 4)
 
 def resume_due(flags: Mapping[str, Any]) -> int:
     """The worst of the runs' exit statuses, or 0."""
-    settings = load_settings({key: flags[key] for key in ("journal", "workspace") if key in flags})
+    settings = journal_settings(flags)
     statuses = asyncio.run(_resume_all(settings))
     return next((status for status in _WORST_FIRST if status in statuses), int(any(statuses)))
 

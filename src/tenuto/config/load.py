@@ -40,6 +40,11 @@ def load_settings(flags: Layer, *, stored: Layer | None = None) -> Settings:
     return replace(settings, workspace=workspace)
 
 
+def journal_settings(flags: Layer) -> Settings:
+    """Enough to find the journal, before a run's own stored settings are known."""
+    return load_settings({key: flags[key] for key in ("journal", "workspace") if key in flags})
+
+
 def find_workspace(given: str | Path | None) -> Path:
     named = given or os.environ.get(variable("workspace")) or "."
     try:

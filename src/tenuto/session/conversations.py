@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
-from tenuto.config.load import load_settings
+from tenuto.config.load import journal_settings, load_settings
 from tenuto.config.settings import SPECS, Settings
 from tenuto.config.stored import metadata_of
 from tenuto.config.values import suggestion
@@ -78,7 +78,7 @@ async def read_output(journal: Journal, conversation: str, end: ToolFinished) ->
 
 def settings_to_resume(name: str, flags: Mapping[str, Any]) -> Settings:
     """The last run's settings, changed by the flags, with `conversation` set."""
-    here = load_settings({key: flags[key] for key in ("journal", "workspace") if key in flags})
+    here = journal_settings(flags)
 
     async def read() -> tuple[RunStarted | RunResumed, bool]:
         async with opened(here) as store:

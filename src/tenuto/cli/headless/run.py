@@ -115,7 +115,6 @@ class Headless:
         import asyncio
 
         from tenuto import hosting
-        from tenuto.cli.mail import until_stored
 
         async def tick() -> None:
             while True:
@@ -144,6 +143,8 @@ class Headless:
                     self._progress.event(event)
                     stored_any |= bool(event.seq)
                     if self._detached and event.type in _UNDER_WAY:
+                        from tenuto.cli.mail import until_stored
+
                         await until_stored(settings, run.conversation, event.seq)
                         self._detach(run.conversation)
                 self._result = await run.result()
