@@ -38,6 +38,14 @@ class JournalWriter(Protocol):
         """Give the conversation up. A crash does the same."""
 
 
+class InPlaceWriter:
+    """One of our own writers, which can usually store events in less time than it takes to start a task."""
+
+    def append_now(self, events: Sequence[Event]) -> bool:
+        """As `append` with no sync. `False`, with nothing stored, if that would wait or fail."""
+        raise NotImplementedError
+
+
 class Journal(Protocol):
     async def open(self, conversation: str) -> JournalWriter:
         """Become a conversation's writer, or raise `ConversationBusy`. It exists from its first event."""

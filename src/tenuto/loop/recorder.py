@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tenuto.core.errors import JournalError
 from tenuto.core.events import TRANSIENT, Event, version_of
-from tenuto.core.journal import Journal, JournalWriter
+from tenuto.core.journal import InPlaceWriter, Journal, JournalWriter
 from tenuto.core.state import State
 from tenuto.util.secrets import without_password
 
@@ -23,7 +23,8 @@ class Recorder:
         self.writer: JournalWriter | None = None
         self.closed = False
         self.state = state
-        self.now: Callable[[], float] = getattr(asyncio.get_running_loop(), "wall_time", time.time)
+        self._loop = asyncio.get_running_loop()
+        self.now: Callable[[], float] = getattr(self._loop, "wall_time", time.time)
         self._events: list[Event] = []
         self._outputs: list[tuple[str, Iterable[bytes]]] = []
         self._sync = False
@@ -59,9 +60,10 @@ class Recorder:
         self.state.apply(event)
         self._events.append(event)
         self._sync |= sync
-        if not self._draining and not self._fault:
-            self._drained.clear()
-            self._draining = asyncio.create_task(self._drain())
+        if not isinstance(self.writer, InPlaceWriter):
+            self._store()
+        elif len(self._events) == 1:
+            self._loop.call_soon(self._store)  # The events that follow at once share its transaction.
         return self._publish(event, self.listeners)
 
     def tell(self, event: Event, agent: str = "") -> None:
@@ -79,10 +81,21 @@ class Recorder:
 
     async def flush(self) -> None:
         """Raises if anything is unrecorded, so that nothing is sent or done which a resume wouldn't know."""
+        self._store()
         if self._draining:
             await self._drained.wait()
         if self._fault or self.closed:
             raise self._fault or JournalError("The run has ended.")
+
+    def _store(self) -> None:
+        if self._draining or self._fault or not self._events:
+            return
+        is_quick = not (self._sync or self._outputs)
+        if is_quick and isinstance(self.writer, InPlaceWriter) and self.writer.append_now(self._events):
+            self._events = []
+        else:
+            self._drained.clear()
+            self._draining = self._loop.create_task(self._drain())
 
     async def _drain(self) -> None:
         assert self.writer, "events are only recorded in an open conversation"

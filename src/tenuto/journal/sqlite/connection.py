@@ -40,11 +40,22 @@ class Connection:
         deadline = time.monotonic() + schema.BUSY_TIMEOUT
         while True:
             try:
-                return self._attempt(work, write)
+                return self.attempt(work, write)
             except schema.FAULTS as error:
                 if not schema.is_busy(error) or time.monotonic() > deadline:
                     raise schema.explain(self._path, "write", error) from error
             await self._pausing.join(_pause)
+
+    def attempt(self, work: Callable[[sqlite3.Connection], T], write: bool = True) -> T:
+        """One try at a transaction. It never waits for another process, and raises SQLite's own errors."""
+        with self._lock:
+            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            with self._db:
+                result = work(self._db)
+            if write:
+                self._commits += 1
+                self._checkpoint_if_due()
+            return result
 
     async def sync(self) -> None:
         """Make every commit so far survive a power cut. Those who ask together share one sync."""
@@ -57,16 +68,6 @@ class Connection:
         if self._thread:
             self._thread.join()
         self._db.close()
-
-    def _attempt(self, work: Callable[[sqlite3.Connection], T], write: bool) -> T:
-        with self._lock:
-            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            with self._db:
-                result = work(self._db)
-            if write:
-                self._commits += 1
-                self._checkpoint_if_due()
-            return result
 
     def _sync_log(self) -> None:
         # A commit is durable once the log is on disk. Closing a file drops its locks, but the log has none.

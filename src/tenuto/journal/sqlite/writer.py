@@ -13,7 +13,7 @@ from msgspec import json
 
 from tenuto.core.errors import JournalError
 from tenuto.core.events import Event, encode_event
-from tenuto.core.journal import Mail
+from tenuto.core.journal import InPlaceWriter, Mail
 from tenuto.journal.sqlite import locks, schema
 from tenuto.journal.sqlite.connection import Connection
 from tenuto.journal.sqlite.mail import MailWatcher
@@ -47,7 +47,7 @@ class Shared:
         self.connection.close()
 
 
-class SqliteWriter:
+class SqliteWriter(InPlaceWriter):
     def __init__(self, shared: Shared, conversation: str, on_close: Callable[[], None]) -> None:
         self._shared = shared
         self._transact = shared.connection.transact
@@ -84,28 +84,37 @@ class SqliteWriter:
         shared.unreleased.discard(self._key)
 
     async def append(self, events: Sequence[Event], *, sync: bool) -> None:
-        rows = []
-        for event in events:
-            body = encode_event(event)
-            rows.append((self._key, event.seq, event.time, crc32(body), body))
-
-        def insert(db: Db) -> Summary:
-            self._check_open()
-            check_order(self.last, events)
-            db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
-            heading = summary_after(self._summary, events)
-            if heading is not self._summary:
-                db.execute(
-                    "UPDATE conversations SET heading = ? WHERE id = ?", (json.encode(heading), self._key)
-                )
-            return heading
-
         if events:
-            self._summary = await self._transact(insert)
+            self._summary = await self._transact(self._insertion(events))
             self.last = events[-1].seq
         if sync:
             self._check_open()
             await self._shared.connection.sync()
+
+    def append_now(self, events: Sequence[Event]) -> bool:
+        try:
+            self._summary = self._shared.connection.attempt(self._insertion(events))
+        except Exception:
+            return False  # `append` waits for a busy file, and explains any other fault.
+        self.last = events[-1].seq
+        return True
+
+    def _insertion(self, events: Sequence[Event]) -> Callable[[Db], Summary]:
+        """The events are encoded ahead of the transaction, which holds up other processes."""
+        rows = []
+        for event in events:
+            body = encode_event(event)
+            rows.append((self._key, event.seq, event.time, crc32(body), body))
+        return partial(self._insert, events, rows)
+
+    def _insert(self, events: Sequence[Event], rows: Iterable[Sequence[object]], db: Db) -> Summary:
+        self._check_open()
+        check_order(self.last, events)
+        db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
+        heading = summary_after(self._summary, events)
+        if heading is not self._summary:
+            db.execute("UPDATE conversations SET heading = ? WHERE id = ?", (json.encode(heading), self._key))
+        return heading
 
     async def save_output(self, name: str, chunks: Iterable[bytes]) -> None:
         # A transaction for each part keeps other writers moving. Readers see the output once `parts` is set.
