@@ -23,7 +23,8 @@ _REFUSED_SCHEMA = (
 class _Fitted(Struct, frozen=True):
     given: Sequence[ToolDefinition]
     refused: frozenset[str]
-    tools: list[ToolDefinition]
+    tools: Sequence[ToolDefinition]
+    """`given` itself, if the API takes them as they are."""
     aliases: dict[str, dict[str, str]]
     """For each tool that needs any, the names that the model sees in place of its parameters' own."""
 
@@ -43,7 +44,7 @@ class Tools:
             request = with_messages(
                 request, _Fitted, fitted.aliases, lambda one: _renamed(one, fitted.aliases)
             )
-        return replace(request, tools=fitted.tools)
+        return request if fitted.tools is request.tools else replace(request, tools=fitted.tools)
 
     def restored(self, request: Request, message: AssistantMessage) -> AssistantMessage:
         """The reply, with the parameters of its calls under their own names."""
@@ -60,9 +61,10 @@ class Tools:
     def _fitted(self, request: Request) -> _Fitted:
         kept: _Fitted | None = request.memo.get(self)
         if kept is None or kept.given is not request.tools or kept.refused != self._refused:
-            kept = request.memo[self] = _Fitted(request.tools, self._refused, [], {})
-            for tool in request.tools:
-                kept.tools.append(self._fit(tool, kept.aliases))
+            aliases: dict[str, dict[str, str]] = {}
+            fitted = [self._fit(tool, aliases) for tool in request.tools]
+            tools = request.tools if fitted == list(request.tools) else fitted
+            kept = request.memo[self] = _Fitted(request.tools, self._refused, tools, aliases)
         return kept
 
     def _fit(self, tool: ToolDefinition, aliases: dict[str, dict[str, str]]) -> ToolDefinition:
