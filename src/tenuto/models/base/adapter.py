@@ -18,7 +18,7 @@ from tenuto.core.errors import DiagnosedError, ModelError
 from tenuto.core.messages import AssistantMessage
 from tenuto.core.model import ModelInfo, OnDelta, Reply, Request
 from tenuto.models.base.attachments import Attachments
-from tenuto.models.base.body import Format, merged_headers, request_body
+from tenuto.models.base.body import Body, Format, merged_headers, request_body
 from tenuto.models.base.dialect import Dialect, mention
 from tenuto.models.base.faults import Refusal, classify
 from tenuto.models.base.info import billed_cost, model_info, search_price
@@ -46,8 +46,12 @@ _MAX_UNUSABLE_REPLIES = 5
 @dataclass(frozen=True, slots=True)
 class HttpRequest:
     path: str
-    body: bytes
+    body: Body
     headers: Mapping[str, str] = field(default_factory=dict)
+
+    def whole(self) -> tuple[str, bytes, Mapping[str, str]]:
+        """To compare requests by, since equal bodies can be cut into different parts."""
+        return self.path, b"".join(self.body), self.headers
 
 
 class Adapter(ABC):
@@ -120,7 +124,7 @@ class Adapter(ABC):
         }
         return {name: value for name, value in values.items() if value not in (None, ())}
 
-    def body(self, request: Request, fields: Json, key: str, first: Sequence[object] = ()) -> bytes:
+    def body(self, request: Request, fields: Json, key: str, first: Sequence[object] = ()) -> Body:
         """`fields` as far as the server takes them, the user's own, and the history under `key`."""
         fields = self.dialect.accepted(fields)
         if request.settings and request.settings.extra_body:
@@ -141,7 +145,7 @@ class Adapter(ABC):
         transport = await self._connected()
         with suppress(Exception):
             async with asyncio.timeout(_PROBE_SECONDS):
-                response = await transport.send(path, body, {})
+                response = await transport.send(path, [body] if body else [], {})
                 document = await read_document(response)
             if response.is_success and isinstance(document, dict):
                 return document
@@ -249,7 +253,7 @@ class Adapter(ABC):
             return fault if times < _MAX_UNUSABLE_REPLIES else gave_up
         changed = DiagnosedError(str(fault), retry_after=0.0, billed=fault.billed, changed=True)
         # Another run may have met the same refusal meanwhile.
-        if fault.row.adaptable and await self._prepared(request, stream, []) != sent:
+        if fault.row.adaptable and await self._would_differ(request, stream, sent):
             return changed
         if not (
             self.learn(request, fault)
@@ -260,15 +264,18 @@ class Adapter(ABC):
         self.format = copy(self.format)  # Under a new format, the history is encoded afresh.
         return (
             changed
-            if await self._prepared(request, stream, []) != sent
+            if await self._would_differ(request, stream, sent)
             else _blaming_extra_body(request, fault)
         )
+
+    async def _would_differ(self, request: Request, stream: bool, sent: HttpRequest) -> bool:
+        return (await self._prepared(request, stream, [])).whole() != sent.whole()
 
     def _adapt(self, request: Request, sent: HttpRequest, fault: Refusal) -> bool:
         optional = (*self.optional_fields, *self.sampling_fields.values())
         return fault.row.adaptable and (
             self._tools.learn(request, fault.text)
-            or self.dialect.drop_field(fault.text, sent.body, optional)
+            or self.dialect.drop_field(fault.text, b"".join(sent.body), optional)
             or self.dialect.drop_effort(fault.text, self.effort(request))
         )
 

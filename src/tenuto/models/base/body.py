@@ -19,7 +19,11 @@ NO_TEXT = "(empty)"
 """Stands in where an API refuses empty text."""
 PDF = "application/pdf"
 _CONTINUE = Notice(as_notice("Continue."))
+_LATEST_BYTES = 64 * 1024
 encode = msgspec.json.Encoder().encode
+
+Body = Sequence[bytes]
+"""A request's body in parts, so that a long history isn't copied for each request. A GET has none."""
 
 
 class Turn(Struct, frozen=True):
@@ -50,14 +54,15 @@ class Format(Struct, frozen=True, eq=False):
 
 
 class _Encoded(Struct):
-    data: bytearray = field(default_factory=bytearray)
+    earlier: bytes = b""
+    latest: bytearray = field(default_factory=bytearray)
     count: int = 0
     last: Message | None = None
 
 
 def request_body(
     request: Request, form: Format, fields: Mapping[str, object], key: str, first: Sequence[object] = ()
-) -> bytes:
+) -> Body:
     """The JSON object `fields`, with `first` and then the history as a list under `key`."""
     messages = request.messages
     kept = request.memo.get(form)
@@ -82,12 +87,15 @@ def request_body(
         if marked:
             tail = items
         else:
-            kept.data += _listed(items)
+            kept.latest += _listed(items)
             kept.count, kept.last = start, reply
     if not _paused(request, form, len(messages) - 1):
         tail += form.turn(_turn(messages, start, len(messages), request.notice, form.marks_cache))
-    head = encode({**fields, key: []})[:-2]
-    return b"".join((head, _listed(first), kept.data, encode(tail)[1:], b"}"))
+    if len(kept.latest) > _LATEST_BYTES:
+        kept.earlier, kept.latest = kept.earlier + kept.latest, bytearray()
+    opening = encode({**fields, key: []})[:-2] + _listed(first)
+    closing = b"".join((kept.latest, encode(tail)[1:], b"}"))
+    return (opening, kept.earlier, closing) if kept.earlier else (opening + closing,)
 
 
 def _paused(request: Request, form: Format, index: int) -> Sequence[object]:

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from tenuto.models.base.body import encode, merged_headers
+from tenuto.models.base.body import Body, encode, merged_headers
 from tenuto.models.http.aws_events import as_server_sent_events
 from tenuto.models.http.aws_signature import Keys, signed_headers
 from tenuto.models.http.response import Response
@@ -15,10 +15,10 @@ from tenuto.models.providers import ANTHROPIC_VERSION
 
 
 class VertexClaude(Transport):
-    async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> Response:
+    async def send(self, path: str, body: Body, headers: Mapping[str, str]) -> Response:
         fields, model, streams = _opened(body)
         path = f"models/{quote(model, safe='@')}:{'streamRawPredict' if streams else 'rawPredict'}"
-        return await super().send(path, encode(fields), headers)
+        return await super().send(path, [encode(fields)], headers)
 
 
 class BedrockClaude(Transport):
@@ -29,7 +29,7 @@ class BedrockClaude(Transport):
         super().__init__(url)
         self._given, self._region, self._keys = headers, region, keys
 
-    async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> Response:
+    async def send(self, path: str, body: Body, headers: Mapping[str, str]) -> Response:
         fields, model, streams = _opened(body)
         fields.pop("stream", None)
         headers = merged_headers(self._given, headers)
@@ -40,19 +40,19 @@ class BedrockClaude(Transport):
         if profile := headers.pop("anthropic-user-profile-id", None):
             fields.setdefault("user_profile_id", profile)
         path = f"model/{quote(model, safe=':')}/{'invoke-with-response-stream' if streams else 'invoke'}"
-        body = encode(fields)
+        data = encode(fields)
         if self._keys:
             root, mark, query = self.url.partition("?")
             url = f"{root.rstrip('/')}/{path}{mark}{query}"
-            headers |= signed_headers(await self._keys(), self._region, url, body, datetime.now(UTC))
-        response = await super().send(path, body, headers)
+            headers |= signed_headers(await self._keys(), self._region, url, data, datetime.now(UTC))
+        response = await super().send(path, [data], headers)
         if "amazon.eventstream" in response.headers.get("content-type", ""):
             response.chunks = as_server_sent_events(response.chunks)
         return response
 
 
-def _opened(body: bytes | None) -> tuple[dict[str, object], str, bool]:
+def _opened(body: Body) -> tuple[dict[str, object], str, bool]:
     """The request's fields, whose values stay encoded; its model; and whether it asks for a stream."""
-    fields = msgspec.json.decode(body or b"", type=dict[str, msgspec.Raw])
+    fields = msgspec.json.decode(b"".join(body), type=dict[str, msgspec.Raw])
     model = msgspec.json.decode(fields.pop("model"), type=str)
     return {"anthropic_version": ANTHROPIC_VERSION, **fields}, model, bytes(fields["stream"]) == b"true"

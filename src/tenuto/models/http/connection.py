@@ -8,6 +8,7 @@ from typing import Self, cast
 
 import httptools
 
+from tenuto.models.base.body import Body
 from tenuto.models.http.response import TransportError
 from tenuto.util.text import MB
 
@@ -36,11 +37,11 @@ class Connection(asyncio.Protocol):
         self._unpacker: zlib._Decompress | None = None
         self._error: Exception | None = None
 
-    async def send(self, head: bytes, body: bytes) -> None:
+    async def send(self, head: bytes, body: Body) -> None:
         """Returns once the response's status and headers have come."""
         self._start_response()
-        self._transport.write(head)
-        self._transport.write(memoryview(body))  # A view isn't copied if the socket takes only a part.
+        for part in (b"".join((head, *body[:1])), *body[1:]):
+            self._transport.write(memoryview(part))  # A view isn't copied if the socket takes only some.
         while not self.status:
             await self._wait()
 

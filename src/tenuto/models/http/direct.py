@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from functools import lru_cache, partial
 from urllib.parse import quote, unquote, urlsplit
 
+from tenuto.models.base.body import Body
 from tenuto.models.http.connection import Connection
 from tenuto.models.http.response import CONNECT_SECONDS, IDLE_SECONDS, Response, TransportError
 from tenuto.util.errors import SettingsError
@@ -39,11 +40,11 @@ class DirectClient:
         """A gateway may use one to send a conversation to the server that has its prefix cached."""
         self._idle: PerLoop[list[tuple[Connection, float]]] = PerLoop(list)
 
-    async def send(self, url: str, body: bytes | None, headers: Mapping[str, str]) -> Response:
+    async def send(self, url: str, body: Body, headers: Mapping[str, str]) -> Response:
         head = self._head(url, body, headers)
         connection = self._take_idle() or await self._connect()
         try:
-            await connection.send(head, body or b"")
+            await connection.send(head, body)
         except BaseException:
             connection.close()
             raise
@@ -59,12 +60,12 @@ class DirectClient:
             idle.pop()[0].close()
         await asyncio.sleep(0)  # The sockets close on the loop's next turn.
 
-    def _head(self, url: str, body: bytes | None, headers: Mapping[str, str]) -> bytes:
+    def _head(self, url: str, body: Body, headers: Mapping[str, str]) -> bytes:
         sent = {"host": self._host, **headers, **self._login}
         if self._cookies:
             sent.setdefault("cookie", "; ".join(self._cookies.values()))
         if body:
-            sent["content-length"] = str(len(body))
+            sent["content-length"] = str(sum(map(len, body)))
         lines = [f"{'POST' if body else 'GET'} {_target(url)} HTTP/1.1", *map(": ".join, sent.items())]
         if not "".join(lines).replace("\t", "").isprintable():
             raise ValueError("a header holds a line break or a control character")

@@ -59,7 +59,7 @@ class Login:
         transport = await in_thread(Transport, TOKEN_URL)
         try:
             response = await transport.send(
-                TOKEN_URL, body, {"content-type": "application/x-www-form-urlencoded"}
+                TOKEN_URL, [body], {"content-type": "application/x-www-form-urlencoded"}
             )
             answer = await read_document(response)
         except Exception as error:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
+from tenuto.models.base.body import Body
 from tenuto.models.http.response import CONNECT_SECONDS, ERROR_BYTES, IDLE_SECONDS, Response, TransportError
 from tenuto.util.errors import SettingsError
 from tenuto.util.tasks import PerLoop
@@ -39,7 +40,7 @@ class HttpxClient(httpx2.AsyncBaseTransport):
         self.http = httpx2.AsyncClient(transport=self, timeout=TIMEOUT, trust_env=False)
         """It follows no redirect, which would carry the key to another host."""
 
-    async def send(self, url: str, body: bytes | None, headers: Mapping[str, str]) -> Response:
+    async def send(self, url: str, body: Body, headers: Mapping[str, str]) -> Response:
         return await send_with(self.http, url, body, headers)
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -90,11 +91,11 @@ class _PooledErrorBody(_PooledBody):
                 return
 
 
-async def send_with(
-    http: httpx2.AsyncClient, url: str, body: bytes | None, headers: Mapping[str, str]
-) -> Response:
+async def send_with(http: httpx2.AsyncClient, url: str, body: Body, headers: Mapping[str, str]) -> Response:
     method = "POST" if body else "GET"
-    request = http.build_request(method, url, content=body, headers=headers, timeout=TIMEOUT)
+    request = http.build_request(
+        method, url, content=b"".join(body) or None, headers=headers, timeout=TIMEOUT
+    )
     try:
         return as_response(await http.send(request, stream=True))
     except Exception as error:

@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx2
 
+from tenuto.models.base.body import Body
 from tenuto.models.http.aws_events import as_server_sent_events
 from tenuto.models.http.httpx_client import TIMEOUT, HttpxClient, as_response, send_with
 from tenuto.models.http.response import Response, TransportError
@@ -47,16 +48,16 @@ class SdkTransport(Transport):
         # The clients for Azure, Bedrock and Vertex move the model from the body to the path.
         self._rewrites_body = type(client) is not plain_client
 
-    async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> Response:
+    async def send(self, path: str, body: Body, headers: Mapping[str, str]) -> Response:
         options = {"max_retries": 0, "timeout": TIMEOUT, "headers": headers}
         how = {"cast_to": httpx2.Response, "options": options, "stream": True}
         try:
-            if body is None:
+            if not body:
                 response = await self._vendor.get(path, **how)
             elif self._rewrites_body:
-                response = await self._vendor.post(path, body=decode(body), **how)
+                response = await self._vendor.post(path, body=decode(b"".join(body)), **how)
             else:
-                response = await self._vendor.post(path, content=body, **how)
+                response = await self._vendor.post(path, content=b"".join(body), **how)
         except self._sdk.APIStatusError as error:
             response = error.response
         except self._sdk.APIConnectionError as error:
@@ -80,7 +81,7 @@ class _GeminiTransport(Transport):
         super().__init__(url, client=(own := HttpxClient(url, proxy_for(url))))
         self._http = self._api._http_options.httpx_async_client or own.http
 
-    async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> Response:
+    async def send(self, path: str, body: Body, headers: Mapping[str, str]) -> Response:
         api, method = self._api, "post" if body else "get"
         if api.vertexai and path.startswith("models/"):
             path = f"publishers/google/{path}"

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol
 from urllib.parse import urlsplit
 
-from tenuto.models.base.body import merged_headers
+from tenuto.models.base.body import Body, merged_headers
 from tenuto.models.config import is_loopback
 from tenuto.models.http.direct import DirectClient
 from tenuto.models.http.response import Response
@@ -20,7 +20,7 @@ _USUAL_HEADERS = {
 
 
 class Client(Protocol):
-    async def send(self, url: str, body: bytes | None, headers: Mapping[str, str]) -> Response: ...
+    async def send(self, url: str, body: Body, headers: Mapping[str, str]) -> Response: ...
 
     async def aclose(self) -> None: ...
 
@@ -38,7 +38,7 @@ class Transport:
         self._headers, self._token = {**_USUAL_HEADERS, **(headers or {})}, token
         self._client = client or _client_for(url)
 
-    async def send(self, path: str, body: bytes | None, headers: Mapping[str, str]) -> Response:
+    async def send(self, path: str, body: Body, headers: Mapping[str, str]) -> Response:
         """POST the body, or GET without one. The response is unread, and can have any status."""
         if self._token:
             headers = {"authorization": f"Bearer {await self._token()}", **headers}
