@@ -114,6 +114,5 @@ def _store_and_send_back(model, reply):
     if message.content.strip() or message.tool_calls:
         results = [ToolResult("done", call.id, call.name) for call in message.tool_calls]
         history = [TASK, message, *results, TASK]
-        json.loads(
-            model.write(Request(system="", messages=history, tools=[], max_output_tokens=4_000), True).body
-        )
+        sent = model.write(Request(system="", messages=history, tools=[], max_output_tokens=4_000), True)
+        json.loads(b"".join(sent.body))

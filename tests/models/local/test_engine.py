@@ -115,7 +115,7 @@ def test_a_text_only_request_cannot_begin_a_call_however_much_the_model_wants_to
     def first_token(text_only):
         messages = [UserMessage("Hi")]
         request = Request(system="", messages=messages, tools=[], max_output_tokens=1, text_only=text_only)
-        body = json.loads(chat.write(request, False).body)
+        body = json.loads(b"".join(chat.write(request, False).body))
         body["logit_bias"] = [*body.get("logit_bias", ()), ["<tool_call>", 1e6]]
         with httpx2.Client(headers={"Authorization": f"Bearer {endpoint.key}"}, trust_env=False) as client:
             reply = client.post(
