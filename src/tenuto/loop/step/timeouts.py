@@ -32,33 +32,41 @@ async def in_one_piece(model: Model, request: Request, on_delta: OnDelta, first:
 
 
 async def streamed(model: Model, request: Request, on_delta: OnDelta, first: float, gap: float) -> Reply:
-    loop = asyncio.get_running_loop()
-    last_event = loop.time()
-    deadline = last_event + first
-    timer: asyncio.TimerHandle
-
-    def on_event(kind: DeltaKind, text: str) -> None:
-        nonlocal last_event, deadline
-        if kind == "ping":
-            deadline = max(deadline, min(loop.time() + gap, last_event + gap * GAPS_ON_PINGS))
-        else:
-            last_event = loop.time()
-            deadline = last_event + gap
-            on_delta(kind, text)
-
-    def check_deadline() -> None:
-        # One timer that looks at the deadline, since moving a timer for each delta is slow.
-        nonlocal timer
-        if loop.time() >= deadline - 1e-6:
-            limit.reschedule(0)
-        else:
-            timer = loop.call_at(min(deadline, loop.time() + gap), check_deadline)
-
-    timer = loop.call_at(min(deadline, last_event + gap), check_deadline)
+    limit = asyncio.timeout(None)
+    watchdog = _Watchdog(limit, on_delta, first, gap)
     try:
-        async with asyncio.timeout(None) as limit:
-            return await model.stream(request, on_event)
+        async with limit:
+            return await model.stream(request, watchdog.on_event)
     except TimeoutError:
-        raise Silence(model, loop.time() - last_event) from None
+        raise Silence(model, watchdog.silent_for()) from None
     finally:
-        timer.cancel()
+        watchdog.timer.cancel()
+
+
+class _Watchdog:
+    """Ends `limit` when a stream falls silent. It has one timer, since moving one for each delta is slow."""
+
+    def __init__(self, limit: asyncio.Timeout, on_delta: OnDelta, first: float, gap: float) -> None:
+        self._limit, self._on_delta, self._gap = limit, on_delta, gap
+        self._loop = asyncio.get_running_loop()
+        self._last_event = self._loop.time()
+        self._deadline = self._last_event + first
+        self.timer = self._loop.call_at(self._last_event + min(first, gap), self._check_deadline)
+
+    def on_event(self, kind: DeltaKind, text: str) -> None:
+        now = self._loop.time()
+        if kind == "ping":
+            latest = self._last_event + self._gap * GAPS_ON_PINGS
+            self._deadline = max(self._deadline, min(now + self._gap, latest))
+        else:
+            self._last_event, self._deadline = now, now + self._gap
+            self._on_delta(kind, text)
+
+    def silent_for(self) -> float:
+        return self._loop.time() - self._last_event
+
+    def _check_deadline(self) -> None:
+        if (now := self._loop.time()) >= self._deadline - 1e-6:
+            self._limit.reschedule(0)
+        else:
+            self.timer = self._loop.call_at(min(self._deadline, now + self._gap), self._check_deadline)
