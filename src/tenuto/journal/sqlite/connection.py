@@ -20,6 +20,8 @@ from tenuto.journal.sqlite.group_commit import SharedCall
 from tenuto.journal.sqlite.schema import LOG_BYTES
 
 T = TypeVar("T")
+_CHECK_LOG_EVERY = 8
+"""The log's size is read at the first commit, and then after so many more."""
 
 
 class Connection:
@@ -54,7 +56,8 @@ class Connection:
                 result = work(self._db)
             if write:
                 self._commits += 1
-                self._checkpoint_if_due()
+                if self._commits % _CHECK_LOG_EVERY == 1:
+                    self._checkpoint_if_due()
             return result
 
     async def sync(self) -> None:
