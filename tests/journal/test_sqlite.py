@@ -12,9 +12,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from tenuto import WarningRaised
+from tenuto import Agent, RequestStarted, WarningRaised, tool
 from tenuto.core.errors import ConversationBusy, JournalError
+from tenuto.core.events import decode_event
 from tenuto.journal.opening import open_journal
+from tenuto.testing import ScriptedModel, call
 from tenuto.util.errors import SettingsError
 from tests.journal.contract import notes, read, read_output, started, write
 from tests.support.runs import play
@@ -225,6 +227,29 @@ def test_waiting_for_another_writer_does_not_stall_the_event_loop(path):
         return await read(journal, "c")
 
     assert use(path, main) == notes(1, 1)
+
+
+@pytest.mark.parametrize("is_contended", [False, True])
+def test_each_request_is_stored_before_it_is_sent_also_while_another_writer_has_the_file(path, is_contended):
+    stored = []
+
+    @tool(read_only=True)
+    async def look() -> str:
+        """Look."""
+        if is_contended:
+            rival = sqlite3.connect(path, isolation_level=None)
+            rival.execute("BEGIN IMMEDIATE")
+            asyncio.get_running_loop().call_later(0.01, rival.close)
+        return "Seen."
+
+    def script(request):
+        with closing(sqlite3.connect(path)) as db:
+            events = [decode_event(body) for (body,) in db.execute("SELECT body FROM events ORDER BY seq")]
+        stored.append(sum(isinstance(event, RequestStarted) for event in events))
+        return call("look") if len(stored) < 4 else "Done."
+
+    result = Agent(ScriptedModel(script), tools=[look], journal=path).run_sync("Look three times.")
+    assert (result.answer, stored) == ("Done.", [1, 2, 3, 4])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="macOS syncs by another call")

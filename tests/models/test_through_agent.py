@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
-from tenuto import Agent, Budget, tool
+from tenuto import Agent, Budget, Compaction, tool
 from tenuto.core import events as ev
 from tenuto.loop.step import backoff as retry
 from tests.models.asking import model_for
@@ -88,6 +89,16 @@ def test_a_broken_or_silent_stream_is_retried_and_its_text_is_shown_once(api, fa
         result, events = run(server, stalls=fault == "stall")
     assert result.answer == "".join(delta.text for delta in of(events, ev.TextDelta)) == "Once upon a time."
     assert of(events, ev.RetryScheduled) and of(events, ev.RequestFailed)[0].usage.input_tokens > 0
+
+
+@every_api
+def test_a_history_of_many_parts_arrives_whole_and_in_order(api):
+    with StandIn(api, [*reads(*range(12), size=3_000), "The end."]) as server:
+        result, _ = run(server, compaction=Compaction(mask=False), context_window=1_000_000)
+    assert (result.answer, server.refusals) == ("The end.", [])
+    for step in range(13):
+        pages = re.findall(r"page (\d+) ", json.dumps(server.history(step)))
+        assert pages == [str(page) for page in range(step) for _ in range(3_000)]
 
 
 def test_an_interrupt_ends_a_silent_stream_and_keeps_its_text():
