@@ -16,6 +16,7 @@ from tenuto.util.errors import SettingsError
 from tenuto.util.validate import require_choice, require_type
 
 Finish = Literal["stop", "length", "refusal", "paused"]
+_FINISHES = get_args(Finish)
 DeltaKind = Literal["text", "reasoning", "call", "ping"]
 OnDelta = Callable[[DeltaKind, str], None]
 MAX_SEARCHES = 5
@@ -163,7 +164,7 @@ class Reply:
 
     def __post_init__(self) -> None:
         # A journal that held any other value couldn't be read back.
-        require_choice("finish of a Reply", self.finish, get_args(Finish))
+        require_choice("finish of a Reply", self.finish, _FINISHES)
 
 
 class Model(Protocol):

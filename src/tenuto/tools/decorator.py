@@ -95,10 +95,11 @@ def _make(
         require_positive(f"The timeout of {name}", timeout)
     signature = Signature(function, name)
     touched = None if paths is None else _path_finder(paths, signature, name)
+    is_async = inspect.iscoroutinefunction(function)
 
     async def run(ctx: ToolContext[Any], arguments: Arguments) -> ToolOutput:
         call = signature.bind(ctx, arguments)
-        value = call() if inspect.iscoroutinefunction(function) else await finish_in_thread(call)
+        value = call() if is_async else await finish_in_thread(call)
         value = await value if inspect.isawaitable(value) else value
         if isinstance(value, AsyncIterator):
             value = [item async for item in value]

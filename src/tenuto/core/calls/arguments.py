@@ -15,6 +15,7 @@ CUT_OFF = (
     "The arguments were cut off by the output limit, so the call was not run. "
     "Send it again in smaller pieces."
 )
+_decode = json.JSONDecoder(strict=False).decode
 
 
 def parse_call(id: str, name: str, arguments: object) -> ToolCall:
@@ -37,7 +38,7 @@ def parse_call(id: str, name: str, arguments: object) -> ToolCall:
 def _as_object(value: object) -> dict[str, Any]:
     for _ in range(2):
         if isinstance(value, str):
-            value = json.loads(value, strict=False) if value.strip() else None
+            value = _decode(value) if value.strip() else None
     if value is None:
         return {}
     if not isinstance(value, dict):

@@ -114,7 +114,8 @@ def make_call(call_id: object, name: object, arguments: object) -> ToolCall:
 def count(counts: object, *path: str) -> int:
     """A token count. One that is missing or senseless is 0, so that it can't lower the spend."""
     for key in path:
-        counts = counts.get(key) if isinstance(counts, dict) else None
+        if not isinstance(counts, dict) or (counts := counts.get(key)) is None:
+            return 0
     return int(counts) if isinstance(counts, int | float) and 0 < counts < 2**40 else 0
 
 
