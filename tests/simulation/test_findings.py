@@ -9,8 +9,10 @@ from tenuto import (
     Budget,
     Compaction,
     ModelError,
+    Prices,
     RequestStarted,
     RetryScheduled,
+    RunFinished,
     TextDelta,
     TextDiscarded,
     Usage,
@@ -211,3 +213,51 @@ def test_a_cut_attempt_is_charged_like_the_last_reply_even_if_that_filled_its_ca
     played = play([first, ModelError("The stream was cut.", billed=True), "ok"])
     assert played.requests[0].max_output_tokens == 16_000
     assert played.result.usage.output_tokens > 2 * 16_000
+
+
+def capped_while_a_subagent_waits(budget, depth=1, background=True, during=None):
+    """The main agent works until it is stopped. `depth` levels below it, a sub-agent waits for approval."""
+
+    @tool(needs_approval=True)
+    def deploy() -> str:
+        raise AssertionError("Nobody approved this.")
+
+    work = busy(times=50)
+
+    def script(request):
+        level = int(request.messages[0].content)
+        if request.text_only:
+            return f"Level {level} has this."
+        if level == depth:
+            return call("deploy")
+        if len(request.messages) == 1:
+            return call("spawn_subagent", task=str(level + 1), background=background or not level)
+        return "Done here." if level else work(request)
+
+    model = ScriptedModel(script, latency=1, prices=Prices(1, 1))
+    settings = {"approver": lambda _: Wait(), "subagents": True, "journal": MemoryJournal()}
+    return play(model, "0", tools=[echo, deploy], budget=budget, during=during, **settings)
+
+
+@pytest.mark.parametrize("budget", [Budget(None, tokens=30_000), Budget(None, cost_usd=0.03)])
+@pytest.mark.parametrize(("depth", "background"), [(1, True), (2, True), (2, False)])
+def test_a_subagent_that_waits_when_a_cap_stops_its_parent_gives_its_closing_answer(
+    budget, depth, background
+):
+    played = capped_while_a_subagent_waits(budget, depth, background)
+    result, closing = played.result, [request for request in played.requests if request.text_only]
+    assert [request.messages[0].content for request in closing] == [str(n) for n in range(depth, -1, -1)]
+    for level, request in zip(range(depth, 0, -1), closing[1:], strict=True):
+        assert f"Level {level} has this." in request.messages[-1].content
+    assert result.stop_reason == ("token_capped" if budget.tokens else "cost_capped")
+    assert (result.answer, result.pending) == ("Level 0 has this.", [])
+    assert result.usage.total_tokens <= 30_000
+
+
+def test_an_interrupt_in_the_closing_answer_of_a_waiting_subagent_ends_them_all():
+    budget = Budget(None, tokens=30_000)
+    seconds = capped_while_a_subagent_waits(budget, 2).seconds - 2.5
+    played = capped_while_a_subagent_waits(budget, 2, during=after(seconds, lambda run: run.interrupt()))
+    ends = {event.agent: event for event in played.of(RunFinished)}
+    assert sum(request.text_only for request in played.requests) == 1
+    assert [(end.stop_reason, end.paused) for end in ends.values()] == [("interrupted", False)] * 3

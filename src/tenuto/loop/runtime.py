@@ -15,7 +15,7 @@ from tenuto.context.tokens import TokenMeter
 from tenuto.core import limits
 from tenuto.core.budget import Budget
 from tenuto.core.calls.subagent import Subagent, report_of
-from tenuto.core.events import Event, Progress, WarningRaised
+from tenuto.core.events import Event, Progress, RunResumed, WarningRaised
 from tenuto.core.messages import ToolCall
 from tenuto.core.model import Model, ModelInfo
 from tenuto.core.plugin import Wiring
@@ -81,11 +81,33 @@ class SharedRuntime:
         )
         self.routes: dict[int, ModelRoute] = {}
         self.locals: dict[object, Any] = {}
+        self.waiting: dict[str, AgentRuntime] = {}
+        """By path, the sub-agents that wait for an answer. Each keeps its reserve for a closing answer."""
 
     def close_open_work(self, state: State) -> None:
         """A guard's stop closes everything, as a closing answer follows. Any other end keeps what it can."""
         charge_open_requests(self.recorder, state, self.routes.values(), STOPPED)
-        (close_open_calls if state.run.stop else pause_open_calls)(self.recorder, state)
+        if state.run.stop:
+            spared = [child.state for child in self.to_close(state) if child.state.in_background]
+            close_open_calls(self.recorder, state, spared)
+        else:
+            pause_open_calls(self.recorder, state)
+        if self.waiting:
+            unended = {each.path for each in self.root.walk() if each.run.paused or not each.run.finished}
+            for path in self.waiting.keys() - unended:
+                self.release(path)
+
+    def to_close(self, state: State) -> list["AgentRuntime"]:
+        """The waiting sub-agents that owe `state` a closing answer, now that a spend cap has stopped it."""
+        if not (state.run.stop and state.run.stop.guard == "spend"):
+            return []
+        paths = (child.path for child in state.children.values() if child.run.paused)
+        return [self.waiting[path] for path in paths if path in self.waiting]
+
+    def release(self, path: str) -> None:
+        """The sub-agent will give no more closing answers, so the others may use its reserve."""
+        self.waiting.pop(path, None)
+        self.reservations.reserves.pop(path, None)
 
 
 class AgentRuntime:
@@ -138,7 +160,7 @@ class AgentRuntime:
     @property
     def abandoned(self) -> bool:
         """An agent above this one has stopped, and is about to cancel it."""
-        if not self.path:
+        if not self.path or self.path in self.shared.waiting:
             return False
         above = (each for each in self.root.walk() if not each.path or self.path.startswith(f"{each.path}/"))
         return any(each.run.stop for each in above)
@@ -147,6 +169,13 @@ class AgentRuntime:
         # Work that ignored its cancellation may outlive its agent.
         if not (self.path and self.state.run.finished):
             self.shared.recorder.record(event, self.path, sync)
+
+    def record_resume(self) -> None:
+        """For a sub-agent that had paused."""
+        started, model = self.state.run.started, self.route.model.name
+        assert started
+        resumed = RunResumed(self.conversation, started.run_id, model, self.clock.budget, name=started.name)
+        self.shared.recorder.record(resumed, self.path)
 
     async def flush(self) -> None:
         await self.shared.recorder.flush()

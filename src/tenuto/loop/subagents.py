@@ -10,13 +10,14 @@ from msgspec import structs
 from tenuto.core.budget import Budget
 from tenuto.core.calls.subagent import Subagent
 from tenuto.core.errors import ModelError, ToolError, diagnosis
-from tenuto.core.events import RunResumed, RunStarted, WarningRaised
+from tenuto.core.events import RunStarted, WarningRaised
 from tenuto.core.limits import SUBAGENT_DEPTH
 from tenuto.core.messages import UserMessage
 from tenuto.core.model import Model
 from tenuto.core.plugin import Wiring
 from tenuto.core.state import State
 from tenuto.core.tool import Wait
+from tenuto.loop.closing import CUT_SHORT
 from tenuto.loop.lifecycle.result import Ending, failure, finished_event, natural_ending
 from tenuto.loop.lifecycle.start import attach_plugins, declare
 from tenuto.loop.lifecycle.unfinished import CLEANUP_GRACE, close_open_calls
@@ -93,16 +94,15 @@ async def _run_child(parent: AgentRuntime, key: str, subagent: Subagent) -> None
         agent.options = structs.replace(own, approver=own.approver or parent.options.approver)
         agent.wiring = _wiring(parent, subagent)
         if state.run.paused or state.run.wait:
-            name = state.run.started.name if state.run.started else None
-            resumed = RunResumed(parent.conversation, key, model.name, agent.clock.budget, name=name)
-            shared.recorder.record(resumed, state.path)
+            shared.waiting.pop(state.path, None)
+            agent.record_resume()
         ending, paused = await _work(agent, parent, subagent)
         shared.close_open_work(state)
         if not paused:
             close_open_calls(shared.recorder, state)
         agent.record(structs.replace(finished_event(state, ending, agent.clock.now()), paused=paused))
         if ending.reason in _CAPS:
-            parent.record(WarningRaised(f"A cap cut the sub-agent {key} short ({ending.reason})."))
+            parent.record(WarningRaised(CUT_SHORT.format(key, ending.reason)))
 
 
 async def _work(agent: AgentRuntime, parent: AgentRuntime, subagent: Subagent) -> tuple[Ending, bool]:
@@ -117,11 +117,14 @@ async def _work(agent: AgentRuntime, parent: AgentRuntime, subagent: Subagent) -
             restart_background(agent)
             await drive(agent)
         ending = natural_ending(state)
+        if ending.reason == "waiting" and not state.run.wait:  # A provider that is down gives no answer.
+            agent.shared.waiting[state.path] = agent
         return ending, not state.run.stop and ending.reason in ("waiting", "failed")
     except Exception as error:
         return failure(error), bool(state.iterations) and _is_providers_fault(error)
     finally:
-        agent.shared.reservations.reserves.pop(state.path, None)
+        if state.path not in agent.shared.waiting:
+            agent.shared.release(state.path)
         await cancel(list(agent.children.tasks.values()), CLEANUP_GRACE)
 
 

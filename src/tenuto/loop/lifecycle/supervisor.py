@@ -205,6 +205,7 @@ class Supervisor:
                 await agent.flush()
             self._tell_unstored_end(finished_event(State(), self._ending, agent.clock.now()))
             return self.snapshot(self._ending)
+        shared.waiting.clear()  # It is too late for their closing answers.
         shared.close_open_work(shared.root)
         if not shared.request.kept:
             close_open_calls(shared.recorder, shared.root)

@@ -28,9 +28,9 @@ def charge_open_requests(recorder: Recorder, top: State, routes: Collection[Mode
             recorder.record(RequestFailed(error, usage, cost, estimated=True), state.path)
 
 
-def close_open_calls(recorder: Recorder, state: State) -> None:
+def close_open_calls(recorder: Recorder, state: State, spared: Collection[State] = ()) -> None:
     """Sub-agents are ended first, since the state forgets one when its call gets a result."""
-    for child in list(state.children.values()):
+    for child in [each for each in state.children.values() if each not in spared]:
         close_open_calls(recorder, child)
         # A paused one has no report, and the closing answer after a guard's stop needs it.
         if not child.run.finished or (child.run.paused and child.in_background and state.run.stop):
