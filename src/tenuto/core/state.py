@@ -111,7 +111,7 @@ class State:
         return state
 
     def _fold(self, event: ev.Event) -> None:
-        """Most events are of the first three kinds, which go only to the parts that they concern."""
+        """The commonest kinds of event go only to the parts that they concern."""
         match event:
             case ev.RequestStarted():
                 self.history.request = event
@@ -119,6 +119,11 @@ class State:
                 self.batch.apply(event)
             case ev.ToolFinished():
                 self._finish_call(event)
+            case ev.RunStarted():
+                self.run, self.children = RunState(event), {}
+                self.history.start_run(event)
+            case ev.RunFinished():
+                self.run.finish(event)
             case _:
                 self._fold_own_fields(event)
                 self.run.apply(event, self.history.request)
@@ -145,8 +150,6 @@ class State:
                     self.children = {
                         key: child for key, child in self.children.items() if child.in_background
                     }
-            case ev.RunStarted():
-                self.run, self.children = RunState(event), {}
             case ev.AttemptStarted():
                 self.children, self.todos, self.files_seen = {}, (), {}
             case ev.WorktreeOpened():

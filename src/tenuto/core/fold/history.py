@@ -29,7 +29,8 @@ class History:
         self.call_ids: set[str] = set()
         self.notices: dict[str, str] = {}
         """The last `info` notice on each subject, since the history was last cut."""
-        self._before_prompt: list[Message] = []
+        self._before_prompt: tuple[list[Message], int] = ([], 0)
+        """A list, which only grows, and its length then. A copy for each run would make a fold quadratic."""
         self._from_user: list[Message] = []
         """The run's prompt and steering, which a new attempt starts from."""
         self._summary_before = ""
@@ -44,12 +45,6 @@ class History:
                 self.request = None
                 if event.kept_text:
                     self.messages.append(AssistantMessage(event.kept_text))
-            case ev.RunStarted():
-                self.messages += event.history
-                self.call_ids.update(each.call_id for each in event.history if isinstance(each, ToolResult))
-                self._before_prompt, self._summary_before = list(self.messages), self.summary
-                self._from_user = [event.prompt]
-                self.messages.append(event.prompt)
             case ev.PromptRefused():
                 self._restart([])
             case ev.AttemptStarted():
@@ -73,6 +68,13 @@ class History:
                 self.notices = {} if event.cut else self.notices
                 self._new_epoch()
 
+    def start_run(self, event: ev.RunStarted) -> None:
+        self.messages += event.history
+        self.call_ids.update(each.call_id for each in event.history if isinstance(each, ToolResult))
+        self._before_prompt, self._summary_before = (self.messages, len(self.messages)), self.summary
+        self._from_user = [event.prompt]
+        self.messages.append(event.prompt)
+
     def add_results(self, finished: FinishedCalls) -> None:
         self.messages += (result_message(call, end) for call, end in finished)
         self.messages += self._held
@@ -92,7 +94,8 @@ class History:
 
     def _restart(self, kept: list[Message]) -> None:
         """Go back to before the run's prompt, and add `kept`."""
-        self.messages, self.summary = [*self._before_prompt, *kept], self._summary_before
+        earlier, count = self._before_prompt
+        self.messages, self.summary = [*earlier[:count], *kept], self._summary_before
         self.past_notices, self.notices, self.just_summarised = {}, {}, False
         self._new_epoch()
 

@@ -13,7 +13,7 @@ from tenuto.core.usage import Spend
 
 _MILESTONES = {
     *(ev.CheckpointSaved, ev.CheckpointFailed, ev.FilesRestored, ev.ProtectionChanged, ev.CheckFinished),
-    *(ev.ReviewFinished, ev.AttemptStarted, ev.RunResumed, ev.RunFinished, ev.SteeringDelivered),
+    *(ev.ReviewFinished, ev.AttemptStarted, ev.RunResumed, ev.SteeringDelivered),
 }
 
 
@@ -125,9 +125,11 @@ class RunState:
                 self._hit(event.reason)
             case ev.RunResumed():
                 self._resume(event)
-            case ev.RunFinished():
-                self.finished = event
-                self.wait = self.wait if event.stop_reason == "waiting" else None
+
+    def finish(self, event: ev.RunFinished) -> None:
+        self.milestones.append(event)
+        self.finished = event
+        self.wait = self.wait if event.stop_reason == "waiting" else None
 
     def count_call(self, started: ev.ToolStarted, finished: ev.ToolFinished) -> None:
         self.call_counts[finished.name] += 1
