@@ -4,7 +4,8 @@
 
 A run is a prompt, a tool call and an answer, with the default settings and the journal on disk. The model is
 the peers' scripted server, whose CPU isn't counted. The two conversations take turns, and each figure is a
-median. "A new Agent" remembers nothing, so it reads the whole conversation from the journal.
+median. "A new Agent" goes on from the state that its process remembers, and encodes the history again.
+In "A cold read" the process remembers nothing, so it reads the whole conversation from the journal.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ from itertools import count
 from benchmarks.peers.job import ANSWER, MODEL, WIDE_WINDOW
 from benchmarks.peers.server import Reply, Server, reading
 from tenuto import Agent, tool
+from tenuto.loop import recent
 
 SIZES, ROUNDS = (50, 500), 11
 
@@ -45,6 +47,11 @@ async def cpu_with_a_new_agent(url: str, folder: str, size: int) -> float:
         return await cpu_of_a_run(agent, size)
 
 
+async def cpu_of_a_cold_read(url: str, folder: str, size: int) -> float:
+    recent.forget_all()
+    return await cpu_with_a_new_agent(url, folder, size)
+
+
 async def measure(url: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         async with agent_for(url, folder) as agent:
@@ -53,7 +60,8 @@ async def measure(url: str) -> None:
                     await cpu_of_a_run(agent, size)
             same = [[await cpu_of_a_run(agent, size) for size in SIZES] for _ in range(ROUNDS)]
         new = [[await cpu_with_a_new_agent(url, folder, size) for size in SIZES] for _ in range(ROUNDS)]
-    for name, rounds in (("The same Agent", same), ("A new Agent", new)):
+        cold = [[await cpu_of_a_cold_read(url, folder, size) for size in SIZES] for _ in range(ROUNDS)]
+    for name, rounds in (("The same Agent", same), ("A new Agent", new), ("A cold read", cold)):
         short, long = (1000 * statistics.median(each) for each in zip(*rounds, strict=True))
         print(f"{name}: {short:.1f} ms at 50 runs and {long:.1f} ms at 500, or {long / short:.2f} times")
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 from tenuto.conversations import new_id
@@ -46,8 +47,15 @@ class Launcher:
         if spend_limit and not hasattr(self.journal, "ledger"):
             raise SettingsError("spend_limit= needs a journal in SQLite or PostgreSQL, to keep its account.")
         self.accounts = [account_of(spend_limit)] if spend_limit else []
-        self.recent = Recent()
         self._live: set[Run[Any]] = set()
+
+    @cached_property
+    def recent(self) -> Recent:
+        """Agents share conversations if their journals are the same file or the same database."""
+        if isinstance(self.journal, SqliteJournal):
+            return Recent(self.journal.path)
+        server = getattr(self.journal, "server", None)
+        return Recent(getattr(server, "name", object()))
 
     def request(
         self,

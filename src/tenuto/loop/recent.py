@@ -1,4 +1,4 @@
-"""What an Agent keeps of its latest conversations, so that a new run needn't fold a long one again.
+"""What a process keeps of its latest conversations, so that a new run needn't fold a long one again.
 
 It is only a cache. It counts if the journal still has the event that it ends with, and any later events,
 such as another process's, are folded on top.
@@ -7,6 +7,7 @@ such as another process's, are folded on top.
 from collections import OrderedDict
 from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
@@ -31,27 +32,37 @@ class Finished(Struct, frozen=True):
     state: State
     meter: TokenMeter
     masker: Masker
-    memo: Memo
+    memo: "WeakKeyDictionary[Recent, Memo]"
+    """It holds a model, with its key and connections, so it lasts only as long as the last run's Agent."""
+
+
+_kept: OrderedDict[tuple[object, str], Finished] = OrderedDict()
+"""By journal and conversation. It outlasts an Agent, since a service may build one for each request."""
+
+
+def forget_all() -> None:
+    """The next run in each conversation reads it whole, as a new process would."""
+    _kept.clear()
 
 
 class Recent:
-    """For one journal. Any thread may use it. A run takes its conversation out, so no state is shared."""
+    """One Agent's way in. Any thread may use it. A run takes its conversation out, so no state is shared."""
 
-    def __init__(self) -> None:
-        self._kept: OrderedDict[str, Finished] = OrderedDict()
+    def __init__(self, journal_identity: object) -> None:
+        self._journal = journal_identity
 
     def keep(self, conversation: str, finished: Finished) -> None:
-        self._kept[conversation] = finished
+        _kept[self._journal, conversation] = finished
         with suppress(KeyError):
-            while len(self._kept) > CONVERSATIONS:
-                self._kept.popitem(last=False)
+            while len(_kept) > CONVERSATIONS:
+                _kept.popitem(last=False)
 
     def forget(self, conversation: str) -> None:
-        self._kept.pop(conversation, None)
+        _kept.pop((self._journal, conversation), None)
 
     async def take(self, journal: Any, conversation: str) -> Finished | None:
         """Call this as the conversation's writer."""
-        if not (kept := self._kept.pop(conversation, None)):
+        if not (kept := _kept.pop((self._journal, conversation), None)):
             return None
         async for page in journal.read(conversation, kept.state.seq - 1):
             return kept if page[0] == kept.state.run.finished else None

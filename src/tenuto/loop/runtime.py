@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct, field
 
@@ -29,7 +30,7 @@ from tenuto.loop.calls.locks import CallLocks
 from tenuto.loop.compaction.saved_output import SavedFolder
 from tenuto.loop.lifecycle.unfinished import STOPPED, charge_open_requests, close_open_calls, pause_open_calls
 from tenuto.loop.options import AgentOptions, RunRequest
-from tenuto.loop.recent import Finished, Memo
+from tenuto.loop.recent import Finished, Memo, Recent
 from tenuto.loop.recorder import Listener, Recorder
 from tenuto.loop.route import ModelRoute
 
@@ -129,17 +130,20 @@ class AgentRuntime:
         self.result_chars = limits.RESULT_CHARS
         self._memo = Memo()
 
-    def take_over(self, finished: Finished) -> None:
+    def take_over(self, finished: Finished, recent: Recent) -> None:
         """Go on from the conversation's last run, as if its events had just been folded."""
         vars(self.state).update(vars(finished.state))
         finished.meter.reuse(self.meter.model, self.meter.info)
-        self.meter, self.compaction.masker, self._memo = finished.meter, finished.masker, finished.memo
+        self.meter, self.compaction.masker = finished.meter, finished.masker
+        self._memo = finished.memo.get(recent, self._memo)
         self.sizer = RequestSizer(self.state, self.path, self.meter, self.shared.reservations)
 
-    def hand_over(self) -> Finished:
+    def hand_over(self, recent: Recent) -> Finished:
         """What the next run can go on from. It refers to nothing else of this run."""
         self.meter.reuse(str, ModelInfo)
-        return Finished(self.state, self.meter, self.compaction.masker, self._memo)
+        return Finished(
+            self.state, self.meter, self.compaction.masker, WeakKeyDictionary({recent: self._memo})
+        )
 
     @property
     def info(self) -> ModelInfo:

@@ -126,7 +126,7 @@ class Supervisor:
         recorder, request = self._shared.recorder, self._shared.request
         recorder.writer = await request.journal.open(request.conversation)
         if request.recent and (finished := await request.recent.take(request.journal, request.conversation)):
-            self._agent.take_over(finished)
+            self._agent.take_over(finished, request.recent)
         await recorder.catch_up(request.journal, request.conversation)
 
     async def _resume(self) -> str | None:
@@ -236,7 +236,7 @@ class Supervisor:
             except Exception as error:
                 shared.recorder.tell(WarningRaised(f"A hook failed at the run's end. {failure(error).error}"))
         if shared.request.recent:
-            shared.request.recent.keep(agent.conversation, agent.hand_over())
+            shared.request.recent.keep(agent.conversation, agent.hand_over(shared.request.recent))
         return result
 
     def _tell_of_open_calls(self) -> None:
