@@ -82,8 +82,10 @@ class Clock:
 
     async def _until(self, deadlines: Callable[[], tuple[float, float]]) -> None:
         while (left := min(deadlines()) - self.now()) > _INSTANT:
-            if self._waits.none.is_set():
-                await _wait(asyncio.Event(), left)
+            if left == math.inf:
+                await asyncio.get_running_loop().create_future()
+            elif self._waits.none.is_set():
+                await asyncio.sleep(left)
             else:
                 await _wait(self._waits.none, deadlines()[0] - self.now())
 
