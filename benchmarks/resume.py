@@ -18,6 +18,7 @@ from statistics import median
 
 from tenuto import Agent, Budget, tool
 from tenuto.core.errors import ModelError
+from tenuto.loop import recent
 from tenuto.testing import ScriptedModel, call
 
 TRIES = 5
@@ -48,6 +49,7 @@ async def measure(path: Path, steps: int) -> tuple[float, float]:
     del first
     times = []
     for _ in range(TRIES):
+        recent.forget_all()  # A resume is usually a new process.
         gc.collect()
         began, cpu = time.perf_counter(), time.process_time()
         async with agent() as again:
