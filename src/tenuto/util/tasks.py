@@ -2,20 +2,30 @@
 
 import asyncio
 import contextvars
+import os
 import signal
 import threading
 from collections.abc import Callable, Collection, Coroutine, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, ParamSpec, TypeVar
 
 T = TypeVar("T")
 P = ParamSpec("P")
 _HURRIED_GRACE = 0.2
+_IDLE_SECONDS = 0.1
+"""How long a thread waits for another job. Jobs come in bursts, and no thread should outstay a run."""
+_Inbox = SimpleQueue[Callable[[], None]]
 
 
 class _DaemonThreads(Executor):
-    """A thread for each job. Unlike a pool's, one that hangs holds up neither other jobs nor the exit."""
+    """Each job gets an idle thread or a new one. One that hangs holds up neither other jobs nor the exit."""
+
+    def __init__(self) -> None:
+        self._idle: list[_Inbox] = []
+        """Whoever takes an inbox off this list decides whether its thread works or ends."""
+        os.register_at_fork(after_in_child=self._idle.clear)
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         future: Future[T] = Future()
@@ -29,8 +39,24 @@ class _DaemonThreads(Executor):
             except BaseException as error:
                 future.set_exception(error)
 
-        threading.Thread(target=work, name="tenuto-worker", daemon=True).start()
+        self._free_inbox().put(work)
         return future
+
+    def _free_inbox(self) -> _Inbox:
+        with suppress(IndexError):
+            return self._idle.pop()
+        inbox = _Inbox()
+        threading.Thread(target=self._serve, args=[inbox], name="tenuto-worker", daemon=True).start()
+        return inbox
+
+    def _serve(self, inbox: _Inbox) -> None:
+        while True:
+            try:
+                inbox.get(timeout=_IDLE_SECONDS)()
+                self._idle.append(inbox)
+            except Empty:
+                with suppress(ValueError):  # It has just been taken, so a job is on its way.
+                    return self._idle.remove(inbox)
 
 
 _THREADS = _DaemonThreads()
