@@ -5,15 +5,18 @@ import os
 import random
 import subprocess
 import sys
+import zlib
 
 import pytest
 
 from tenuto import Agent, tool, workspace_tools
 from tenuto.testing import ScriptedModel, call
 from tenuto.workspace.checkpoints.capture import inotify, watcher
+from tenuto.workspace.checkpoints.capture.compare import compare
 from tenuto.workspace.checkpoints.capture.listing import Listing
 from tenuto.workspace.checkpoints.capture.snapshot import Series, snapshot
 from tenuto.workspace.checkpoints.git import locked
+from tenuto.workspace.checkpoints.records import VERSION, Checkpoint
 from tests.workspace.checkpoints.driving import run, sh, state_of, undone, user
 from tests.workspace.checkpoints.test_nothing_lost import random_line
 
@@ -46,6 +49,22 @@ def test_later_commands_start_no_git_and_look_at_no_other_file(folder, monkeypat
     tools = workspace_tools(folder, permissions="all", sandbox="off")
     result = Agent(ScriptedModel(model), tools=tools).run_sync("Go", conversation="c")
     assert result.files_changed == ["a.txt"]
+    assert counts[0] < counts[1] == counts[3]
+
+
+def test_later_commands_read_nothing_back_from_the_store(folder, monkeypatch):
+    if not inotify.is_local(str(folder)):
+        pytest.skip("This file system doesn't report changes.")
+    read, decompress, counts = [], zlib.decompress, []
+    monkeypatch.setattr(zlib, "decompress", lambda data: read.append(data) or decompress(data))
+
+    def model(_):
+        counts.append(len(read))
+        return shell(f"touch src/{len(counts)}") if len(counts) < 4 else "Done"
+
+    tools = workspace_tools(folder, permissions="all", sandbox="off")
+    result = Agent(ScriptedModel(model), tools=tools).run_sync("Go", conversation="c")
+    assert result.files_changed == ["src/1", "src/2", "src/3"]
     assert counts[0] < counts[1] == counts[3]
 
 
@@ -118,9 +137,15 @@ def test_random_changes_give_the_snapshot_that_a_whole_scan_gives(folder, tmp_pa
     def saved(store, *watching):
         with locked(tmp_path / "stores/of/this/test" / store, folder) as git:
             tree, name = snapshot(git, (), *watching)
-            return tree, dict(Listing(git, name).entries())
+            before, now = last.get(store), Checkpoint(VERSION, 0.0, tree, name)
+            last[store] = now
+            return (
+                tree,
+                dict(Listing(git, name).entries()),
+                before and compare(git, before, now, 0.0, *watching),
+            )
 
-    chance, watching = random.Random(seed), Series(folder)
+    chance, watching, last = random.Random(seed), Series(folder), {}
     for _ in range(12):
         line = random_line(chance, chance.choice([1, 2, 4]))
         sh(folder, f"{line}; {chance.choice(EXTRAS)}; true")

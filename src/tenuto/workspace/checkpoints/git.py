@@ -50,7 +50,7 @@ class NoCheckpoints(CheckpointError):
 
 
 def stores() -> Path:
-    return home.data_dir() / "checkpoints" / "v1"
+    return home.data_dir() / "checkpoints/v1"
 
 
 def store_of(workspace: Path) -> Path:
@@ -146,8 +146,7 @@ def _acquire(lock: int) -> None:
 
 
 def _initialise(store: Path) -> None:
-    head = store / "HEAD"
-    if not head.exists() or not head.stat().st_size:
+    if not os.path.exists(head := f"{store}/HEAD") or not os.path.getsize(head):
         for name in ("objects", "refs", "info", "kept"):
             (store / name).mkdir(parents=True, exist_ok=True)
         for name, text in _LAYOUT.items():

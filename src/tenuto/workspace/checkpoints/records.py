@@ -4,6 +4,7 @@ import json
 import os
 import zlib
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from hashlib import sha1
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -91,8 +92,10 @@ def save_checkpoint(git: Git, conversation: str, checkpoint: Checkpoint) -> str:
     changes = checkpoint.step.changes().values() if checkpoint.step else ()
     versions = [*checkpoint.files.values(), *(version for change in changes for version in change[:2])]
     blobs = {version.content for version in versions if version and version.stored}
-    with open(pin_file(git.store, conversation), "a") as pins:
-        pins.write(f"\ncheckpoint {name} {checkpoint.listing or '-'} {checkpoint.tree} {' '.join(blobs)}")
+    with open(pin_file(git.store, conversation), "ab") as pins:
+        pins.write(
+            " ".join(["\ncheckpoint", name, checkpoint.listing or "-", checkpoint.tree, *blobs]).encode()
+        )
     return name
 
 
@@ -101,7 +104,7 @@ def load_checkpoint(git: Git, name: str) -> Checkpoint:
 
 
 def pin_file(store: Path, conversation: str) -> Path:
-    return store / "kept" / file_name(conversation)
+    return store / f"kept/{file_name(conversation)}"
 
 
 def pinned_checkpoints(pins: Path) -> list[tuple[str, str]]:
@@ -114,9 +117,16 @@ def record_path(git: Git, name: str) -> str:
     return f"{git.store}/records/{name}"
 
 
+def to_json(value: object) -> bytes:
+    """In ASCII, with sorted keys. The quick encoder can't escape a file's name, which may not be Unicode."""
+    with suppress(UnicodeEncodeError):
+        if (data := msgspec.json.encode(value, order="sorted")).isascii():
+            return data
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
 def write_record(git: Git, value: object) -> str:
-    # The standard encoder, because a file's name need not be valid Unicode.
-    data = json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+    data = to_json(value)
     name = sha1(data, usedforsecurity=False).hexdigest()
     write_once(record_path(git, name), data)
     return name

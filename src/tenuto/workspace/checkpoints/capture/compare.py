@@ -6,22 +6,26 @@ from pathlib import Path
 
 from tenuto.workspace.checkpoints.capture.files import birth_time
 from tenuto.workspace.checkpoints.capture.listing import FOLDER, INSIDE, Entry, Listing, is_ignored, is_large
-from tenuto.workspace.checkpoints.capture.trees import changed_files
+from tenuto.workspace.checkpoints.capture.snapshot import Series
+from tenuto.workspace.checkpoints.capture.trees import Trees
 from tenuto.workspace.checkpoints.git import Git, joined, split
 from tenuto.workspace.checkpoints.records import LARGE, LINK, Change, Checkpoint, Step, Version, ancestors
 
 MOVED_IN = "it holds what the run moved here from a place that checkpoints don't cover"
 
 
-def compare(git: Git, before: Checkpoint, after: Checkpoint, run_began: float) -> Step:
+def compare(
+    git: Git, before: Checkpoint, after: Checkpoint, run_began: float, series: Series | None = None
+) -> Step:
     step = Step(before.time, after.time)
     if (before.tree, before.listing) == (after.tree, after.listing):
         return step
-    old = Listing(git, before.listing)
-    new = old if before.listing == after.listing else Listing(git, after.listing)
+    listing, trees = (series.listing, series.trees) if series else (Listing, Trees())
+    old = listing(git, before.listing)
+    new = old if before.listing == after.listing else listing(git, after.listing)
     if before.version > 1:
         step.refs = old.changed_refs(new)
-    blobs = {path: (was, now) for path, was, now in changed_files(git, before.tree, after.tree)}
+    blobs = {path: (was, now) for path, was, now in trees.changed_files(git, before.tree, after.tree)}
     entries = {path: (old.get(path), new.get(path)) for path in blobs}
     for path, was, now in old.differences(new):
         if not path.startswith(INSIDE):

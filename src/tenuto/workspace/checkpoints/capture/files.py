@@ -18,6 +18,7 @@ NAMED_FILE_BYTES = 256 * MB
 _HASHED_BYTES = 64 * 1024
 _THREADS_FROM = 20
 """With this many files, several are synced to disk at once."""
+_statx = getattr(ctypes.CDLL(None), "statx", None)
 
 
 def read_files(git: Git, paths: Collection[str], *, store: bool) -> dict[str, Version | None]:
@@ -82,15 +83,14 @@ def fingerprint(place: str, info: os.stat_result) -> str:
 
 def birth_time(place: Path) -> float:
     """When the file was made. A move keeps this, and a copy doesn't. Python has no call for it on Linux."""
-    info = place.lstat()
     here, no_follow, want_birth = -100, 0x100, 0x800
     answer = ctypes.create_string_buffer(256)
-    statx = getattr(ctypes.CDLL(None), "statx", None)
-    if statx and statx(here, os.fsencode(place), no_follow, want_birth, answer) == 0:
+    if _statx and _statx(here, os.fsencode(place), no_follow, want_birth, answer) == 0:
         (known,), (seconds, nanoseconds) = (
             struct.unpack_from("I", answer),
             struct.unpack_from("qI", answer, 80),
         )
         if known & want_birth:
             return float(seconds + nanoseconds / 1e9)
+    info = place.lstat()
     return getattr(info, "st_birthtime", info.st_mtime)

@@ -3,6 +3,7 @@
 It is stored in buckets of folders, so a step rewrites only the buckets that it touched.
 """
 
+import copy
 import os
 import zlib
 from collections.abc import Iterator
@@ -44,16 +45,21 @@ class Listing:
 
     def put(self, path: str, entry: Entry | None) -> None:
         folder, _, name = path.rpartition("/")
-        bucket = self._bucket(number := _number(folder))
-        children = bucket.setdefault(folder, {})
-        if children.get(name) != entry:
-            self._changed.add(number)
-            if entry is None:
-                del children[name]
-            else:
-                children[name] = entry
-        if not children:
+        if self.children(folder).get(name) == entry:
+            return
+        bucket = self._bucket_to_change(_number(folder))
+        if entry is not None:
+            bucket.setdefault(folder, {})[name] = entry
+            return
+        del bucket[folder][name]
+        if not bucket[folder]:
             del bucket[folder]
+
+    def copy(self) -> "Listing":
+        """Call this only on a saved listing. The two share each bucket until one of them changes it."""
+        other = copy.copy(self)
+        other.bucket_names, other._loaded, other._changed = self.bucket_names[:], self._loaded.copy(), set()
+        return other
 
     @property
     def refs(self) -> dict[str, str]:
@@ -63,8 +69,7 @@ class Listing:
     @refs.setter
     def refs(self, refs: dict[str, str]) -> None:
         if refs != self.children(_REFS):
-            self._bucket(number := _number(_REFS))[_REFS] = dict(refs)
-            self._changed.add(number)
+            self._bucket_to_change(_number(_REFS))[_REFS] = dict(refs)
 
     def changed_refs(self, new: "Listing") -> dict[str, tuple[str | None, str | None]]:
         if self.bucket_names[number := _number(_REFS)] == new.bucket_names[number]:
@@ -88,8 +93,9 @@ class Listing:
                 continue
             for folder in (self._bucket(number).keys() | new._bucket(number).keys()) - {_REFS}:
                 were, are = self.children(folder), new.children(folder)
-                for name in were.keys() | are.keys() if were != are else ():
-                    if were.get(name) != are.get(name):
+                if were != are:
+                    differing = [name for name, entry in are.items() if were.get(name) != entry]
+                    for name in (*differing, *(were.keys() - are.keys())):
                         yield child(folder, name), were.get(name), are.get(name)
 
     def save(self) -> str:
@@ -105,6 +111,12 @@ class Listing:
         if number not in self._loaded:
             name = self.bucket_names[number]
             self._loaded[number] = read_record(self._git, name) if name else {}
+        return self._loaded[number]
+
+    def _bucket_to_change(self, number: int) -> _Bucket:
+        if number not in self._changed:
+            self._loaded[number] = {folder: names.copy() for folder, names in self._bucket(number).items()}
+            self._changed.add(number)
         return self._loaded[number]
 
 

@@ -14,13 +14,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from tenuto import home
 from tenuto.workspace.checkpoints.capture.files import read_files
 from tenuto.workspace.checkpoints.capture.listing import FOLDER, Listing
 from tenuto.workspace.checkpoints.capture.scan import Scan, Times
-from tenuto.workspace.checkpoints.capture.trees import edited_tree
+from tenuto.workspace.checkpoints.capture.trees import Trees
 from tenuto.workspace.checkpoints.capture.watcher import Watcher
 from tenuto.workspace.checkpoints.git import CheckpointError, Git, NoCheckpoints, joined, split
+from tenuto.workspace.checkpoints.records import to_json
 from tenuto.workspace.protected import is_repository, real
 
 SCAN_SECONDS = 10.0
@@ -54,6 +54,12 @@ class Series:
         self.last: tuple[bytes, Cache, Listing] | None = None
         """The cache as we stored it, and as it is now, with its listing."""
         self.next_scan = -math.inf
+        self.trees = Trees()
+        self.listings: dict[str, Listing] = {}
+        """Those of the last two snapshots, which are compared next."""
+
+    def listing(self, git: Git, name: str) -> Listing:
+        return self.listings.get(name) or Listing(git, name)
 
     def ask_for_scan(self) -> None:
         self.next_scan = -math.inf
@@ -61,7 +67,7 @@ class Series:
 
 def snapshot(git: Git, private: Collection[Path] = (), series: Series | None = None) -> tuple[str, str]:
     """The names of the tree and of the listing. `private` paths are left out."""
-    hidden = _left_out(git.workspace, home.data_dir(), *private)
+    hidden = _left_out(git.workspace, git.store, *private)
     # A file that changes while git reads it fails one try. A damaged index fails until it is dropped.
     for drop_index in (False, True):
         try:
@@ -104,10 +110,10 @@ def load_cache(git: Git) -> Cache:
 
 
 @lru_cache(maxsize=64)
-def _left_out(workspace: Path, data: Path, *private: Path) -> frozenset[str]:
+def _left_out(workspace: Path, store: Path, *private: Path) -> frozenset[str]:
     """The private paths and Tenuto's own files, where they lie in the workspace."""
     own = ("checkpoints", "worktrees", *(f"journal.db{end}" for end in ("", "-wal", "-shm", "-owners")))
-    paths = map(real, (*private, *(data / name for name in own)))
+    paths = map(real, (*private, *(store.parents[2] / name for name in own)))
     return frozenset(str(path.relative_to(workspace)) for path in paths if workspace in path.parents)
 
 
@@ -116,8 +122,9 @@ def _save(git: Git, private: frozenset[str], series: Series | None) -> tuple[str
     cache, listing, noticed = _catch_up(git, series, stored) if series else (*_load(git), None)
     before, cache.private = cache.listing, sorted(private.union(cache.private))
     scan = Scan(git, listing, cache.times, cache.private, series.watcher.watch if series else lambda _: None)
-    may_skip_scan = series and time.monotonic() < series.next_scan
-    scans = not (may_skip_scan and noticed is not None and _save_few(git, cache, scan, noticed))
+    scans = True
+    if series and noticed is not None and time.monotonic() < series.next_scan:
+        scans = not _save_few(git, cache, scan, noticed, series.trees)
     if (series and series.watcher.branches_may_differ()) or scans:
         listing.refs = branches(git)
     if scans:
@@ -130,6 +137,8 @@ def _save(git: Git, private: frozenset[str], series: Series | None) -> tuple[str
         (git.store / _UNFINISHED).unlink(missing_ok=True)
     if series:
         series.last = stored, cache, listing
+        series.listings = {name: each for name, each in series.listings.items() if name == before}
+        series.listings[cache.listing] = listing.copy()
     if series and scans:
         # A fresh checkout makes the cache large and slow to store, until a scan finds its files a second old.
         series.next_scan = time.monotonic() + (1 if len(cache.times.recent) > _MANY_RECENT else SCAN_SECONDS)
@@ -148,13 +157,15 @@ def _catch_up(git: Git, series: Series, stored: bytes) -> tuple[Cache, Listing, 
     # Another run may have saved a snapshot since ours, with paths that we don't watch.
     if last and last[0] == stored and noticed is not None:
         return last[1], last[2], noticed
+    # The store may have been pruned, too, and what we remember of it must not hide that.
+    series.trees, series.listings = Trees(), {}
     cache, listing = _load(git)
     entries = listing.entries()
     series.watcher.start([path for path, entry in entries if entry == FOLDER or isinstance(entry, list)])
     return cache, listing, None
 
 
-def _save_few(git: Git, cache: Cache, scan: Scan, noticed: Collection[str]) -> bool:
+def _save_few(git: Git, cache: Cache, scan: Scan, noticed: Collection[str], trees: Trees) -> bool:
     """False if this is work for git."""
     scan.look_at(noticed)
     if len(changed := {*scan.files, *scan.gone}) > _WITHOUT_GIT:
@@ -163,7 +174,7 @@ def _save_few(git: Git, cache: Cache, scan: Scan, noticed: Collection[str]) -> b
     if not all(version and version.stored for version in files.values()):
         return False
     if changed:
-        cache.tree = edited_tree(git, cache.tree, dict.fromkeys(scan.gone) | files)
+        cache.tree = trees.edit(git, cache.tree, dict.fromkeys(scan.gone) | files)
         cache.times.recent |= dict.fromkeys(changed, 0)
     return True
 
@@ -187,9 +198,10 @@ def _read_cache(git: Git) -> bytes:
 
 def _store_cache(git: Git, cache: Cache) -> bytes:
     times = {name: getattr(cache.times, name) for name in Times.__slots__}
-    data = json.dumps(vars(cache) | {"times": times}).encode()
-    (draft := git.store / "cache.new").write_bytes(data)
-    draft.replace(git.store / _CACHE)
+    data = to_json(vars(cache) | {"times": times})
+    with open(draft := f"{git.store}/cache.new", "wb") as file:
+        file.write(data)
+    os.replace(draft, f"{git.store}/{_CACHE}")
     return data
 
 

@@ -29,13 +29,13 @@ def take(
     if scope.anything or (before and before.tree):
         now.tree, now.listing = snapshot(git, private, series)
     if scope.anything and written:
-        listing = Listing(git, now.listing)
+        listing = series.listing(git, now.listing) if series else Listing(git, now.listing)
         named.update(path for path in written if not isinstance(listing.get(path), list))
     files = read_files(git, named.union(before.files if before else ()), store=True)
     now.files = {path: files[path] for path in named}
     now.missing_folders = sorted(path for path in ancestors(named) if not is_folder(git.workspace, path))
     if before:
-        step = now.step = compare(git, before, now, run_began) if before.tree else Step(before.time)
+        step = now.step = compare(git, before, now, run_began, series) if before.tree else Step(before.time)
         step.ended, step.outside = time.time(), before.outside
         step.folders |= {path: True for path in before.missing_folders if is_folder(git.workspace, path)}
         for path, old in before.files.items():
