@@ -15,7 +15,7 @@ from tenuto.workspace.checkpoints.capture import inotify, watcher
 from tenuto.workspace.checkpoints.capture.compare import compare
 from tenuto.workspace.checkpoints.capture.listing import Listing
 from tenuto.workspace.checkpoints.capture.snapshot import Series, snapshot
-from tenuto.workspace.checkpoints.git import locked
+from tenuto.workspace.checkpoints.git import locked, store_of
 from tenuto.workspace.checkpoints.records import VERSION, Checkpoint
 from tests.workspace.checkpoints.driving import run, sh, state_of, undone, user
 from tests.workspace.checkpoints.test_nothing_lost import random_line
@@ -66,6 +66,11 @@ def test_later_commands_read_nothing_back_from_the_store(folder, monkeypatch):
     result = Agent(ScriptedModel(model), tools=tools).run_sync("Go", conversation="c")
     assert result.files_changed == ["src/1", "src/2", "src/3"]
     assert counts[0] < counts[1] == counts[3]
+
+
+def test_a_run_warns_when_its_store_is_removed_during_a_step(folder, caplog):
+    run(folder, shell("touch c"), shell(f"touch d; rm -r '{store_of(folder)}'"))
+    assert "pruned, damaged" in caplog.text
 
 
 @pytest.mark.parametrize(
