@@ -4,7 +4,6 @@ import json
 import os
 import zlib
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from hashlib import sha1
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -118,10 +117,7 @@ def record_path(git: Git, name: str) -> str:
 
 
 def to_json(value: object) -> bytes:
-    """In ASCII, with sorted keys. The quick encoder can't escape a file's name, which may not be Unicode."""
-    with suppress(UnicodeEncodeError):
-        if (data := msgspec.json.encode(value, order="sorted")).isascii():
-            return data
+    """By the standard encoder, because a file's name need not be valid Unicode."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 

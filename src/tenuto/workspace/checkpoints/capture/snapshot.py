@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+from tenuto import home
 from tenuto.workspace.checkpoints.capture.files import read_files
 from tenuto.workspace.checkpoints.capture.listing import FOLDER, Listing
 from tenuto.workspace.checkpoints.capture.scan import Scan, Times
@@ -67,7 +68,7 @@ class Series:
 
 def snapshot(git: Git, private: Collection[Path] = (), series: Series | None = None) -> tuple[str, str]:
     """The names of the tree and of the listing. `private` paths are left out."""
-    hidden = _left_out(git.workspace, git.store, *private)
+    hidden = _left_out(git.workspace, home.data_dir(), *private)
     # A file that changes while git reads it fails one try. A damaged index fails until it is dropped.
     for drop_index in (False, True):
         try:
@@ -110,10 +111,10 @@ def load_cache(git: Git) -> Cache:
 
 
 @lru_cache(maxsize=64)
-def _left_out(workspace: Path, store: Path, *private: Path) -> frozenset[str]:
+def _left_out(workspace: Path, data: Path, *private: Path) -> frozenset[str]:
     """The private paths and Tenuto's own files, where they lie in the workspace."""
     own = ("checkpoints", "worktrees", *(f"journal.db{end}" for end in ("", "-wal", "-shm", "-owners")))
-    paths = map(real, (*private, *(store.parents[2] / name for name in own)))
+    paths = map(real, (*private, *(data / name for name in own)))
     return frozenset(str(path.relative_to(workspace)) for path in paths if workspace in path.parents)
 
 
