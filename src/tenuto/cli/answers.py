@@ -73,7 +73,7 @@ async def _look_up(
     """Also whether it is a fleet's waiting job."""
     async with opened(settings) as store:
         found, by_fleet = await resolve(store, name), False
-        if found.status == "waiting" and "://" in str(settings.journal):
+        if found.status == "waiting" and settings.journal_is_url:
             from tenuto.fleet.waiting import is_job
 
             by_fleet = await is_job(store, found.id)

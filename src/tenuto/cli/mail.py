@@ -19,7 +19,7 @@ async def send(settings: Settings, name: str, kind: Literal["steer", "stop"], te
     """Give mail to a live run, and return its id. A stop is waited for, so that a resume can follow."""
     async with opened(settings) as store:
         deadline = time.monotonic() + _SECONDS_TO_STOP
-        if "://" in str(settings.journal) and await _sent_to_queue(store, name, kind, text, deadline):
+        if settings.journal_is_url and await _sent_to_queue(store, name, kind, text, deadline):
             return one_line(name, 1000)
         found = await resolve(store, name)
         shown = one_line(found.id, 1000)
@@ -38,7 +38,7 @@ async def send(settings: Settings, name: str, kind: Literal["steer", "stop"], te
 
 
 async def _stop_waiting(settings: Settings, store: Store, conversation: str) -> bool:
-    if "://" in str(settings.journal):
+    if settings.journal_is_url:
         from tenuto.fleet.waiting import stop
 
         return await stop(store, conversation)

@@ -61,9 +61,7 @@ def journal_option(settings: Settings) -> str:
     """What a command in a hint needs, to find the journal that this command's flags chose."""
     flags = given_flags()
     if "journal" in flags:  # A URL may hold a password.
-        return " --journal " + (
-            "URL" if "://" in str(settings.journal) else shlex.quote(str(settings.journal))
-        )
+        return " --journal " + ("URL" if settings.journal_is_url else shlex.quote(str(settings.journal)))
     return (
         f" --workspace {shlex.quote(str(settings.workspace))}"
         if "workspace" in flags and settings.journal

@@ -190,6 +190,10 @@ class Settings:
     """What was ignored, for the front end to show."""
 
     @property
+    def journal_is_url(self) -> bool:
+        return "://" in str(self.journal)
+
+    @property
     def budget(self) -> Budget:
         return Budget(
             self.max_iterations, self.max_cost, self.max_total_tokens, self.max_duration, self.timeout)

@@ -8,7 +8,7 @@ from msgspec.json import encode
 
 from tenuto.context.attachments import image_tokens, pdf_tokens
 from tenuto.core.events import RequestStarted, SetupChanged
-from tenuto.core.messages import AssistantMessage, Image, Message, Notice, ToolResult, UserMessage
+from tenuto.core.messages import PDF, AssistantMessage, Image, Message, Notice, ToolResult, UserMessage
 from tenuto.core.model import ModelInfo
 from tenuto.core.state import State
 from tenuto.core.usage import Usage
@@ -57,7 +57,7 @@ def message_tokens(message: Message, info: ModelInfo = _ANY_MODEL) -> int:
     elif isinstance(message, UserMessage | ToolResult):
         tokens += sum(image_tokens(image, info) for image in message.images)
     for file in message.files if isinstance(message, UserMessage) else ():
-        tokens += pdf_tokens(file.data) if file.media_type == "application/pdf" else text_tokens(file.data)
+        tokens += pdf_tokens(file.data) if file.media_type == PDF else text_tokens(file.data)
     return tokens
 
 

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+PDF = "application/pdf"
+
 
 class Image(Struct, frozen=True):
     """A picture in a prompt or a tool result."""

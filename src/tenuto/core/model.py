@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, get_args
@@ -12,6 +11,7 @@ from msgspec import Struct
 from tenuto.core.limits import DEFAULT_WINDOW
 from tenuto.core.messages import AssistantMessage, Message
 from tenuto.core.usage import Prices, Usage
+from tenuto.util.credentials import HEADER_NAME
 from tenuto.util.errors import SettingsError
 from tenuto.util.validate import require_choice, require_type
 
@@ -73,7 +73,7 @@ class ModelSettings:
 
 def require_header(source: str, name: object, value: object) -> None:
     """The message leaves the value out, since it is often a key."""
-    if not isinstance(name, str) or not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+    if not isinstance(name, str) or not HEADER_NAME.fullmatch(name):
         raise SettingsError(f"{source} has {name!r:.40}, which is not a valid name for a header.")
     if not isinstance(value, str) or not (value.isascii() and value.isprintable()):
         raise SettingsError(f"The header {name} in {source} must be one line of ASCII text.")

@@ -33,7 +33,7 @@ async def answer_waiting(chat: Chat, conversation: str) -> None:
     if started_by(conversation):
         raise SettingsError("A run's own commands can't answer for it. Use another terminal.")
     # A program's run needs its own tools, and one on a shared journal may belong to a fleet's workers.
-    if "settings" not in state.run.metadata or "://" in str(chat.session.settings.journal):
+    if "settings" not in state.run.metadata or chat.session.settings.journal_is_url:
         journal = chat.session.settings.journal
         options = f" --journal {shlex.quote(without_password(str(journal)))}" if journal else ""
         hints = "\n".join(pending_lines(conversation, pending, options))

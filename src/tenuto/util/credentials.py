@@ -10,7 +10,7 @@ from tenuto.util.secrets import remember_variable
 
 _VARIABLE = lazy_pattern(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _SCHEME = lazy_pattern(r"^\s*(?:bearer|basic|token|apikey|bot)\s+", re.IGNORECASE)
-_HEADER_NAME = lazy_pattern(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+HEADER_NAME = lazy_pattern(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
 def expanded(value: Any, given: Mapping[str, str] | None = None) -> Any:
@@ -40,7 +40,7 @@ def check_headers(headers: object) -> None:
         raise ValueError("Its headers must map names to text.")
     for name, value in headers.items():
         legal = isinstance(value, str) and value.isascii() and value.strip().isprintable()
-        if not (legal and isinstance(name, str) and _HEADER_NAME.fullmatch(name)):
+        if not (legal and isinstance(name, str) and HEADER_NAME.fullmatch(name)):
             raise ValueError(f"Its header {name!r:.60} must be one line of ASCII text.")
 
 

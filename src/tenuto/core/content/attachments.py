@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from tenuto.core.content.images import image, image_type
 from tenuto.core.errors import ToolError
 from tenuto.core.limits import PROMPT_BYTES
-from tenuto.core.messages import File, Image
+from tenuto.core.messages import PDF, File, Image
 from tenuto.util.errors import SettingsError
 from tenuto.util.secrets import redact
 from tenuto.util.text import MB, decode, encodable, encoding_of, one_line
 
-PDF = "application/pdf"
 PDF_BYTES = 32 * MB
 _TEXT_ENDINGS = ("json", "jsonl", "xml", "yaml", "toml", "javascript", "sql", "x-sh", "csv")
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import ClassVar, Final
 from urllib.parse import quote
 
-from tenuto.core.messages import AssistantMessage, File, Image, Message, ToolCall, ToolResult
+from tenuto.core.messages import PDF, AssistantMessage, File, Image, Message, ToolCall, ToolResult
 from tenuto.core.model import Request
 from tenuto.models.anthropic.reasoning import Claude
 from tenuto.models.anthropic.reply import PAUSED, AnthropicReplyBuilder, text_of
 from tenuto.models.base.adapter import Adapter, HttpRequest
 from tenuto.models.base.body import (
     NO_TEXT,
-    PDF,
     Format,
     Turn,
     as_base64,

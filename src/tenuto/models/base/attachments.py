@@ -7,9 +7,9 @@ from msgspec import Struct, field, structs
 
 from tenuto.core.content.images import dimensions
 from tenuto.core.errors import ModelError, ToolError
-from tenuto.core.messages import AssistantMessage, File, Image, Message, ToolResult, UserMessage
+from tenuto.core.messages import PDF, AssistantMessage, File, Image, Message, ToolResult, UserMessage
 from tenuto.core.model import Request
-from tenuto.models.base.body import PDF, as_file_text, attachments_of, with_messages
+from tenuto.models.base.body import as_file_text, attachments_of, with_messages
 from tenuto.models.base.faults import Refusal
 from tenuto.util.text import as_notice, one_line
 

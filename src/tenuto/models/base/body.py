@@ -10,14 +10,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from tenuto.core.messages import AssistantMessage, File, Image, Message, Notice, ToolResult, UserMessage
+from tenuto.core.messages import PDF, AssistantMessage, File, Image, Message, Notice, ToolResult, UserMessage
 from tenuto.core.model import Request
 from tenuto.util.secrets import remember_variable
 from tenuto.util.text import as_notice
 
 NO_TEXT = "(empty)"
 """Stands in where an API refuses empty text."""
-PDF = "application/pdf"
 _CONTINUE = Notice(as_notice("Continue."))
 _LATEST_BYTES = 64 * 1024
 encode = msgspec.json.Encoder().encode

@@ -8,13 +8,12 @@ from typing import Any, ClassVar
 from msgspec import structs
 
 from tenuto.core.errors import ModelError
-from tenuto.core.messages import AssistantMessage, File, Image
+from tenuto.core.messages import PDF, AssistantMessage, File, Image
 from tenuto.core.model import Request
 from tenuto.models.anthropic.reasoning import Claude
 from tenuto.models.base.adapter import HttpRequest
 from tenuto.models.base.body import (
     NO_TEXT,
-    PDF,
     Format,
     Turn,
     as_data_url,

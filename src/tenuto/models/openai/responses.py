@@ -4,12 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import ClassVar
 
-from tenuto.core.messages import AssistantMessage, File, Image, ToolCall
+from tenuto.core.messages import PDF, AssistantMessage, File, Image, ToolCall
 from tenuto.core.model import Request
 from tenuto.models.base.adapter import HttpRequest
 from tenuto.models.base.body import (
     NO_TEXT,
-    PDF,
     Format,
     Turn,
     as_data_url,
