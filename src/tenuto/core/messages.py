@@ -1,4 +1,8 @@
-"""The messages of a conversation, in no provider's format."""
+"""The messages of a conversation, in no provider's format.
+
+Those that each step adds have `gc=False`. They can't be part of a cycle, and the garbage collector's pauses
+would otherwise grow with the histories of all live runs.
+"""
 
 from typing import Any
 
@@ -30,7 +34,7 @@ class Artifact(Struct, frozen=True):
     name: str = ""
 
 
-class ToolCall(Struct, frozen=True, omit_defaults=True):
+class ToolCall(Struct, frozen=True, omit_defaults=True, gc=False):
     id: str
     """Unique in the conversation, once stored."""
     name: str
@@ -62,7 +66,7 @@ class UserMessage(_Message, frozen=True, tag="user"):
     files: tuple[File, ...] = ()
 
 
-class AssistantMessage(_Message, frozen=True, tag="assistant"):
+class AssistantMessage(_Message, frozen=True, tag="assistant", gc=False):
     tool_calls: tuple[ToolCall, ...] = ()
     reasoning: str = ""
     """The readable part of the model's reasoning."""

@@ -2,7 +2,6 @@
 
 from collections import deque
 from hashlib import blake2b
-from typing import NamedTuple
 
 import msgspec
 
@@ -27,7 +26,7 @@ _TIMES = lazy_pattern(
 )
 
 
-class PastCall(NamedTuple):
+class PastCall(msgspec.Struct, frozen=True):
     key: bytes
     """The call's name and canonical arguments."""
     digest: str
