@@ -5,9 +5,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from tenuto.core.tool import ToolContext
+
+
+class Field(NamedTuple):
+    """A parameter that the model fills in."""
+
+    name: str
+    kind: Any
+    default: Any
+    """`...` if it has none."""
+    note: str | None
 
 
 def without_partials(function: Callable[..., Any]) -> tuple[Callable[..., Any], set[str]]:
