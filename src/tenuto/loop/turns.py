@@ -8,7 +8,7 @@ import asyncio
 
 from tenuto.util.tasks import PerLoop
 
-RUNS_AT_A_TIME = 24
+RUNS_AT_A_TIME = 10
 _turns = PerLoop(lambda: asyncio.Semaphore(RUNS_AT_A_TIME))
 
 
