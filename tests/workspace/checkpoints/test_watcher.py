@@ -5,13 +5,15 @@ import os
 import random
 import subprocess
 import sys
+import time
 import zlib
+from types import SimpleNamespace
 
 import pytest
 
 from tenuto import Agent, tool, workspace_tools
 from tenuto.testing import ScriptedModel, call
-from tenuto.workspace.checkpoints.capture import inotify, watcher
+from tenuto.workspace.checkpoints.capture import inotify, scan, watcher
 from tenuto.workspace.checkpoints.capture.compare import compare
 from tenuto.workspace.checkpoints.capture.listing import Listing
 from tenuto.workspace.checkpoints.capture.snapshot import Series, snapshot
@@ -129,6 +131,19 @@ def test_without_enough_watches_the_workspace_is_scanned(folder, monkeypatch, li
     monkeypatch.setattr(watcher, "read_proc", lambda _: limit)
     result = run(folder, shell("touch c d e"), shell("echo x >> src/main.py"))
     assert result.files_changed == ["c", "d", "e", "src/main.py"]
+
+
+def test_a_folder_that_is_no_longer_ignored_leaves_the_ignored_paths_however_old_its_files(
+    folder, tmp_path, monkeypatch
+):
+    sh(folder, "mkdir -p out/deep; echo x > out/deep/a; echo out > .gitignore")
+    later = time.time() + 60
+    monkeypatch.setattr(scan, "time", SimpleNamespace(time=lambda: later))
+    with locked(tmp_path / "stores/of/this/test/store", folder) as git:
+        before = Checkpoint(VERSION, 0.0, *snapshot(git))
+        sh(folder, "rm .gitignore")
+        step = compare(git, before, Checkpoint(VERSION, 0.0, *snapshot(git)), 0.0)
+    assert {path: now for path, (_, now) in step.ignored.items()} == {"out/deep": None, "out/deep/a": None}
 
 
 @pytest.mark.parametrize(

@@ -29,13 +29,15 @@ def watch_inside(
     """`times` has the change time of each watched path, and is brought up to date along with the listing."""
     tops = {folder for folder in folders if folder in times or not is_rebuilt(root + folder)}
     queue = deque([*times, *sorted(tops.difference(times))])
+    # A new ignore rule changes what is inside, but no path's time.
+    same_tops = {path for path in times if path.rpartition("/")[0] not in times} == tops & times.keys()
     while queue:
         path = queue.popleft()
         try:
             info = os.lstat(root + path)
         except OSError:
             info = None
-        if info and times.get(path) == info.st_ctime_ns:
+        if info and same_tops and times.get(path) == info.st_ctime_ns:
             continue
         if not (info and within(path, tops)):
             times.pop(path, None)
