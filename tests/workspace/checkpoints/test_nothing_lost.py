@@ -145,6 +145,21 @@ def test_a_file_that_the_run_made_and_then_stopped_ignoring_is_in_the_diff_and_n
     assert (ignoring / "data/new/made").read_text() == "1\n"
 
 
+@pytest.mark.parametrize("path", ["notes.db", "data/deep/a.csv"])
+@pytest.mark.parametrize("in_one_step", [False, True])
+def test_an_overwritten_file_that_is_no_longer_ignored_is_lost_only_if_no_checkpoint_came_between(
+    folder, path, in_one_step
+):
+    sh(folder, f"mkdir -p data/deep; echo mine | tee {path} data/b.csv; printf 'data\\n*.db' > .gitignore")
+    commands = [": > .gitignore", f"echo run > {path}"]
+    run(
+        folder,
+        *(call("shell", command=each) for each in (["; ".join(commands)] if in_one_step else commands)),
+    )
+    lost, text = undone().plan.lost, (folder / path).read_text()
+    assert (lost, text) == (({path: "ignored, and changed"}, "run\n") if in_one_step else ({}, "mine\n"))
+
+
 def test_an_ignored_file_that_only_the_run_wrote_is_not_named_as_lost(ignoring):
     run(ignoring, "echo 1 > data/log", "echo 2 >> data/log", "rm data/log")
     assert undone().complete

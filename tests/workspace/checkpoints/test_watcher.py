@@ -15,7 +15,7 @@ from tenuto import Agent, tool, workspace_tools
 from tenuto.testing import ScriptedModel, call
 from tenuto.workspace.checkpoints.capture import inotify, scan, watcher
 from tenuto.workspace.checkpoints.capture.compare import compare
-from tenuto.workspace.checkpoints.capture.listing import Listing
+from tenuto.workspace.checkpoints.capture.listing import INSIDE, Listing
 from tenuto.workspace.checkpoints.capture.snapshot import Series, snapshot
 from tenuto.workspace.checkpoints.git import locked, store_of
 from tenuto.workspace.checkpoints.records import VERSION, Checkpoint
@@ -140,10 +140,9 @@ def test_a_folder_that_is_no_longer_ignored_leaves_the_ignored_paths_however_old
     later = time.time() + 60
     monkeypatch.setattr(scan, "time", SimpleNamespace(time=lambda: later))
     with locked(tmp_path / "stores/of/this/test/store", folder) as git:
-        before = Checkpoint(VERSION, 0.0, *snapshot(git))
+        assert Listing(git, snapshot(git)[1]).get(f"{INSIDE}out/deep/a")
         sh(folder, "rm .gitignore")
-        step = compare(git, before, Checkpoint(VERSION, 0.0, *snapshot(git)), 0.0)
-    assert {path: now for path, (_, now) in step.ignored.items()} == {"out/deep": None, "out/deep/a": None}
+        assert not Listing(git, snapshot(git)[1]).get(f"{INSIDE}out/deep/a")
 
 
 @pytest.mark.parametrize(

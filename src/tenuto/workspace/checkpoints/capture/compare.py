@@ -4,8 +4,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from tenuto.workspace.checkpoints.capture.files import birth_time
-from tenuto.workspace.checkpoints.capture.listing import FOLDER, INSIDE, Entry, Listing, is_ignored, is_large
+from tenuto.workspace.checkpoints.capture.files import birth_time, fingerprint
+from tenuto.workspace.checkpoints.capture.listing import (
+    FOLDER,
+    IGNORED,
+    INSIDE,
+    Entry,
+    Listing,
+    is_ignored,
+    is_large,
+)
 from tenuto.workspace.checkpoints.capture.snapshot import Series
 from tenuto.workspace.checkpoints.capture.trees import Trees
 from tenuto.workspace.checkpoints.git import Git, joined, split
@@ -30,6 +38,8 @@ def compare(
     for path, was, now in old.differences(new):
         if not path.startswith(INSIDE):
             entries[path] = was, now
+        elif not now and new.get(inner := path.removeprefix(INSIDE)):
+            _note_if_changed(step, git, inner, was)  # The folder above it is no longer ignored.
         elif before.version > 1:
             step.ignored[path.removeprefix(INSIDE)] = _if_ignored(was), _if_ignored(now)
     # Only a file's permissions may have changed, which its blob and its tree don't show.
@@ -38,6 +48,7 @@ def compare(
     for path, (was, now) in sorted(entries.items()):
         old_blob, new_blob = blobs.get(path, (None, None))
         if not is_ignored(now) and now and (is_ignored(was) or (not was and _is_hidden(old, path))):
+            _note_if_changed(step, git, path, was)
             # What was there all along, but ignored, is not new.
             if (version := _version(now, new_blob)) and _is_newer(git.workspace / path, run_began):
                 step.unignored[path] = version
@@ -52,6 +63,15 @@ def compare(
     for path in _moved_in(git, step, entries, run_began):
         step.files[path] = step.files[path]._replace(keep=MOVED_IN)
     return step
+
+
+def _note_if_changed(step: Step, git: Git, path: str, was: Entry | None) -> None:
+    """A step that stops ignoring a file may also have overwritten it, before any checkpoint held it."""
+    if isinstance(was, str) and was.startswith(f"{IGNORED}file "):
+        with suppress(OSError):
+            place = git.workspace / path
+            if (now := IGNORED + fingerprint(str(place), place.lstat())) != was:
+                step.ignored[path] = was, now
 
 
 def _is_newer(place: Path, run_began: float) -> bool:
