@@ -1,5 +1,6 @@
 """Where conversations are kept. Every method raises `JournalError` for a fault."""
 
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -38,12 +39,12 @@ class JournalWriter(Protocol):
         """Give the conversation up. A crash does the same."""
 
 
-class InPlaceWriter:
+class InPlaceWriter(ABC):
     """One of our own writers, which can usually store events in less time than it takes to start a task."""
 
+    @abstractmethod
     def append_now(self, events: Sequence[Event]) -> bool:
         """As `append` with no sync. `False`, with nothing stored, if that would wait or fail."""
-        raise NotImplementedError
 
 
 class Journal(Protocol):
