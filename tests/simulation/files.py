@@ -151,7 +151,7 @@ class Files:
                 self.changed |= before != after
                 self.last_change = life.world.moment if before != after else self.last_change
             call_id, known = self._known.get(key, ("", ()))
-            was_told = _has_result(life.world.disk.events, call_id)
+            was_told = _has_result(life.world.disk.events, call_id, path)
             unseen = [line for line in before.keys() - after.keys() if line not in known]
             if real.name == "write_file" and was_told and any(line.startswith("user") for line in unseen):
                 self.wiped.append(path)
@@ -168,8 +168,12 @@ class Files:
             file.write(text)
 
 
-def _has_result(events, call_id):
+def _has_result(events, call_id, path):
     """The model was given this call's result, and no new attempt has cleared its context since."""
+    # If a power cut erased the call, another may have been given its id.
+    starts = (event for event in events if event.type == "tool_started" and event.call_id == call_id)
+    if not any(start.arguments.get("path") == path for start in starts):
+        return False
     for event in reversed(events):
         if event.type == "attempt_started":
             break

@@ -455,11 +455,14 @@ def _left_open(record):
         if record.results[call.id].state not in ("ok", "error", "timed_out") and call.id not in listed:
             yield "the result doesn't list a call that was stopped or declined"
     reports = " ".join(e.text for e in run if e.type == "notice_added" and e.cause == "subagent")
+    last_attempt = max((event.seq for event in run if event.type == "attempt_started"), default=0)
     for start in (event for event in run if event.type == "run_started"):
         turns = [e.type for e in record.disk.by_agent[start.agent] if e.type.startswith(("run_", "request_"))]
         if turns[-1] != "run_finished":
             yield "a sub-agent has no end"
-        if record.result.ok and start.background and "/" not in start.agent and start.agent not in reports:
+        # A new attempt starts without the last one's steps, and so without its sub-agents.
+        is_owed = start.background and "/" not in start.agent and start.seq > last_attempt
+        if record.result.ok and is_owed and start.agent not in reports:
             yield "the run completed without a sub-agent's report"
 
 
