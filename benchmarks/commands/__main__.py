@@ -15,7 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.commands import namespace
-from benchmarks.commands.contenders import OPENCODE, STARTING, STEPPING, TENUTO
+from benchmarks.commands.contenders import STARTING, STEPPING, TENUTO
 from benchmarks.commands.install import FOLDER, PACKAGES, install
 from benchmarks.commands.measures import Bench
 from benchmarks.commands.page import RESULTS
@@ -23,17 +23,25 @@ from benchmarks.rounds import Row, parse_options, record_rounds, record_versions
 
 PARTS, PROGRAMS = ("start", "steps", "processes"), ("tenuto", "floor", *PACKAGES)
 STEPS, FILES, PROCESSES = 200, 5_000, 2_000
-START_ROUNDS, ROUNDS = 7, 3
+START_ROUNDS, OUR_ROUNDS, RIVALS_ROUNDS = 21, 9, 3
+"""A short measure needs many rounds, since a shared machine's speed changes from one second to the next."""
 
 
 def rows_of(part: str, bench: Bench, scale: float) -> list[Row]:
     def scaled(size: int, least: int = 1) -> int:
         return max(round(size * scale), least)
 
-    steps, rounds = scaled(STEPS, 4), scaled(ROUNDS)
+    def rounds_of(program: str) -> int:
+        return scaled({"tenuto": OUR_ROUNDS, "opencode": 1}.get(program, RIVALS_ROUNDS))
+
+    def starts_of(program: str) -> int:
+        return scaled(RIVALS_ROUNDS if program == "opencode" else START_ROUNDS)
+
+    steps = scaled(STEPS, 4)
     if part == "start":
         return [
-            (each.name, each.program, partial(bench.start, each), scaled(START_ROUNDS)) for each in STARTING
+            (each.name, each.program, partial(bench.start, each), starts_of(each.program))
+            for each in STARTING
         ]
     if part == "steps":
         return [
@@ -41,7 +49,7 @@ def rows_of(part: str, bench: Bench, scale: float) -> list[Row]:
                 f"{work}: {each.name}",
                 each.program,
                 partial(bench.steps, each, steps, effects=work == "effects", repository=work == "effects"),
-                1 if each is OPENCODE else rounds,
+                rounds_of(each.program),
             )
             for work in ("cat", "effects")
             for each in STEPPING
@@ -51,7 +59,7 @@ def rows_of(part: str, bench: Bench, scale: float) -> list[Row]:
             f"{work}: {each.name}, {company}",
             each.program,
             partial(bench.steps_among, each, count, processes, effects=work == "effects"),
-            rounds,
+            rounds_of(each.program),
         )
         for work, count in (("cat", steps), ("effects", max(steps // 4, 2)))
         for each in TENUTO
