@@ -1,4 +1,4 @@
-"""Tenuto beside its peers, against one loopback server. It needs `uv`.
+"""Tenuto beside its peers, against one loopback server. It needs Linux and `uv`.
 
     python -m benchmarks.peers [PART...] [--only NAME]... [--scale 0.1] [--results FILE]
 

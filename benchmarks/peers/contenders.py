@@ -2,7 +2,7 @@
 
 import json
 import os
-import resource
+import re
 import signal
 import subprocess
 import sys
@@ -47,8 +47,8 @@ class Finished:
     began: float
     cpu: float
     """Of the whole process, in seconds."""
-    megabytes: float | None
-    """Its peak. A child's count starts at its parent's peak, so a lower one can't be known."""
+    megabytes: float
+    """Its peak, as last read before it ended. The count of `wait4` would start at our own peak."""
     lines: list[dict]
     status: int
     errors: str
@@ -79,6 +79,12 @@ def command_line(name: str, jobs: list[Job], fence: bool) -> list[str]:
     return [str(ENVIRONMENTS / "tenuto" / "bin" / "tenuto"), "run", *model, *settings, PROMPT]
 
 
+def peak_megabytes(pid: int) -> float:
+    """0 for a process that has just ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0.0
+
+
 def launch(name: str, jobs: list[Job], *, fence: bool = False, seconds: float = 900) -> Finished:
     """Run the jobs in one fresh process, which inherits no variable, and kill it after `seconds`."""
     with (
@@ -99,16 +105,18 @@ def launch(name: str, jobs: list[Job], *, fence: bool = False, seconds: float = 
         timer = threading.Timer(seconds, os.kill, (process.pid, signal.SIGKILL))
         timer.daemon = True
         timer.start()
-        _, status, usage = os.wait4(process.pid, 0)
+        megabytes = 0.0
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            megabytes = max(megabytes, peak_megabytes(process.pid))
+            time.sleep(0.05)
+        _, status, usage = ended
         timer.cancel()
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0), errors.seek(0)
-        ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        unit = 2**20 if sys.platform == "darwin" else 2**10
         return Finished(
             began=began,
             cpu=usage.ru_utime + usage.ru_stime,
-            megabytes=usage.ru_maxrss / unit if usage.ru_maxrss > ours else None,
+            megabytes=megabytes,
             lines=[json.loads(line) for line in output],
             status=process.returncode,
             errors=errors.read()[-2000:],

@@ -81,8 +81,6 @@ def start(server: Server, name: str) -> dict:
 
 def steps(server: Server, name: str, count: int, **job) -> dict:
     reader, done = read_files(server, name, count, **job)
-    if done.megabytes is None:
-        raise SystemExit("This process has grown too large to measure another. Run `steps` by itself.")
     return {"cpu": done.cpu, "wall": reader.times[-1] - done.began, "megabytes": done.megabytes}
 
 
