@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import re
 import resource
 import subprocess
 import tempfile
@@ -18,6 +17,7 @@ import psutil
 from benchmarks.commands.contenders import Command
 from benchmarks.commands.install import NODE
 from benchmarks.commands.namespace import require_loopback_only
+from benchmarks.peers.contenders import peak_megabytes
 
 PR_SET_CHILD_SUBREAPER = 36
 LONGEST_RUN = 600
@@ -69,13 +69,12 @@ class Run:
 
     def usage(self) -> Usage:
         """Read it while the contender waits for a reply, or after its end."""
-        cpu, kilobytes = _cpu_of_ended_children() - self._cpu_before, 0
+        cpu, megabytes = _cpu_of_ended_children() - self._cpu_before, 0.0
         for process in self._processes():
             with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
                 cpu += sum(process.cpu_times()[:4])
-                status = Path(f"/proc/{process.pid}/status").read_text()
-                kilobytes += sum(map(int, re.findall(r"VmHWM:\s+(\d+)", status)))
-        return Usage(cpu, kilobytes / 1024)
+                megabytes += peak_megabytes(process.pid)
+        return Usage(cpu, megabytes)
 
     def _processes(self) -> list[psutil.Process]:
         found = []
