@@ -50,7 +50,7 @@ class NoCheckpoints(CheckpointError):
 
 
 def stores() -> Path:
-    return home.data_dir() / "checkpoints/v1"
+    return home.data_dir() / "checkpoints" / "v1"
 
 
 def store_of(workspace: Path) -> Path:
@@ -112,14 +112,14 @@ def locked(store: Path, workspace: Path) -> Iterator[Git]:
     """Sole use of a store, which is made if need be."""
     program = _program(os.environ.get("PATH"))
     try:
-        for folder in () if store.exists() else reversed(store.parents[:3]):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not store.exists():
+            for folder in reversed(store.parents[:3]):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(f"{store}.lock", "ab", buffering=0) as lock:
             _acquire(lock.fileno())
             try:
                 _initialise(store)
-                with suppress(FileNotFoundError):
-                    os.unlink(f"{store}/index.lock")
+                (store / "index.lock").unlink(missing_ok=True)
                 yield Git(program, store, workspace, lock.fileno())
             finally:
                 fcntl.flock(lock, fcntl.LOCK_UN)
@@ -146,7 +146,8 @@ def _acquire(lock: int) -> None:
 
 
 def _initialise(store: Path) -> None:
-    if not os.path.exists(head := f"{store}/HEAD") or not os.path.getsize(head):
+    head = store / "HEAD"
+    if not head.exists() or not head.stat().st_size:
         for name in ("objects", "refs", "info", "kept"):
             (store / name).mkdir(parents=True, exist_ok=True)
         for name, text in _LAYOUT.items():

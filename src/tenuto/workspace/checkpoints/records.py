@@ -103,7 +103,7 @@ def load_checkpoint(git: Git, name: str) -> Checkpoint:
 
 
 def pin_file(store: Path, conversation: str) -> Path:
-    return store / f"kept/{file_name(conversation)}"
+    return store / "kept" / file_name(conversation)
 
 
 def pinned_checkpoints(pins: Path) -> list[tuple[str, str]]:

@@ -14,7 +14,7 @@ from tenuto.workspace.checkpoints.capture.listing import (
     is_ignored,
     is_large,
 )
-from tenuto.workspace.checkpoints.capture.snapshot import Series
+from tenuto.workspace.checkpoints.capture.snapshot import Series, open_listing
 from tenuto.workspace.checkpoints.capture.trees import Trees
 from tenuto.workspace.checkpoints.git import Git, joined, split
 from tenuto.workspace.checkpoints.records import LARGE, LINK, Change, Checkpoint, Step, Version, ancestors
@@ -28,11 +28,11 @@ def compare(
     step = Step(before.time, after.time)
     if (before.tree, before.listing) == (after.tree, after.listing):
         return step
-    listing, trees = (series.listing, series.trees) if series else (Listing, Trees())
-    old = listing(git, before.listing)
-    new = old if before.listing == after.listing else listing(git, after.listing)
+    old = open_listing(git, before.listing, series)
+    new = old if before.listing == after.listing else open_listing(git, after.listing, series)
     if before.version > 1:
         step.refs = old.changed_refs(new)
+    trees = series.trees if series else Trees()
     blobs = {path: (was, now) for path, was, now in trees.changed_files(git, before.tree, after.tree)}
     entries = {path: (old.get(path), new.get(path)) for path in blobs}
     for path, was, now in old.differences(new):

@@ -59,11 +59,13 @@ class Series:
         self.listings: dict[str, Listing] = {}
         """Those of the last two snapshots, which are compared next."""
 
-    def listing(self, git: Git, name: str) -> Listing:
-        return self.listings.get(name) or Listing(git, name)
-
     def ask_for_scan(self) -> None:
         self.next_scan = -math.inf
+
+
+def open_listing(git: Git, name: str, series: Series | None) -> Listing:
+    """From memory if the run still has it, and otherwise from the store."""
+    return series.listings[name] if series and name in series.listings else Listing(git, name)
 
 
 def snapshot(git: Git, private: Collection[Path] = (), series: Series | None = None) -> tuple[str, str]:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from tenuto.workspace.checkpoints.capture.compare import compare
 from tenuto.workspace.checkpoints.capture.files import is_folder, read_files
-from tenuto.workspace.checkpoints.capture.listing import Listing
-from tenuto.workspace.checkpoints.capture.snapshot import Series, snapshot
+from tenuto.workspace.checkpoints.capture.snapshot import Series, open_listing, snapshot
 from tenuto.workspace.checkpoints.git import Git
 from tenuto.workspace.checkpoints.records import VERSION, Change, Checkpoint, Step, ancestors
 from tenuto.workspace.checkpoints.scope import Scope
@@ -29,7 +28,7 @@ def take(
     if scope.anything or (before and before.tree):
         now.tree, now.listing = snapshot(git, private, series)
     if scope.anything and written:
-        listing = series.listing(git, now.listing) if series else Listing(git, now.listing)
+        listing = open_listing(git, now.listing, series)
         named.update(path for path in written if not isinstance(listing.get(path), list))
     files = read_files(git, named.union(before.files if before else ()), store=True)
     now.files = {path: files[path] for path in named}
