@@ -16,15 +16,28 @@ def parse_options(
 ) -> argparse.Namespace:
     """Add the options that choose the parts, the contenders, the size and the results file, and read them."""
     parser.add_argument("parts", nargs="*", metavar="PART")
-    parser.add_argument("--only", action="append", choices=names)
+    parser.add_argument("--only", action="append", choices=names, help="floor is the bare SDK")
     parser.add_argument("--scale", type=float, default=1.0, help="shrinks the work, for a trial")
-    parser.add_argument("--results", type=Path, default=results)
+    parser.add_argument("--results", type=Path, default=results, help="default: the published figures' file")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"There is no part named {min(unknown)}. The parts are {', '.join(parts)}.")
-    if options.scale != 1 and options.results == results:
+    if not 0 < options.scale <= 1:
+        parser.error("--scale must be above 0 and at most 1.")
+    if options.scale != 1 and options.results.resolve() == results:
         parser.error("A trial needs its own --results file.")
+    if options.results.exists():
+        read_results(options.results)
+    elif not options.results.parent.is_dir():
+        parser.error(f"There is no folder {options.results.parent} for the results. Make it first.")
     return options
+
+
+def read_results(path: Path) -> dict:
+    try:
+        return json.loads(path.read_text())
+    except (OSError, ValueError) as error:
+        raise SystemExit(f"Can't read results from {path}: {error}. Name another file.") from None
 
 
 def record_rounds(path: Path, part: str, rows: list[Row], *, with_load: bool = True) -> None:
@@ -53,6 +66,6 @@ def medians(samples: list[dict]) -> dict:
 
 
 def _update(path: Path, part: str, entries: dict) -> None:
-    results = json.loads(path.read_text()) if path.exists() else {}
+    results = read_results(path) if path.exists() else {}
     results.setdefault(part, {}).update(entries)
     path.write_text(json.dumps(results, indent=1) + "\n")

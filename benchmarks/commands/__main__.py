@@ -4,7 +4,7 @@
 
 The parts are start, steps and processes; the default is all of them. The rivals are installed first.
 Then everything runs in a network namespace that has nothing but loopback. Each figure replaces its
-forerunner in the results file as soon as it is known. `python -m benchmarks.commands.page` shows that file.
+forerunner in the results file as soon as it is known. `python -m benchmarks.commands.page FILE` prints it.
 """
 
 import argparse

@@ -3,20 +3,20 @@
 python -m benchmarks.commands.page [TRIAL.json]
 """
 
-import json
-import sys
+import argparse
 from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.commands.contenders import MODELS
 from benchmarks.peers.contenders import ROOT
 from benchmarks.peers.page import fill, table, versions
+from benchmarks.rounds import read_results
 
 RESULTS = ROOT / "benchmarks" / "results" / "commands.json"
 WORKS = {"cat": "`cat`", "effects": "with effects"}
 NAMES = {"tenuto": "**Tenuto**", "floor": "Bare SDK script", "codex": "Codex"}
 COLUMNS = [
-    ("CPU, {}, s", "cpu", "{:.1f}"),
+    ("200 steps, {}: CPU, s", "cpu", "{:.1f}"),
     ("First step, ms", "first_step_ms", "{:,.0f}"),
     ("A later step, ms", "step_wall_ms", "{:.1f}"),
     ("Peak MB", "megabytes", "{:.0f}"),
@@ -49,11 +49,11 @@ def steps(results: dict) -> str:
 
 
 def targets(results: dict) -> str:
-    """A target is left out if one of its figures wasn't measured."""
+    """A target is left out if one of its figures wasn't measured, or was too small to measure."""
     rows = []
 
     def add(target: str, limit: float, part: str, ours: str, other: str, **units: str) -> None:
-        with suppress(KeyError):
+        with suppress(KeyError, ZeroDivisionError):
             ratios = {
                 unit: results[part][ours][key] / results[part][other][key] for key, unit in units.items()
             }
@@ -62,9 +62,9 @@ def targets(results: dict) -> str:
 
     starts = {name: results.get("start", {}).get(f"tenuto, {name}") for name in MODELS}
     for target, limit, other in (
-        ("Start on every provider: 0.35 times the bare SDK script", 0.35, "floor"),
+        ("Start on every provider: at most 0.35 times the bare SDK script", 0.35, "floor"),
         ("The same: ahead of pi", 1, "pi"),
-        ("The same, the further aim: ahead of Codex", 1, "codex"),
+        ("The same: ahead of Codex", 1, "codex"),
     ):
         if all(starts.values()):
             slowest = max(starts, key=lambda name: starts[name]["seconds"])
@@ -74,16 +74,18 @@ def targets(results: dict) -> str:
         plain, sandboxed, codex = (
             f"{work}: {name}" for name in ("tenuto", "tenuto, sandboxed", "codex, sandboxed")
         )
-        add(f"A sandboxed step, {title}: 1.3 times a plain one", 1.3, "steps", sandboxed, plain, **cost)
-        add(f"200 sandboxed steps, {title}: 0.2 times Codex", 0.2, "steps", sandboxed, codex, cpu="in CPU")
+        target = f"A sandboxed step, {title}: at most 1.3 times a plain one"
+        add(target, 1.3, "steps", sandboxed, plain, **cost)
+        target = f"200 sandboxed steps, {title}: at most 0.2 times Codex"
+        add(target, 0.2, "steps", sandboxed, codex, cpu="in CPU")
         for kind, name in (("plain", plain), ("sandboxed", sandboxed)):
-            target = f"A {kind} step, {title}, among 2,000 processes: {NO_GROWTH} times one without them"
+            target = f"A {kind} step, {title}, among 2,000 processes: at most {NO_GROWTH} times one alone"
             add(target, NO_GROWTH, "processes", f"{name}, among others", f"{name}, alone", **cost)
     return table(["Target", "Measured ratio", ""], rows)
 
 
-def main(trial: str | None = None) -> None:
-    results = json.loads(Path(trial or RESULTS).read_text())
+def main(trial: Path | None) -> None:
+    results = read_results(trial or RESULTS)
     makers = [targets, *(make for make in (start, steps) if make.__name__ in results), versions]
     texts = {f"commands-{make.__name__}": make(results) for make in makers}
     print(*texts.values(), sep="\n\n")
@@ -92,4 +94,6 @@ def main(trial: str | None = None) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("trial", nargs="?", type=Path, help="a results file to print; the page stays")
+    main(parser.parse_args().trial)

@@ -3,7 +3,7 @@
     python -m benchmarks.peers [PART...] [--only NAME]... [--scale 0.1] [--results FILE]
 
 The parts are start, steps, crowd, deltas and faults; the default is all of them. Each figure replaces its
-forerunner in the results file as soon as it is known. `python -m benchmarks.peers.page` shows that file.
+forerunner in the results file as soon as it is known. `python -m benchmarks.peers.page` updates the docs.
 """
 
 import argparse

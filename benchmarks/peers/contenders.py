@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -56,13 +57,15 @@ class Finished:
 
 def install(name: str) -> dict[str, str]:
     """Returns the versions of what was asked for."""
+    if not (uv := shutil.which("uv", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")):
+        raise SystemExit("This benchmark installs each contender with uv. Install uv.")
     python = ENVIRONMENTS / name / "bin" / "python"
     if not python.exists():
-        subprocess.run(["uv", "venv", "-q", "--python", sys.executable, ENVIRONMENTS / name], check=True)
+        subprocess.run([uv, "venv", "-q", "--python", sys.executable, ENVIRONMENTS / name], check=True)
     wanted = [SDK, *REQUIREMENTS[name]]
-    subprocess.run(["uv", "pip", "install", "-q", "--python", python, *wanted], check=True)
+    subprocess.run([uv, "pip", "install", "-q", "--python", python, *wanted], check=True)
     listed = json.loads(
-        subprocess.check_output(["uv", "pip", "list", "-q", "--format=json", "--python", python])
+        subprocess.check_output([uv, "pip", "list", "-q", "--format=json", "--python", python])
     )
     names = {name, *(each.partition(">")[0].partition("[")[0] for each in wanted)}
     return {each["name"]: each["version"] for each in listed if each["name"] in names}

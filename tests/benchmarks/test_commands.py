@@ -118,3 +118,28 @@ def test_the_start_is_judged_by_the_slowest_provider():
         "0.40 on the slowest, `bedrock` | **Missed** |",
         "0.80 on the slowest, `bedrock` | Met |",
     ]
+
+
+def test_a_step_that_was_too_short_to_measure_gives_no_ratio():
+    step = {"step_wall_ms": 5, "step_cpu_ms": 0}
+    rows = targets({"steps": {"cat: tenuto": step, "cat: tenuto, sandboxed": step}}).splitlines()[2:]
+    assert rows == []
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("commands --scale nan --results {}/new.json", "must be above 0"),
+        ("commands --scale 0.1 --results benchmarks/results/commands.json", "its own --results file"),
+        ("commands --results {}/missing/new.json", "There is no folder"),
+        ("commands --results {}/notes.txt", "Can't read results from"),
+        ("commands.page {}/new.json", "Can't read results from"),
+    ],
+)
+def test_a_bad_option_is_refused_before_any_work(command, message, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    done = python("-m", *(word.format(tmp_path) for word in f"benchmarks.{command}".split()), cache=tmp_path)
+    assert done.returncode
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"notes.txt": "mine"}
