@@ -58,10 +58,10 @@ def rows_of(part: str, bench: Bench, scale: float) -> list[Row]:
         (
             f"{work}: {each.name}, {company}",
             each.program,
-            partial(bench.steps_among, each, count, processes, effects=work == "effects"),
+            partial(bench.steps_among, each, steps, processes, effects=work == "effects"),
             rounds_of(each.program),
         )
-        for work, count in (("cat", steps), ("effects", max(steps // 4, 2)))
+        for work in ("cat", "effects")
         for each in TENUTO
         for company, processes in (("alone", 0), ("among others", scaled(PROCESSES)))
     ]
