@@ -3,12 +3,12 @@
 python -m benchmarks.peers.page
 """
 
-import json
 import re
 from collections.abc import Iterable
 
 from benchmarks.peers.chart import chart
 from benchmarks.peers.contenders import COMMAND, FRAMEWORKS, RESULTS, ROOT
+from benchmarks.rounds import read_results
 
 PAGE, CHART = ROOT / "docs" / "benchmarks.md", ROOT / "docs" / "images" / "benchmarks.svg"
 LABELS = {
@@ -96,7 +96,7 @@ def fill(texts: dict[str, str]) -> None:
 
 
 def main() -> None:
-    results = json.loads(RESULTS.read_text())
+    results = read_results(RESULTS)
     fill({make.__name__: make(results) for make in (targets, speed, faults, versions)})
     CHART.write_text(chart(results))
 
